@@ -1,0 +1,91 @@
+# A short front to CMake. build/ holds the programs; build-test/ the sanitized ones and the tests.
+# Each target first installs the Debian packages that it lacks, unless FRESHET_NO_SETUP is set.
+PYTHON ?= /usr/bin/python3
+# The whole-program tests mostly wait, so there are more workers than cores.
+TEST_JOBS ?= 4
+# For each fuzz target.
+SECONDS ?= 300
+PREFIX ?= /usr/local
+# Where test-package and test-debian13 keep their Debian trees.
+TREES ?= /var/tmp/freshet-trees
+
+.PHONY: all run test test-build strict-build interop lint bench soak screenshot fixture clean
+.PHONY: install package test-package test-debian13 fuzz fuzz-short fuzz-build
+.NOTPARALLEL:
+
+all: setup-build build/build.ninja
+	ninja -C build
+
+run: setup-run all
+	build/freshet sandbox --config examples/reference.yaml -- examples/reference.sh
+
+install: all
+	umask 022 && DESTDIR="$(DESTDIR)" cmake --install "$(or $(FRESHET_BUILD),build)" --prefix "$(PREFIX)"
+
+package: setup-package
+	scripts/package
+
+test-package: setup-package setup-tree
+	scripts/test-package "$(TREES)/package"
+
+test-debian13: setup-tree
+	scripts/debian-tree trixie "$(TREES)/trixie" "$(CURDIR)" /mnt/scripts/test-in-tree $(PYTEST_ARGS)
+
+test: test-build
+	ctest --test-dir build-test --output-on-failure --no-tests=error -j $(TEST_JOBS)
+	$(PYTHON) -m pytest -n $(TEST_JOBS)
+
+test-build: setup-test build-test/build.ninja
+	ninja -C build-test
+
+interop: test-build
+	scripts/setup-oci-sdk "$(CURDIR)/build-interop/oci-sdk"
+	test -n "$(MOTO_SERVER)" || scripts/setup-interop "$(CURDIR)/build-interop"
+	test -n "$(GCE_DISCOVERY)" || scripts/setup-discovery "$(CURDIR)/build-interop/compute.v1.json"
+	GCE_DISCOVERY="$(or $(GCE_DISCOVERY),$(CURDIR)/build-interop/compute.v1.json)" \
+	MOTO_SERVER="$(or $(MOTO_SERVER),$(CURDIR)/build-interop/moto/bin/moto_server)" \
+	    $(PYTHON) -m pytest tests/interop
+
+fuzz: fuzz-build
+	scripts/fuzz $(SECONDS) $(CASES)
+
+fuzz-short: fuzz-build
+	scripts/fuzz short $(CASES)
+
+fuzz-build: setup-fuzz build-fuzz/build.ninja
+	ninja -C build-fuzz fuzzers
+
+strict-build: setup-build
+	cmake -S . -B build-strict -G Ninja -DFRESHET_WERROR=ON
+	ninja -C build-strict
+
+lint: setup-lint test-build
+	scripts/lint
+
+bench: setup-test all
+	FRESHET_BUILD=build PYTHONPATH=tests $(PYTHON) bench/run.py $(CASES) \
+	    $(if $(SCALE),--scale $(SCALE))
+
+soak: test-build all
+	FRESHET_BUILD=build PYTHONPATH=tests $(PYTHON) bench/soak.py $(MINUTES)
+
+screenshot: setup-screenshot test-build
+	PYTHONPATH=tests $(PYTHON) scripts/screenshot.py $(FOLDER)
+
+fixture: test-build
+	PYTHONPATH=tests $(PYTHON) scripts/save-format.py
+
+setup-%:
+	@scripts/setup $*
+
+build/build.ninja:
+	cmake -S . -B build -G Ninja
+
+build-test/build.ninja:
+	cmake -S . -B build-test -G Ninja -DFRESHET_SANITIZE=ON -DFRESHET_TESTS=ON -DFRESHET_WERROR=ON
+
+build-fuzz/build.ninja:
+	cmake -S . -B build-fuzz -G Ninja -DCMAKE_C_COMPILER=clang -DFRESHET_SANITIZE=ON -DFRESHET_FUZZ=ON
+
+clean:
+	rm -rf build build-*

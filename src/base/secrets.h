@@ -1,0 +1,19 @@
+/* Keeps secrets out of a report and off the page. */
+#pragma once
+
+#include <jansson.h>
+
+struct secrets;
+
+/* Starts with the values of the environment's variables whose names suggest a secret. */
+struct secrets *secrets_new(void);
+void secrets_free(struct secrets *secrets);
+/* Adds a value, unless it is too short to be told from innocent text. */
+void secrets_remember(struct secrets *secrets, const char *value);
+
+/* Blanks the values in a configuration that are the site's own business, and remembers them, since
+ * a cloud may have quoted one in an error. */
+void secrets_take_from_config(struct secrets *secrets, json_t *config);
+/* Blanks the remembered values, access key ids, and the passwords and queries of URLs, in every
+ * string under `value`. */
+void secrets_scrub(const struct secrets *secrets, json_t *value);

@@ -1,0 +1,90 @@
+/* A piece of someone else's text, for parsing without copying. The inline functions are quicker
+ * with a literal, which counts over 10,000 nodes. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+struct span {
+    const char *start, *end;
+};
+
+static inline struct span span_of(const char *text)
+{
+    return (struct span){text, text + strlen(text)};
+}
+
+static inline size_t span_length(struct span span)
+{
+    return (size_t)(span.end - span.start);
+}
+
+static inline bool span_same(struct span a, struct span b)
+{
+    return span_length(a) == span_length(b) && memcmp(a.start, b.start, span_length(a)) == 0;
+}
+
+static inline bool span_is(struct span span, const char *text)
+{
+    return span_same(span, span_of(text));
+}
+
+/* Where `needle` first starts, or NULL. memmem() costs more to set up than short searches take. */
+static inline const char *span_find(struct span span, const char *needle)
+{
+    size_t length = strlen(needle);
+    while (span_length(span) >= length) {
+        const char *at = memchr(span.start, *needle, span_length(span) - length + 1);
+        if (!at || (at[length - 1] == needle[length - 1] && memcmp(at, needle, length) == 0))
+            return at;
+        span.start = at + 1;
+    }
+    return NULL;
+}
+
+static inline const char *span_find_last(struct span span, const char *needle)
+{
+    size_t length = strlen(needle);
+    while (span_length(span) >= length) {
+        const char *at = memrchr(span.start, *needle, span_length(span) - length + 1);
+        if (!at || (at[length - 1] == needle[length - 1] && memcmp(at, needle, length) == 0))
+            return at;
+        span.end = at + length - 1;
+    }
+    return NULL;
+}
+
+/* Drops `prefix` if the span starts with it. */
+static inline bool span_skip(struct span *span, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    if (span_length(*span) < length || memcmp(span->start, prefix, length) != 0)
+        return false;
+    span->start += length;
+    return true;
+}
+
+/* Moves what comes before `separator` to `piece`, and drops the separator. Without one it moves
+ * everything and returns false. */
+static inline bool span_cut(struct span *span, const char *separator, struct span *piece)
+{
+    const char *at = span_find(*span, separator);
+    *piece = (struct span){span->start, at ? at : span->end};
+    span->start = at ? at + strlen(separator) : span->end;
+    return at != NULL;
+}
+
+/* As span_cut(), for loops: false once nothing is left. */
+bool span_next(struct span *span, const char *separator, struct span *piece);
+/* Takes the leading digits. False if there are none, or more than 18. */
+bool span_take_number(struct span *span, int64_t *number);
+/* The number that the text starts with, as in "2-4" or "100M"; 0 for "N/A". */
+int64_t span_number(struct span text);
+int span_count(struct span text);
+/* 0 if it is no size. */
+int64_t span_size_mib(struct span text);
+
+/* A copy that lives as long as `strings`. */
+const char *span_keep(struct span span, GStringChunk *strings);

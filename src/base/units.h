@@ -1,0 +1,21 @@
+/* Sizes, durations and money as people write them. Parsers return 0, or -1 with `err` set. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* "186000M", "1.5T", "8GiB": binary, and MiB without a unit. */
+int units_parse_size(const char *text, int64_t *size_mib, struct error *err);
+/* "90s", "1h30m", "250ms": a unit is needed. */
+int units_parse_duration(const char *text, int64_t *duration_ms, struct error *err);
+/* A duration, or one of Slurm's forms: M, M:S, H:M:S, D-H, D-H:M, D-H:M:S. As in Slurm, 0 and
+ * "unlimited" mean no limit, and give 0. */
+int units_parse_time_limit(const char *text, int64_t *limit_ms, struct error *err);
+/* "2.10", in millionths of the currency. */
+int units_parse_money(const char *text, int64_t *micros, struct error *err);
+
+/* The two largest units, such as "1h30m" or "45s". The caller frees it. */
+char *units_format_duration(int64_t duration_ms);
+/* "2.10": at least two decimals, and no more than needed. The caller frees it. */
+char *units_format_money(int64_t micros);

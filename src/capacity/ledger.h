@@ -1,0 +1,34 @@
+/* Splits what an instance cost between the parts of its life, and its running time between its
+ * jobs. No millionth is lost: the parts add up to the whole, and so do adjoining periods. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum life_part { LIFE_BOOTING, LIFE_RUNNING, LIFE_IDLE, LIFE_DISCARDED, LIFE_PARTS };
+
+/* From `start_ms` up to, and not including, `end_ms`. */
+struct period {
+    int64_t start_ms;
+    int64_t end_ms;
+};
+
+struct life {
+    int64_t price_micros; /* an hour */
+    struct period period;
+    int64_t ready_ms; /* when its node came up; NEVER_MS while it boots; 0 if it never will */
+};
+
+/* One job's time on the instance. */
+struct stay {
+    struct period period;
+    int share;           /* of the node; only the ratios between jobs count */
+    int64_t cost_micros; /* the result */
+};
+
+/* Counts only what lies `within`. A stay that lasts only outside the life costs nothing. */
+void ledger_split(const struct life *life, struct period within, struct stay *stays, size_t count,
+                  int64_t part_micros[LIFE_PARTS]);
+
+/* As `freshet cost` spells it. */
+const char *life_part_name(enum life_part part);

@@ -1,0 +1,32 @@
+/* What a Slurm job asks for, and what a node offers. Text is Slurm's own, and "" where unset. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct node_shape {
+    const char *partitions; /* comma-separated */
+    const char *features;   /* comma-separated */
+    const char *gres;       /* such as gpu:a10:4(S:0-1),scratch:1 */
+    int cpus;
+    int64_t memory_mib;
+    int64_t scratch_mib;
+    int cpus_per_core; /* 0 counts as 1 */
+};
+
+struct job_request {
+    const char *partitions; /* comma-separated */
+    const char *features;   /* the --constraint expression */
+    const char *gres_per_node;
+    const char *gres_per_job;
+    const char *required_nodes; /* a hostlist */
+    const char *excluded_nodes; /* a hostlist */
+    const char *reservation;
+    int nodes; /* the least that it takes */
+    int cpus;  /* in all */
+    int cpus_per_node;
+    int64_t memory_mib; /* as squeue shows it: for each node, or for each CPU */
+    int64_t scratch_mib;
+    bool memory_per_cpu;
+    int cores_per_node; /* only the queue's jobs ask for cores */
+};

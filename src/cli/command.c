@@ -1,0 +1,134 @@
+#include "cli/command.h"
+
+#include <errno.h>
+#include <float.h>
+#include <stdio.h>
+
+#include "base/protocol.h"
+#include "base/text.h"
+#include "config/load.h"
+
+#define MAX_LINE_BYTES 4096
+
+static int parse_options(struct invocation *invocation, const GOptionEntry *options, char ***words)
+{
+    const struct command *command = invocation->command;
+    g_autofree char *config = NULL;
+    const GOptionEntry common[] = {
+        {"config", 0, 0, G_OPTION_ARG_FILENAME, &config, "The configuration to use", "FILE"},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &invocation->json, "Print JSON", NULL},
+        {NULL},
+    };
+    g_autofree char *program = g_strconcat("freshet ", command->name, NULL);
+    g_set_prgname(program);
+    g_autoptr(GOptionContext) context = g_option_context_new(command->operands);
+    g_option_context_set_summary(context, command->summary);
+    g_option_context_set_description(context, command->details);
+    if (options)
+        g_option_context_add_main_entries(context, options, NULL);
+    g_option_context_add_main_entries(context, common, NULL);
+
+    g_autoptr(GError) failure = NULL;
+    if (!g_option_context_parse_strv(context, words, &failure))
+        return error_set(&invocation->error, ERROR_INVALID, "%s", failure->message);
+    if (config)
+        text_replace(&invocation->config_given, config);
+    return 0;
+}
+
+int command_parse(struct invocation *invocation, const GOptionEntry *options)
+{
+    /* GLib keeps or drops `--` depending on what follows, so it never gets to see one. */
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    char **rest = invocation->words;
+    for (; *rest && !g_str_equal(*rest, "--"); rest++)
+        g_strv_builder_add(builder, *rest);
+    g_auto(GStrv) words = g_strv_builder_end(builder);
+
+    /* A failed parse undoes its options, but its error is still wanted as JSON. */
+    invocation->json |= g_strv_contains((const char *const *)words, "--json");
+    if (parse_options(invocation, options, &words) < 0)
+        return -1;
+
+    g_strv_builder_addv(builder, (const char **)words + 1);
+    if (*rest)
+        g_strv_builder_addv(builder, (const char **)rest + 1);
+    invocation->operands = g_strv_builder_end(builder);
+    if (invocation->operands[0] && !invocation->command->operands)
+        return error_set(&invocation->error, ERROR_INVALID, "unexpected argument '%s'",
+                         invocation->operands[0]);
+    return 0;
+}
+
+int command_load_config(struct invocation *invocation)
+{
+    g_autofree char *path = config_locate(invocation->config_given);
+    invocation->config = config_load(path, &invocation->error);
+    return invocation->config ? 0 : -1;
+}
+
+int command_load_config_file(struct invocation *invocation)
+{
+    if (command_load_config(invocation) < 0)
+        return -1;
+    if (invocation->config->path)
+        return 0;
+    return error_set(&invocation->error, ERROR_NOT_FOUND,
+                     "no freshet.yaml was found; name one with --config");
+}
+
+void command_print_text(const struct invocation *invocation, const char *text)
+{
+    if (!invocation->json) {
+        fputs(text, stdout);
+        return;
+    }
+    json_auto_t *value = json_pack("{s:o}", "text", protocol_text(text));
+    command_print_json(value);
+}
+
+void command_print_line(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_autofree char *raw = g_strdup_vprintf(format, args);
+    va_end(args);
+    g_autofree char *line = text_printable(raw, MAX_LINE_BYTES);
+    puts(line);
+}
+
+void command_print_json(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(DBL_DIG));
+    putchar('\n');
+}
+
+static void print_error(const struct invocation *invocation, int status)
+{
+    const struct command *command = invocation->command;
+    g_autofree char *text = text_printable(invocation->error.text, sizeof invocation->error.text);
+    if (invocation->json) {
+        const char *code = status == EXIT_USAGE ? "usage" : error_kind_name(invocation->error.kind);
+        json_auto_t *value = json_pack("{s:{s:s, s:s}}", "error", "code", code, "message", text);
+        command_print_json(value);
+        return;
+    }
+    fprintf(stderr, "freshet: %s\n", text);
+    if (status == EXIT_USAGE)
+        fprintf(stderr, "Try 'freshet %s%s--help'.\n", command ? command->name : "",
+                command ? " " : "");
+}
+
+int command_finish(struct invocation *invocation, int status)
+{
+    if (invocation->error.kind)
+        print_error(invocation, status);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        fprintf(stderr, "freshet: writing the output: %s\n", g_strerror(errno));
+        status = EXIT_FAILED;
+    }
+    g_clear_pointer(&invocation->config, config_free);
+    g_strfreev(invocation->operands);
+    g_free(invocation->config_given);
+    return status;
+}

@@ -1,0 +1,142 @@
+#include "cli/sandbox/rehearsal.h"
+
+#include "base/each.h"
+#include "base/file.h"
+#include "base/units.h"
+#include "cli/sandbox/paths.h"
+#include "cli/sandbox/yaml_json.h"
+#include "config/load.h"
+
+static const char BUILT_IN[] = "cluster: sandbox\n"
+                               "breaker: {cooldown: 30s, max_cooldown: 2m}\n"
+                               "queue: {run_on: slurm}\n"
+                               "clouds:\n"
+                               "  sandbox: {provider: local}\n"
+                               "nodesets:\n"
+                               "  cpu:\n"
+                               "    nodes: cpu-[1-8]\n"
+                               "    cpus: 4\n"
+                               "    memory: 16G\n"
+                               "    idle: 1m\n"
+                               "    pools:\n"
+                               "      - {name: a, cloud: sandbox, capacity: 4}\n"
+                               "      - {name: b, cloud: sandbox, capacity: 4}\n"
+                               "  gpu:\n"
+                               "    nodes: gpu-[1-4]\n"
+                               "    cpus: 8\n"
+                               "    memory: 64G\n"
+                               "    gpus: 2\n"
+                               "    idle: 1m\n"
+                               "    pools:\n"
+                               "      - {name: a, cloud: sandbox, capacity: 2}\n";
+
+static void set_capacity(json_t *pool, int capacity)
+{
+    if (capacity < 0)
+        json_object_del(pool, "capacity");
+    else
+        json_object_set_new(pool, "capacity", json_sprintf("%d", capacity));
+}
+
+/* Only what steers Freshet's choices is kept: the rest describes a real cloud. */
+static json_t *local_pool(const struct pool_config *pool)
+{
+    json_t *local = json_pack("{s:s,s:s}", "name", pool->name, "cloud", pool->cloud->name);
+    set_capacity(local, pool->capacity);
+    if (pool->after_ms)
+        json_object_set_new(local, "after", json_sprintf("%" G_GINT64_FORMAT "ms", pool->after_ms));
+    if (pool->price_micros != PRICE_UNSET) {
+        g_autofree char *price = units_format_money(pool->price_micros);
+        json_object_set_new(local, "price", json_string(price));
+    }
+    return local;
+}
+
+static void replace_clouds(json_t *root, const struct config *config)
+{
+    json_t *clouds = json_object();
+    EACH (struct cloud_config, cloud, config->clouds)
+        json_object_set_new(clouds, cloud->name,
+                            json_pack("{s:s,s:o}", "provider", "local", "max_batch",
+                                      json_sprintf("%d", cloud->max_batch)));
+    json_object_set_new(root, "clouds", clouds);
+    EACH (struct nodeset_config, nodeset, config->nodesets) {
+        json_t *pools = json_array();
+        EACH (struct pool_config, pool, nodeset->pools)
+            json_array_append_new(pools, local_pool(pool));
+        json_object_set_new(json_object_get(json_object_get(root, "nodesets"), nodeset->name),
+                            "pools", pools);
+    }
+}
+
+static void replace_places(json_t *root, const struct config *config, const char *slurm_bin_dir)
+{
+    json_t *boot = json_pack("{s:s}", "listen", SANDBOX_BOOT_LISTEN);
+    if (config->boot.timeout_ms)
+        json_object_set_new(boot, "timeout",
+                            json_sprintf("%" G_GINT64_FORMAT "ms", config->boot.timeout_ms));
+    json_object_update_new(root, json_pack("{s:s,s:{s:s,s:s},s:o}", "state_dir", SANDBOX_STATE,
+                                           "slurm", "conf", SANDBOX_SLURM_CONF, "bin_dir",
+                                           slurm_bin_dir, "boot", boot));
+    json_object_del(root, "host");
+    json_object_del(json_object_get(root, "queue"), "multi_user");
+}
+
+static char *read_text(const char *path, struct error *err)
+{
+    g_autoptr(GString) text = file_read_text(path, CONFIG_MAX_BYTES, err);
+    if (!text)
+        error_wrap(err, "%s", path);
+    return text ? g_strdup(text->str) : NULL;
+}
+
+char *rehearsal_create(const char *path, const char *slurm_bin_dir, struct error *err)
+{
+    g_autofree char *text = path ? read_text(path, err) : g_strdup(BUILT_IN);
+    struct config *config = text ? config_parse(text, path ? path : SANDBOX_CONFIG, err) : NULL;
+    if (!config)
+        return NULL;
+    char *rehearsal = NULL;
+    if (config->nodesets->len == 0) {
+        error_set(err, ERROR_INVALID, "%s has no nodesets to rehearse", path);
+    } else {
+        json_auto_t *root = yaml_json_parse(text);
+        replace_places(root, config, slurm_bin_dir);
+        replace_clouds(root, config);
+        rehearsal = yaml_json_format(root);
+    }
+    config_free(config);
+    return rehearsal;
+}
+
+static int change_pools(json_t *root, const char *target, int capacity, struct error *err)
+{
+    g_auto(GStrv) names = g_strsplit(target, "/", 2);
+    json_t *nodeset = json_object_get(json_object_get(root, "nodesets"), names[0]);
+    if (!nodeset)
+        return error_set(err, ERROR_NOT_FOUND, "the sandbox has no nodeset '%s'",
+                         names[0] ? names[0] : "");
+    int changed = 0;
+    size_t index;
+    json_t *pool;
+    json_array_foreach (json_object_get(nodeset, "pools"), index, pool) {
+        if (names[1] && g_strcmp0(json_string_value(json_object_get(pool, "name")), names[1]) != 0)
+            continue;
+        set_capacity(pool, capacity);
+        changed++;
+    }
+    if (!changed)
+        return error_set(err, ERROR_NOT_FOUND, "the sandbox has no pool '%s'", target);
+    return 0;
+}
+
+char *rehearsal_with_capacity(const char *text, const char *target, int capacity, struct error *err)
+{
+    /* The file may have been edited by hand. */
+    struct config *config = config_parse(text, SANDBOX_CONFIG, err);
+    if (!config)
+        return NULL;
+    config_free(config);
+    json_auto_t *root = yaml_json_parse(text);
+    return change_pools(root, target, capacity, err) < 0 ? NULL : yaml_json_format(root);
+}

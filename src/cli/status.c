@@ -1,0 +1,168 @@
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/client.h"
+#include "cli/command.h"
+#include "cli/queue/queue_status.h"
+#include "cli/table.h"
+#include "cli/when.h"
+
+static void print_each(const char *lead, const json_t *texts)
+{
+    size_t i;
+    const json_t *text;
+    json_array_foreach (texts, i, text)
+        command_print_line("%s%s", lead, json_string_value(text));
+}
+
+static double money(const json_t *budget, const char *key)
+{
+    return json_number_value(json_object_get(budget, key));
+}
+
+static void print_budget(const json_t *budget)
+{
+    if (json_is_number(json_object_get(budget, "per_hour")))
+        printf("Budget for the hour: %.2f of %.2f is committed.\n",
+               money(budget, "committed_per_hour"), money(budget, "per_hour"));
+    if (!json_is_number(json_object_get(budget, "per_month")))
+        return;
+    printf("Budget for the month: about %.2f of %.2f is spent; %.2f if what runs now stays up",
+           money(budget, "month_spent"), money(budget, "per_month"),
+           money(budget, "month_forecast"));
+    if (money(budget, "month_overrun") > 0)
+        printf(", which is %.2f over", money(budget, "month_overrun"));
+    puts(".");
+}
+
+static void print_headline(const json_t *status)
+{
+    const char *cluster = protocol_get_text(status, "cluster");
+    long long instances = protocol_get_integer(status, "instances");
+    long long unpriced = protocol_get_integer(status, "unpriced_instances");
+    g_autoptr(GString) line = g_string_new(NULL);
+    g_string_printf(line, "%s: %lld instance%s", cluster ? cluster : "freshetd", instances,
+                    plural(instances));
+    if (instances > unpriced)
+        g_string_append_printf(line, ", costing %.2f an hour",
+                               json_number_value(json_object_get(status, "cost_per_hour")));
+    if (instances > unpriced && unpriced > 0)
+        g_string_append_printf(line, " (not counting %lld with no price)", unpriced);
+    command_print_line("%s", line->str);
+    print_budget(json_object_get(status, "budget"));
+    if (json_is_true(json_object_get(status, "observing")))
+        puts("OBSERVING: freshetd runs with --observe, and changes nothing.");
+    if (json_is_true(json_object_get(status, "paused")))
+        puts("PAUSED: nothing is launched until `freshet unpause`.");
+    print_each("STALE: what follows may be out of date, as ",
+               json_object_get(status, "stale_reasons"));
+}
+
+static void print_nodesets(const json_t *nodesets)
+{
+    static const char *const keys[] = {"busy",    "idle", "booting", "off",
+                                       "blocked", "down", "unknown"};
+    struct table *table = table_new((const char *[]){"NODESET", "BUSY", "IDLE", "BOOTING", "OFF",
+                                                     "BLOCKED", "DOWN", "UNKNOWN", NULL});
+    size_t i;
+    const json_t *nodeset;
+    json_array_foreach (nodesets, i, nodeset) {
+        char numbers[G_N_ELEMENTS(keys)][24];
+        const char *cells[G_N_ELEMENTS(keys) + 1] = {protocol_get_text(nodeset, "name")};
+        for (size_t k = 0; k < G_N_ELEMENTS(keys); k++) {
+            g_snprintf(numbers[k], sizeof numbers[k], "%lld",
+                       protocol_get_integer(nodeset, keys[k]));
+            cells[k + 1] = numbers[k];
+        }
+        table_add_row(table, cells);
+    }
+    table_print(table);
+    table_free(table);
+}
+
+static void add_pool(struct table *table, GPtrArray *notes, const char *nodeset, const json_t *pool)
+{
+    const char *name = protocol_get_text(pool, "name");
+    const char *cause = protocol_get_text(pool, "cause");
+    g_autofree char *instances = g_strdup_printf("%lld", protocol_get_integer(pool, "instances"));
+    g_autofree char *since = when_describe(pool, "since");
+    g_autofree char *next_try = when_describe(pool, "next_try");
+    table_add_row(table,
+                  (const char *[]){nodeset, name, instances, protocol_get_text(pool, "state"),
+                                   g_strcmp0(cause, "none") ? cause : NULL, since, next_try});
+    const char *code = protocol_get_text(pool, "code");
+    const char *message = protocol_get_text(pool, "message");
+    if (code && (message || protocol_get_text(pool, "summary")))
+        g_ptr_array_add(notes,
+                        g_strdup_printf("%s, pool %s: %s: %s", nodeset, name, code,
+                                        message ? message : protocol_get_text(pool, "summary")));
+}
+
+static void print_pools(const json_t *nodesets)
+{
+    struct table *table = table_new((const char *[]){"NODESET", "POOL", "INSTANCES", "STATE",
+                                                     "CAUSE", "SINCE", "NEXT TRY", NULL});
+    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+    size_t i, k;
+    const json_t *nodeset, *pool;
+    json_array_foreach (nodesets, i, nodeset) {
+        json_array_foreach (json_object_get(nodeset, "pools"), k, pool)
+            add_pool(table, notes, protocol_get_text(nodeset, "name"), pool);
+    }
+    table_print(table);
+    table_free(table);
+    if (notes->len > 0)
+        puts("\nWhat went wrong:");
+    for (i = 0; i < notes->len; i++)
+        command_print_line("  %s", (char *)notes->pdata[i]);
+}
+
+static void print_status(const json_t *status)
+{
+    const json_t *warnings = json_object_get(status, "warnings");
+    const json_t *nodesets = json_object_get(status, "nodesets");
+    const json_t *queue = json_object_get(status, "queue");
+    bool queue_alone = json_is_object(queue) && json_array_size(nodesets) == 0;
+    if (!queue_alone) {
+        print_headline(status);
+        putchar('\n');
+        print_nodesets(nodesets);
+        putchar('\n');
+        print_pools(nodesets);
+    }
+    if (json_is_object(queue)) {
+        fputs(queue_alone ? "" : "\n", stdout);
+        queue_status_print(queue);
+    }
+    if (json_array_size(warnings) > 0)
+        puts("\nWarnings:");
+    print_each("  ", warnings);
+}
+
+static int run(struct invocation *invocation)
+{
+    if (command_parse(invocation, NULL) < 0)
+        return EXIT_USAGE;
+    if (command_load_config(invocation) < 0)
+        return EXIT_FAILED;
+    json_auto_t *request = json_pack("{s:s}", "request", "status");
+    json_auto_t *status =
+        client_ask(invocation->config, &(struct question){request}, &invocation->error);
+    if (!status)
+        return EXIT_FAILED;
+    if (invocation->json)
+        command_print_json(status);
+    else
+        print_status(status);
+    return EXIT_DONE;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "Show the nodesets, their pools, the queue, and anything that is wrong",
+    .details =
+        "A node is off (powered down, and free for a job), blocked (Freshet keeps jobs off it\n"
+        "while no pool can supply it), down (out of service for another reason), or unknown\n"
+        "(Slurm does not show it). Exit status 1 if the daemon does not answer.",
+    .run = run,
+};

@@ -1,0 +1,25 @@
+/* What EC2, Route 53 or DynamoDB said in one reply, read as it arrives. */
+#pragma once
+
+#include "engine/cloud_io.h"
+
+struct ec2_error {
+    char *code;
+    char *message;
+};
+
+struct ec2_response {
+    GPtrArray *instances; /* struct cloud_instance *; each record was read to its end */
+    GPtrArray *errors;    /* struct ec2_error *: the request's, or those inside a fleet's reply */
+    char *next_token;     /* NULL on the last page */
+    GPtrArray *values;    /* char *: the availability zones of subnets, or a hosted zone's name */
+    json_t *json;         /* DynamoDB's whole answer */
+    struct ec2_reading *reading;
+};
+
+struct ec2_response *ec2_response_new(const char *action);
+struct ec2_response *ec2_response_new_json(void);
+void ec2_response_free(struct ec2_response *response);
+void ec2_response_feed(struct ec2_response *response, const char *data, size_t size);
+/* Whether it was a whole answer to the action, with every record understood. */
+bool ec2_response_finish(struct ec2_response *response);

@@ -1,0 +1,66 @@
+/* One provider call in progress, which may take several requests to GCE. */
+#pragma once
+
+#include "base/error.h"
+#include "cloud/calls.h"
+#include "cloud/gce/client.h"
+
+#define GCE_OPERATION "compute#operation"
+
+struct gce_call;
+typedef void (*gce_step_fn)(struct gce_call *call);
+
+enum gce_collection { GCE_ALL_INSTANCES, GCE_ZONE_INSTANCES, GCE_ZONE_OPERATIONS };
+
+struct gce_listing {
+    enum gce_collection collection;
+    char *path;
+    int pages;
+    json_t *items;     /* an array; what could be read, even after an error */
+    char *unreachable; /* a zone that is missing from it, or NULL */
+    gce_step_fn then;
+};
+
+struct gce_call {
+    const struct config *config;
+    struct gce_client *client;
+    const struct cloud_request *request;
+    struct cloud_reply *reply;
+    struct call *flight;
+    struct gce_listing listing;
+
+    /* Launches and checks */
+    json_t *template; /* its properties */
+    json_t *body;
+    gce_step_fn with_body;
+    GPtrArray *names;
+    json_t *operation;
+    json_t *made;         /* an array of the instances of this token */
+    const char *namesake; /* the one of `names` that another instance has */
+
+    /* Calls about ids */
+    struct gce_errand *errands; /* one for each */
+    guint started, running;
+    bool starting, halted;
+};
+
+void gce_call_free(void *data);
+
+/* Each starts the call, and ends it with call_finish(), perhaps before returning. */
+void gce_call_launch(struct gce_call *call);
+void gce_call_list(struct gce_call *call);
+void gce_call_find(struct gce_call *call);
+void gce_call_check(struct gce_call *call);
+void gce_call_with_ids(struct gce_call *call);
+
+/* Makes it the reply's error, unless it is NULL. Returns whether it was one. */
+bool gce_call_take_error(struct gce_call *call, const struct cloud_error *error);
+/* Ends the call for a mistake in its pool. */
+void gce_call_reject_pool(struct gce_call *call, const struct error *err);
+
+/* Reads every page into call->listing, then goes on, with any error in the reply. The zone is the
+ * pool's. `filter` may be NULL. */
+void gce_call_read_all(struct gce_call *call, enum gce_collection collection, const char *filter,
+                       gce_step_fn then);
+/* Reads the pool's template, makes call->body, and goes on. If that fails it ends the call. */
+void gce_call_make_body(struct gce_call *call, gce_step_fn then);

@@ -1,0 +1,57 @@
+/* GCE has no dry run, so a check only reads: the instances, then the pool's template and type. */
+#include "cloud/gce/call.h"
+#include "cloud/gce/json.h"
+#include "cloud/gce/launch.h"
+
+static void on_type(const struct cloud_error *error, json_t *type G_GNUC_UNUSED, void *arg)
+{
+    struct gce_call *call = arg;
+    if (error && error->cause == CAUSE_AUTH)
+        cloud_reply_fail(call->reply, CAUSE_OTHER, "NotChecked",
+                         "these credentials may not use compute.machineTypes.get");
+    else
+        gce_call_take_error(call, error);
+    call_finish(call->flight);
+}
+
+static void ask_type(struct gce_call *call)
+{
+    const char *own = gce_text(json_object_get(call->body, "instanceProperties"), "machineType");
+    g_autofree char *type =
+        g_uri_escape_string(*own ? own : gce_text(call->template, "machineType"), NULL, FALSE);
+    g_autofree char *path =
+        g_strdup_printf("zones/%s/machineTypes/%s", call->request->pool->zone, type);
+    gce_client_send(call->client, &(struct gce_request){"GET", path, .kind = "compute#machineType"},
+                    on_type, call);
+}
+
+static int check_node_names(const struct pool_config *pool, struct error *err)
+{
+    GPtrArray *nodes = pool->nodeset->nodes;
+    if (pool->naming != NAMING_NODE)
+        return 0;
+    struct cloud_request launch = {.token = "", .count = (int)nodes->len, .names = nodes};
+    g_autoptr(GPtrArray) names = gce_launch_names(&launch, err);
+    return names ? 0 : -1;
+}
+
+static void on_access(const struct cloud_error *error, json_t *page G_GNUC_UNUSED, void *arg)
+{
+    struct gce_call *call = arg;
+    const struct pool_config *pool = call->request->pool;
+    struct error err;
+    if (gce_call_take_error(call, error) || !pool)
+        call_finish(call->flight);
+    else if (gce_pool_check(pool, &err) < 0 || check_node_names(pool, &err) < 0)
+        gce_call_reject_pool(call, &err);
+    else
+        gce_call_make_body(call, ask_type);
+}
+
+void gce_call_check(struct gce_call *call)
+{
+    struct gce_request request = {
+        "GET", "aggregated/instances?returnPartialSuccess=true&maxResults=1&fields=kind",
+        .kind = "compute#instanceAggregatedList"};
+    gce_client_send(call->client, &request, on_access, call);
+}

@@ -1,0 +1,72 @@
+#include "cloud/gce/gce.h"
+
+#include "cloud/gce/call.h"
+
+struct gce {
+    struct provider provider;
+    const struct config *config;
+    struct gce_client *client;
+    struct calls *calls;
+};
+
+static void gce_start(struct provider *provider, const struct cloud_request *request,
+                      provider_done_fn done, void *arg)
+{
+    struct gce *gce = (struct gce *)provider;
+    struct gce_call *call = g_new(struct gce_call, 1);
+    struct call *flight = call_begin(gce->calls, call, done, arg);
+    *call = (struct gce_call){
+        .config = gce->config,
+        .client = gce->client,
+        .request = request,
+        .reply = flight->reply,
+        .flight = flight,
+    };
+    switch (request->op) {
+    case CLOUD_LAUNCH:
+        gce_call_launch(call);
+        break;
+    case CLOUD_LIST:
+        gce_call_list(call);
+        break;
+    case CLOUD_FIND:
+        gce_call_find(call);
+        break;
+    case CLOUD_CHECK:
+        gce_call_check(call);
+        break;
+    case CLOUD_DESCRIBE:
+    case CLOUD_TERMINATE:
+    case CLOUD_TAG:
+        gce_call_with_ids(call);
+        break;
+    case CLOUD_PUBLISH:
+        cloud_reply_fail(call->reply, CAUSE_BAD_CONFIG, "Unsupported",
+                         "GCE has nowhere to publish node names");
+        call_finish(flight);
+        break;
+    }
+}
+
+static void gce_destroy(struct provider *provider)
+{
+    struct gce *gce = (struct gce *)provider;
+    gce_client_free(gce->client);
+    calls_free(gce->calls);
+    g_free(gce);
+}
+
+struct provider *gce_provider_create(const struct provider_context *context, struct error *err)
+{
+    struct gce_client *client = gce_client_new(context, err);
+    if (!client)
+        return NULL;
+    struct gce *gce = g_new(struct gce, 1);
+    *gce = (struct gce){
+        .provider = {.call = gce_start, .destroy = gce_destroy},
+        .config = context->config,
+        .client = client,
+        .calls = calls_new(context->events, gce_call_free),
+    };
+    return &gce->provider;
+}

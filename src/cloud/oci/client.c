@@ -1,0 +1,247 @@
+/* Requests wait in line for credentials and for the rate budget, and are signed as they leave.
+ * Reads and writes have a line each, so that a large launch holds up no listing. */
+#include "cloud/oci/client.h"
+
+#include <string.h>
+
+#include "cloud/oci/endpoint.h"
+#include "cloud/oci/pace.h"
+#include "cloud/oci/principal.h"
+#include "cloud/oci/profile.h"
+
+#define API_VERSION "/20160918"
+#define TIMEOUT_MS MINUTE_MS
+#define LONGEST_WAIT_MS MINUTE_MS
+#define MAX_REPLY_BYTES ((size_t)16 << 20)
+#define REREAD_MS MINUTE_MS
+
+struct line {
+    GQueue waiting; /* struct exchange * */
+    struct oci_pace pace;
+};
+
+struct oci_client {
+    const struct cloud_config *cloud;
+    char *url;
+    struct http_client *http;
+    struct event *wake;
+    struct line lines[2];
+    GHashTable *exchanges; /* a set of struct exchange *, waiting or sent */
+
+    struct oci_principal *principal;
+    bool fetching;
+    struct oci_identity identity;
+    int64_t renew_ms;
+    int64_t expires_ms; /* till then it can outlast a failed renewal */
+};
+
+struct exchange {
+    struct oci_client *client;
+    struct line *line;
+    char *method;
+    char *url;
+    char *body;
+    char *header;
+    char *token; /* that it was signed with, if any */
+    guint index;
+    const bool *withdrawn;
+    int64_t queued_ms;
+    oci_response_fn done;
+    void *arg;
+};
+
+static void exchange_free(void *data)
+{
+    struct exchange *exchange = data;
+    g_free(exchange->method);
+    g_free(exchange->url);
+    g_free(exchange->body);
+    g_free(exchange->header);
+    g_free(exchange->token);
+    g_free(exchange);
+}
+
+static void exchange_finish(struct exchange *exchange, struct oci_response response)
+{
+    response.index = exchange->index;
+    exchange->done(&response, exchange->arg);
+    g_hash_table_remove(exchange->client->exchanges, exchange);
+}
+
+static void on_answer(const struct http_response *http, void *arg)
+{
+    struct exchange *exchange = arg;
+    struct cloud_reply *outcome = cloud_reply_new();
+    json_auto_t *json = oci_response_read(http, exchange->token, outcome);
+    enum cause cause = outcome->error.cause;
+    if (cause == CAUSE_THROTTLED)
+        oci_pace_throttled(&exchange->line->pace, clock_now().mono_ms);
+    else if (cause == CAUSE_AUTH)
+        exchange->client->renew_ms = exchange->client->expires_ms = 0;
+    else if (cause == CAUSE_NONE)
+        oci_pace_served(&exchange->line->pace);
+    exchange_finish(exchange,
+                    (struct oci_response){cause ? &outcome->error : NULL, json, http->headers});
+    cloud_reply_free(outcome);
+}
+
+static struct cloud_error no_credentials(struct error *err)
+{
+    return (struct cloud_error){CAUSE_AUTH, .code = "NoCredentials", .message = err->text};
+}
+
+static void exchange_send(struct exchange *exchange)
+{
+    const struct oci_client *client = exchange->client;
+    const char *headers[] = {exchange->header, NULL};
+    struct http_request request = {exchange->method, exchange->url, headers,
+                                   exchange->body,   TIMEOUT_MS,    MAX_REPLY_BYTES};
+    if (g_str_has_prefix(client->identity.key_id, OCI_TOKEN_PREFIX))
+        exchange->token = g_strdup(client->identity.key_id + strlen(OCI_TOKEN_PREFIX));
+    struct error err;
+    if (oci_send_signed(client->http, &client->identity, &request, on_answer, exchange, &err) < 0) {
+        struct cloud_error error = no_credentials(&err);
+        exchange_finish(exchange, (struct oci_response){&error});
+    }
+}
+
+/* Returns how long until the line can move again. */
+static int64_t line_advance(struct line *line, int64_t now_ms)
+{
+    static const struct cloud_error not_sent = {CAUSE_THROTTLED, .code = "NotSent",
+                                                .message =
+                                                    "held back, to keep within OCI's rate limit"};
+    for (struct exchange *next; (next = g_queue_peek_head(&line->waiting));) {
+        bool dropped =
+            (next->withdrawn && *next->withdrawn) || now_ms > next->queued_ms + LONGEST_WAIT_MS;
+        int64_t wait_ms = dropped ? 0 : oci_pace_take(&line->pace, now_ms);
+        if (wait_ms > 0)
+            return wait_ms;
+        g_queue_pop_head(&line->waiting);
+        if (dropped)
+            exchange_finish(next, (struct oci_response){&not_sent});
+        else
+            exchange_send(next);
+    }
+    return NEVER_MS;
+}
+
+static void advance(struct oci_client *client)
+{
+    int64_t wait_ms = NEVER_MS;
+    for (size_t i = 0; i < G_N_ELEMENTS(client->lines); i++) {
+        int64_t its_ms = line_advance(&client->lines[i], clock_now().mono_ms);
+        wait_ms = MIN(wait_ms, its_ms);
+    }
+    if (wait_ms != NEVER_MS) {
+        struct timeval wait = clock_timeval(wait_ms);
+        evtimer_add(client->wake, &wait);
+    }
+}
+
+static void fail_waiting(struct oci_client *client, const struct cloud_error *error)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(client->lines); i++) {
+        for (struct exchange *next; (next = g_queue_pop_head(&client->lines[i].waiting));)
+            exchange_finish(next, (struct oci_response){error});
+    }
+}
+
+static void on_identity(struct oci_identity *identity, const struct cloud_error *error, void *arg)
+{
+    struct oci_client *client = arg;
+    int64_t now_ms = clock_now().mono_ms;
+    client->fetching = false;
+    if (identity) {
+        oci_identity_clear(&client->identity);
+        client->identity = *identity;
+        client->expires_ms = now_ms + identity->lifetime_ms;
+        client->renew_ms = now_ms + (identity->lifetime_ms ? identity->lifetime_ms / 2 : REREAD_MS);
+    } else if (now_ms + REREAD_MS < client->expires_ms) {
+        client->renew_ms = now_ms + REREAD_MS;
+    } else {
+        fail_waiting(client, error);
+        return;
+    }
+    advance(client);
+}
+
+static void renew_identity(struct oci_client *client)
+{
+    struct error err;
+    struct oci_identity identity = {0};
+    int found = oci_profile_find(client->cloud, &identity, &err);
+    if (found == 0) {
+        client->fetching = true;
+        oci_principal_fetch(client->principal);
+        return;
+    }
+    struct cloud_error error = no_credentials(&err);
+    on_identity(found > 0 ? &identity : NULL, &error, client);
+}
+
+static void on_wake(evutil_socket_t socket G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *arg)
+{
+    struct oci_client *client = arg;
+    if (client->fetching || client->lines[0].waiting.length + client->lines[1].waiting.length == 0)
+        return;
+    if (clock_now().mono_ms < client->renew_ms)
+        advance(client);
+    else
+        renew_identity(client);
+}
+
+void oci_client_send(struct oci_client *client, const struct oci_request *request,
+                     oci_response_fn done, void *arg)
+{
+    struct exchange *exchange = g_new(struct exchange, 1);
+    *exchange = (struct exchange){
+        .client = client,
+        .line = &client->lines[strcmp(request->method, "GET") != 0],
+        .method = g_strdup(request->method),
+        .url = g_strconcat(client->url, API_VERSION, request->path, NULL),
+        .body = request->body ? json_dumps(request->body, JSON_COMPACT | JSON_SORT_KEYS) : NULL,
+        .header = g_strdup(request->header),
+        .index = request->index,
+        .withdrawn = request->withdrawn,
+        .queued_ms = clock_now().mono_ms,
+        .done = done,
+        .arg = arg,
+    };
+    g_hash_table_add(client->exchanges, exchange);
+    g_queue_push_tail(&exchange->line->waiting, exchange);
+    event_active(client->wake, EV_TIMEOUT, 0);
+}
+
+struct oci_client *oci_client_new(const struct provider_context *context, struct error *err)
+{
+    g_autofree char *auth_url = oci_endpoint(context->cloud, "auth", err);
+    if (!auth_url)
+        return NULL;
+    struct oci_client *client = g_new0(struct oci_client, 1);
+    client->cloud = context->cloud;
+    client->url = oci_endpoint(context->cloud, "iaas", err);
+    client->http = http_client_new(context->events, NULL);
+    client->wake = evtimer_new(context->events, on_wake, client);
+    client->exchanges = g_hash_table_new_full(NULL, NULL, exchange_free, NULL);
+    client->principal =
+        oci_principal_new(client->http, context->cloud, auth_url, on_identity, client);
+    for (size_t i = 0; i < G_N_ELEMENTS(client->lines); i++)
+        client->lines[i].pace = oci_pace_new(clock_now().mono_ms);
+    return client;
+}
+
+void oci_client_free(struct oci_client *client)
+{
+    if (!client)
+        return;
+    http_client_free(client->http);
+    oci_principal_free(client->principal);
+    for (size_t i = 0; i < G_N_ELEMENTS(client->lines); i++)
+        g_queue_clear(&client->lines[i].waiting);
+    g_hash_table_unref(client->exchanges);
+    oci_identity_clear(&client->identity);
+    event_free(client->wake);
+    g_free(client->url);
+    g_free(client);
+}

@@ -1,0 +1,44 @@
+#include "cloud/oci/endpoint.h"
+
+#include <string.h>
+
+#include "base/environment.h"
+
+/* NULL for a realm that Oracle's SDK does not list: a guessed domain may be somebody else's. */
+static char *realm_domain(const char *realm)
+{
+    static const char *const named[][2] = {{"oc1", "oraclecloud.com"},
+                                           {"oc2", "oraclegovcloud.com"},
+                                           {"oc3", "oraclegovcloud.com"},
+                                           {"oc4", "oraclegovcloud.uk"},
+                                           {"oc19", "oraclecloud.eu"}};
+    static const char *const numbered[] = {"oc8",  "oc9",  "oc10", "oc14", "oc15", "oc20",
+                                           "oc21", "oc23", "oc24", "oc26", "oc29", "oc35",
+                                           "oc42", "oc51", "oc52", NULL};
+    for (size_t i = 0; i < G_N_ELEMENTS(named); i++) {
+        if (strcmp(realm, named[i][0]) == 0)
+            return g_strdup(named[i][1]);
+    }
+    if (g_strv_contains(numbered, realm))
+        return g_strdup_printf("oraclecloud%s.com", realm + strlen("oc"));
+    return g_strdup(environment_get("OCI_DEFAULT_REALM"));
+}
+
+char *oci_endpoint(const struct cloud_config *cloud, const char *service, struct error *err)
+{
+    if (cloud->endpoint)
+        return g_strdup(cloud->endpoint);
+    g_auto(GStrv) parts = g_strsplit(cloud->compartment, ".", 4);
+    if (g_strv_length(parts) != 4) {
+        error_set(err, ERROR_INVALID,
+                  "compartment must be an OCID, such as ocid1.compartment.oc1..aaaa, not a name");
+        return NULL;
+    }
+    g_autofree char *domain = realm_domain(parts[2]);
+    if (domain)
+        return g_strdup_printf("https://%s.%s.%s", service, cloud->region, domain);
+    error_set(err, ERROR_INVALID,
+              "the compartment is in the unknown realm %.20s; put its domain in OCI_DEFAULT_REALM",
+              parts[2]);
+    return NULL;
+}

@@ -1,0 +1,19 @@
+/* The identity of the instance that we run on: its certificate, exchanged for a token. */
+#pragma once
+
+#include "cloud/oci/signature.h"
+#include "engine/cloud_io.h"
+
+struct oci_principal;
+
+/* Gets either an identity, whose fields it takes, or an error. */
+typedef void (*oci_principal_fn)(struct oci_identity *identity, const struct cloud_error *error,
+                                 void *arg);
+
+/* `auth_url` is the scheme and host of the token service. */
+struct oci_principal *oci_principal_new(struct http_client *http, const struct cloud_config *cloud,
+                                        const char *auth_url, oci_principal_fn done, void *arg);
+/* Free `http` first. */
+void oci_principal_free(struct oci_principal *principal);
+/* Calls `done` once, from the event loop. One fetch at a time. */
+void oci_principal_fetch(struct oci_principal *principal);

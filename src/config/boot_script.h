@@ -1,0 +1,10 @@
+/* The POSIX shell script that turns a fresh instance into a Slurm node. */
+#pragma once
+
+#include "base/error.h"
+#include "config/config.h"
+
+/* For instances of `cloud`, or of any configured cloud if that is NULL. Reads boot.setup. NULL with
+ * `err` set if that fails or there is no boot endpoint. The caller frees it. */
+char *boot_script_generate(const struct config *config, const struct cloud_config *cloud,
+                           struct error *err);

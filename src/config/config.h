@@ -1,0 +1,190 @@
+/* freshet.yaml as plain structs. An optional text that is unset is NULL; arrays are never NULL.
+ * Paths are absolute. Nothing changes after loading. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PRICE_UNSET INT64_C(-1)
+#define QUEUE_DEFAULT_DEPTH 1024
+
+enum provider_kind { PROVIDER_EC2, PROVIDER_LOCAL, PROVIDER_GCE, PROVIDER_OCI, PROVIDER_SCRIPT };
+enum naming { NAMING_OPAQUE, NAMING_NODE };
+enum strategy { STRATEGY_ALL_OR_NOTHING, STRATEGY_GREEDY, STRATEGY_BEST_EFFORT };
+enum queue_place { RUN_ON_LOCAL, RUN_ON_SLURM };
+enum queue_order { ORDER_SUBMIT, ORDER_FAIR };
+enum queue_policy { POLICY_FCFS, POLICY_EASY, POLICY_CONSERVATIVE, POLICY_FIRST_FIT };
+enum market { MARKET_ON_DEMAND, MARKET_SPOT, MARKET_CAPACITY_BLOCK };
+enum ec2_api { EC2_API_CREATE_FLEET, EC2_API_RUN_INSTANCES };
+
+extern const char *const queue_policy_names[]; /* ends with NULL */
+
+struct tag {
+    char *key;
+    char *value;
+};
+
+struct cloud_config {
+    char *name;
+    int line;
+    enum provider_kind provider;
+    char *region;
+    char *project;
+    char *compartment;
+    char *program;
+    char *dynamodb_table;
+    char *hosted_zone;
+    char *dns_domain;
+    char *credentials;
+    char *profile;
+    char *endpoint;
+    char *metadata_endpoint;
+    int64_t timeout_ms; /* for one run of `program` */
+    int max_batch;      /* most instances in one launch call; never 0 */
+};
+
+struct pool_config {
+    char *name; /* unique in its nodeset */
+    int line;
+    const struct cloud_config *cloud;
+    const struct nodeset_config *nodeset;
+    char *template;
+    char *image;
+    GPtrArray *types;   /* char *; empty if left to the template */
+    GPtrArray *subnets; /* char *; empty if left to the template */
+    char *zone;
+    int ocpus; /* 0 if unset, as is the next */
+    int64_t shape_memory_mib;
+    enum naming naming;
+    enum market market;
+    char *reservation;
+    char *placement;
+    char *allocation;
+    enum ec2_api api;
+    int64_t price_micros;     /* per instance-hour, or PRICE_UNSET */
+    int64_t max_price_micros; /* or PRICE_UNSET */
+    GPtrArray *tags;          /* struct tag * */
+    char *user_data;          /* a path */
+    json_t *extra;            /* an object, or NULL */
+    int64_t after_ms;
+    int capacity; /* the local provider's; -1 for no limit */
+};
+
+struct nodeset_config {
+    char *name;
+    int line;
+    char *hostlist;
+    GPtrArray *nodes;        /* char *; no name is in two nodesets */
+    GPtrArray *static_nodes; /* char *; among `nodes` */
+    int cpus;
+    int threads_per_core; /* 0 if unset */
+    int64_t memory_mib;
+    int64_t scratch_mib;
+    int gpus;
+    char *gpu_type;
+    GPtrArray *features; /* char * */
+    char *partition;
+    int weight;              /* 0 if unset */
+    int64_t boot_timeout_ms; /* its own, else boot.timeout, else 0 for Slurm's ResumeTimeout */
+    int64_t idle_ms;
+    enum strategy strategy;
+    bool single_pool;
+    GPtrArray *pools; /* struct pool_config *, in order of preference; at least one */
+};
+
+#define DEFAULT_SLURM_CONF "/etc/slurm/slurm.conf"
+
+struct slurm_config {
+    bool present;
+    char *conf;    /* slurm.conf, else $SLURM_CONF, else the usual place */
+    char *bin_dir; /* NULL: found on the usual PATH */
+    char *other_resume;
+    char *other_suspend;
+    char *other_resume_fail;
+};
+
+struct boot_config {
+    char *listen; /* address:port */
+    char *url;    /* given, else made from `listen` */
+    char *setup;
+    int64_t timeout_ms; /* 0 if unset */
+};
+
+struct web_config {
+    char *listen; /* address:port */
+};
+
+struct reconcile_config {
+    int64_t interval_ms;
+    int64_t orphan_age_ms;
+};
+
+struct breaker_config {
+    bool enabled;
+    int64_t cooldown_ms;
+    int64_t max_cooldown_ms;
+};
+
+/* Each is PRICE_UNSET for no cap. With either set, every pool has a price. */
+struct budget_config {
+    int64_t per_hour_micros;
+    int64_t per_month_micros;
+};
+
+struct rank_config {
+    int line;
+    char *topology; /* a saved hwloc XML file; NULL for this machine */
+    char *host;
+    int64_t scratch_mib; /* -1 if unset */
+};
+
+struct inventory_config {
+    int line;
+    GPtrArray *hosts; /* char *; no host is declared twice */
+    int sockets;      /* 0 if unset, as is the memory */
+    int cpus;
+    int64_t memory_mib;
+    int64_t scratch_mib; /* -1 if unset, as are the GPUs */
+    int gpus;
+    char *gpu_type;
+};
+
+/* A limit or default of 0 is unset. */
+struct queue_config {
+    bool present;
+    enum queue_place run_on;
+    int depth;
+    enum queue_order order;
+    enum queue_policy policy;
+    int gpus_per_user;
+    int cpus_per_user;
+    int64_t max_time_ms;
+    int default_cpus_per_gpu;
+    int64_t default_mem_per_cpu_mib;
+    int64_t default_time_ms;
+    bool multi_user;
+    char *partition; /* on Slurm, as are the next two; NULL for its default one */
+    int64_t node_wait_ms;
+    int64_t node_wait_every_ms;
+    GPtrArray *ranks;     /* struct rank_config *; empty for this machine alone */
+    GPtrArray *inventory; /* struct inventory_config * */
+};
+
+struct config {
+    char *path; /* NULL where no file was found */
+    char *cluster;
+    char *state_dir;
+    char *host;
+    char *user;
+    struct queue_config queue;
+    struct slurm_config slurm;
+    struct boot_config boot;
+    struct web_config web;
+    struct reconcile_config reconcile;
+    struct breaker_config breaker;
+    struct budget_config budget;
+    GPtrArray *clouds;   /* struct cloud_config * */
+    GPtrArray *nodesets; /* struct nodeset_config *, in the file's order */
+};

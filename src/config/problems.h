@@ -1,0 +1,41 @@
+/* What is wrong with a configuration, collected so that it can all be shown at once. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+
+#define PROBLEMS_MAX 1000 /* of each severity; later ones are only counted */
+
+enum severity { SEVERITY_ERROR, SEVERITY_WARNING };
+
+struct problem {
+    enum severity severity;
+    char *file;
+    int line;      /* 0 for the file as a whole */
+    char *message; /* one printable line, with the cure */
+};
+
+struct problems {
+    GPtrArray *list; /* struct problem * */
+    int error_count;
+    int warning_count;
+    const char *file; /* what new problems are about; set by whoever is about to add some */
+};
+
+struct problems *problems_new(void);
+void problems_free(struct problems *problems);
+
+void problems_error(struct problems *problems, int line, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+void problems_warning(struct problems *problems, int line, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+/* By file, then line. */
+void problems_sort(struct problems *problems);
+
+const char *severity_name(enum severity severity);
+/* {"problems": [{"severity", "file", "line", "message"}]}, with null for no line. */
+json_t *problems_json(const struct problems *problems);
+
+/* "did you mean x?" if one of `choices` (char *) is close to `word`, else "use a, b or c". The
+ * caller frees it. */
+char *problems_suggest(const char *word, const GPtrArray *choices);

@@ -1,0 +1,12 @@
+/* The socket: connections, their limits, and handing each request to its handler. */
+#pragma once
+
+#include "daemon/daemon.h"
+
+struct api;
+
+struct api *api_create(struct daemon *daemon, const char *state_dir, struct error *err);
+/* Drops every connection, and removes the socket. */
+void api_destroy(struct api *api);
+/* After each turn of the driver; `failure` is why its commit failed, or NULL. */
+void api_continue_deferred(struct api *api, const struct error *failure);

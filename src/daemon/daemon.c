@@ -1,0 +1,323 @@
+#include "daemon/daemon.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/each.h"
+#include "base/log.h"
+#include "config/fallback.h"
+#include "daemon/api.h"
+#include "daemon/boot_endpoint.h"
+#include "daemon/queue/local_jobs.h"
+#include "daemon/queue/slurm_jobs.h"
+#include "daemon/web/web.h"
+
+#define STATE_DIR_MODE 0711
+
+/* All that a configuration brings, made ready before any of it is put to use. */
+struct setup {
+    struct config *config;
+    struct fleet *fleet;
+    struct dispatcher *dispatcher;
+    struct boot_endpoint *boot; /* only if its address is new */
+    struct web *web;            /* likewise */
+};
+
+struct engine *daemon_engine(const struct daemon *daemon)
+{
+    const struct fleet *fleet = driver_fleet(daemon->driver);
+    return fleet ? fleet->engine : NULL;
+}
+
+static void on_turn(const struct error *failure, void *arg)
+{
+    struct daemon *daemon = arg;
+    if (daemon->boot)
+        boot_endpoint_answer_waiting(daemon->boot);
+    if (daemon->api)
+        api_continue_deferred(daemon->api, failure);
+}
+
+static int setup_load(struct setup *setup, const struct daemon *daemon, struct error *err)
+{
+    /* A file that has vanished is a mistake, and no reason to move on to the next usual place. */
+    const char *known = daemon->config ? daemon->config->path : NULL;
+    g_autofree char *path = config_locate(known ? known : daemon->config_given);
+    setup->config = config_load(path, err);
+    return setup->config ? 0 : -1;
+}
+
+static bool moves_boot_endpoint(const struct daemon *daemon, const struct config *config)
+{
+    return !daemon->config || g_strcmp0(daemon->config->boot.listen, config->boot.listen) != 0;
+}
+
+static bool moves_web(const struct daemon *daemon, const struct config *config)
+{
+    return !daemon->config || g_strcmp0(daemon->config->web.listen, config->web.listen) != 0;
+}
+
+static void on_job_ended(struct job_name name, const struct job_end *end, void *arg)
+{
+    struct daemon *daemon = arg;
+    struct queue *queue = driver_dispatcher(daemon->driver)->queue;
+    queue_job_ended(queue, name, end, clock_now());
+    /* The end is in its run file already, so it is urgent only if something waits for it. */
+    if (queue_count(queue, JOB_STATE_PENDING) > 0 || daemon->waiting_for_jobs > 0)
+        driver_wake(daemon->driver);
+    else
+        driver_wake_soon(daemon->driver);
+}
+
+static void on_queue_fed(void *driver)
+{
+    driver_wake(driver);
+}
+
+static int prepare_queue_on_slurm(struct setup *setup, struct daemon *daemon, struct error *err)
+{
+    const struct config *config = setup->config;
+    if (!daemon->slurm_jobs)
+        daemon->slurm_jobs = slurm_jobs_create(daemon->events, config->state_dir, daemon->store,
+                                               daemon->spawner, on_queue_fed, daemon->driver, err);
+    if (daemon->slurm_jobs)
+        setup->dispatcher =
+            dispatcher_create(daemon->events, config, daemon->store, NULL, daemon->slurm_jobs, err);
+    return setup->dispatcher ? 0 : -1;
+}
+
+static int prepare_queue(struct setup *setup, struct daemon *daemon, struct error *err)
+{
+    const struct config *config = setup->config;
+    if (daemon->observe || (setup->fleet && !config->queue.present))
+        return 0;
+    if (config->queue.run_on == RUN_ON_SLURM)
+        return prepare_queue_on_slurm(setup, daemon, err);
+    if (!daemon->local_jobs)
+        daemon->local_jobs = local_jobs_create(daemon->events, config->state_dir, daemon->store,
+                                               daemon->spawner, on_job_ended, daemon, err);
+    if (daemon->local_jobs)
+        setup->dispatcher =
+            dispatcher_create(daemon->events, config, daemon->store, daemon->local_jobs, NULL, err);
+    return setup->dispatcher ? 0 : -1;
+}
+
+static int setup_prepare(struct setup *setup, struct daemon *daemon, struct error *err)
+{
+    const struct config *config = setup->config;
+    if (config->slurm.present || config->clouds->len > 0) {
+        setup->fleet = fleet_create(daemon->events, config, err);
+        if (!setup->fleet)
+            return -1;
+    }
+    if (config->boot.listen && moves_boot_endpoint(daemon, config)) {
+        setup->boot = boot_endpoint_create(daemon, config->boot.listen, err);
+        if (!setup->boot)
+            return -1;
+    }
+    if (config->web.listen && moves_web(daemon, config)) {
+        setup->web = web_create(daemon, config->web.listen, err);
+        if (!setup->web)
+            return -1;
+    }
+    return prepare_queue(setup, daemon, err);
+}
+
+/* On success the setup is left with what the daemon had before. */
+static int setup_apply(struct setup *setup, struct daemon *daemon, struct error *err)
+{
+    if ((setup->dispatcher && dispatcher_restore(setup->dispatcher, err) < 0) ||
+        driver_replace_fleet(daemon->driver, setup->fleet, err) < 0)
+        return -1;
+    driver_replace_dispatcher(daemon->driver, setup->dispatcher);
+    struct setup old = {.config = daemon->config};
+    if (moves_boot_endpoint(daemon, setup->config)) {
+        old.boot = daemon->boot;
+        daemon->boot = setup->boot;
+    }
+    if (moves_web(daemon, setup->config)) {
+        old.web = daemon->web;
+        daemon->web = setup->web;
+    }
+    web_forget_answers(daemon->web);
+    daemon->config = setup->config;
+    *setup = old;
+    struct error trouble;
+    if (config_keep_fallback(daemon->config, &trouble) < 0) {
+        error_wrap(&trouble, "keeping a copy of the configuration for the hooks");
+        driver_record(daemon->driver, "hook", trouble.text, true);
+    }
+    return 0;
+}
+
+static void setup_clear(struct setup *setup)
+{
+    web_destroy(setup->web);
+    boot_endpoint_destroy(setup->boot);
+    fleet_destroy(setup->fleet);
+    dispatcher_destroy(setup->dispatcher);
+    g_clear_pointer(&setup->config, config_free);
+}
+
+/* A folder that is there already keeps its mode: it may be shared, or closed on purpose. */
+static int make_state_dir(const char *path, struct error *err)
+{
+    mode_t mask = umask(0);
+    int result = g_mkdir_with_parents(path, STATE_DIR_MODE);
+    umask(mask);
+    if (result < 0)
+        return error_set(err, ERROR_STORAGE, "cannot make state_dir %s: %s", path,
+                         g_strerror(errno));
+    return 0;
+}
+
+static struct event_base *create_event_loop(void)
+{
+    struct event_config *options = event_config_new();
+    /* Timers must agree with clock_now(), or the engine is woken early and sleeps again. */
+    event_config_set_flag(options, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
+    struct event_base *events = event_base_new_with_config(options);
+    event_config_free(options);
+    return events;
+}
+
+static int start(struct daemon *daemon, struct setup *setup, struct error *err)
+{
+    if (setup_load(setup, daemon, err) < 0)
+        return -1;
+    if (setup->config->queue.multi_user) {
+        daemon->spawner = spawner_start(setup->config, err);
+        if (!daemon->spawner)
+            return -1;
+    }
+    daemon->events = create_event_loop();
+    if (!daemon->events)
+        return error_set(err, ERROR_SYSTEM, "cannot create the event loop");
+    if (make_state_dir(setup->config->state_dir, err) < 0)
+        return -1;
+    /* The store's lock comes first: a second daemon must not take over the socket. */
+    daemon->store = store_open(setup->config->state_dir, err);
+    if (!daemon->store)
+        return -1;
+    daemon->driver = driver_create(daemon->events, daemon->store, daemon->observe, on_turn, daemon);
+    if (setup_prepare(setup, daemon, err) < 0)
+        return -1;
+    daemon->api = api_create(daemon, setup->config->state_dir, err);
+    return daemon->api ? setup_apply(setup, daemon, err) : -1;
+}
+
+int daemon_start(struct daemon *daemon, struct error *err)
+{
+    struct setup setup = {0};
+    int result = start(daemon, &setup, err);
+    setup_clear(&setup);
+    if (result < 0)
+        return -1;
+    g_autofree char *summary =
+        g_strdup_printf("freshetd " FRESHET_VERSION " started with %s%s",
+                        daemon->config->path ? daemon->config->path : "no configuration file",
+                        daemon->observe ? "; it only observes" : "");
+    driver_record(daemon->driver, "start", summary, false);
+    return 0;
+}
+
+void daemon_stop(struct daemon *daemon)
+{
+    g_clear_pointer(&daemon->web, web_destroy);
+    g_clear_pointer(&daemon->boot, boot_endpoint_destroy);
+    g_clear_pointer(&daemon->api, api_destroy);
+    g_clear_pointer(&daemon->driver, driver_destroy);
+    g_clear_pointer(&daemon->local_jobs, local_jobs_destroy);
+    g_clear_pointer(&daemon->slurm_jobs, slurm_jobs_destroy);
+    g_clear_pointer(&daemon->spawner, spawner_stop);
+    g_clear_pointer(&daemon->store, store_close);
+    g_clear_pointer(&daemon->config, config_free);
+    g_clear_pointer(&daemon->events, event_base_free);
+}
+
+static int check_fixed_settings(const struct config *old, const struct config *new,
+                                struct error *err)
+{
+    if (g_strcmp0(old->cluster, new->cluster) != 0)
+        return error_set(err, ERROR_INVALID, "`cluster` cannot change while freshetd runs");
+    if (g_strcmp0(old->state_dir, new->state_dir) != 0)
+        return error_set(err, ERROR_INVALID, "`state_dir` cannot change while freshetd runs");
+    if (old->queue.multi_user != new->queue.multi_user || g_strcmp0(old->user, new->user) != 0)
+        return error_set(err, ERROR_INVALID,
+                         "`multi_user` and `user` cannot change while freshetd runs");
+    return 0;
+}
+
+/* A cloud of the same name in another region, project or compartment would not show our instances.
+ */
+static bool keeps_cloud(const struct config *config, const struct cloud_config *old)
+{
+    EACH (const struct cloud_config, cloud, config->clouds) {
+        if (g_str_equal(cloud->name, old->name))
+            return cloud->provider == old->provider && g_strcmp0(cloud->region, old->region) == 0 &&
+                   g_strcmp0(cloud->project, old->project) == 0 &&
+                   g_strcmp0(cloud->compartment, old->compartment) == 0;
+    }
+    return false;
+}
+
+static int check_instances_stay_ours(const struct fleet *old, const struct setup *setup,
+                                     struct error *err)
+{
+    if (!old)
+        return 0;
+    EACH (const struct cloud_config, cloud, old->config->clouds) {
+        if (!engine_uses_cloud(old->engine, cloud->name))
+            continue;
+        if (!setup->fleet || !keeps_cloud(setup->config, cloud))
+            return error_set(err, ERROR_INVALID,
+                             "cloud %s still has instances, so it cannot be dropped or moved",
+                             cloud->name);
+        if (!g_str_equal(old->settings.owner, setup->fleet->settings.owner))
+            return error_set(err, ERROR_INVALID,
+                             "ClusterName and the first SlurmctldHost cannot change while cloud %s "
+                             "has instances, whose tags are made from them",
+                             cloud->name);
+    }
+    return 0;
+}
+
+static int check_jobs_keep_queue(const struct dispatcher *old, const struct setup *setup,
+                                 struct error *err)
+{
+    if (!old || setup->dispatcher ||
+        queue_count(old->queue, JOB_STATE_PENDING) + queue_count(old->queue, JOB_STATE_RUNNING) ==
+            0)
+        return 0;
+    return error_set(err, ERROR_INVALID, "the queue still has jobs, so it cannot be dropped");
+}
+
+static int reload(struct daemon *daemon, struct setup *setup, struct error *err)
+{
+    if (setup_load(setup, daemon, err) < 0 ||
+        check_fixed_settings(daemon->config, setup->config, err) < 0 ||
+        setup_prepare(setup, daemon, err) < 0 || driver_turn(daemon->driver, err) < 0 ||
+        check_instances_stay_ours(driver_fleet(daemon->driver), setup, err) < 0 ||
+        check_jobs_keep_queue(driver_dispatcher(daemon->driver), setup, err) < 0 ||
+        setup_apply(setup, daemon, err) < 0)
+        return -1;
+    struct engine *engine = daemon_engine(daemon);
+    if (engine) {
+        engine_retry_held(engine, clock_now());
+        engine_watch_boots(engine, daemon->waiting_prologs > 0);
+    }
+    return 0;
+}
+
+void daemon_reload(struct daemon *daemon)
+{
+    struct setup setup = {0};
+    struct error err;
+    if (reload(daemon, &setup, &err) == 0) {
+        driver_record(daemon->driver, "reload", "the configuration was reloaded", false);
+    } else {
+        error_wrap(&err, "keeping the old configuration");
+        driver_record(daemon->driver, "reload-refused", err.text, true);
+    }
+    setup_clear(&setup);
+}

@@ -1,0 +1,30 @@
+#include "daemon/event_json.h"
+
+#include "base/protocol.h"
+
+/* An event outlives Slurm's record of whose job it was, so every job's number goes. Slurm's and the
+ * hooks' own messages name jobs in any form, so there every bare number does. */
+static char *without_job_numbers(const struct event_row *event)
+{
+    bool quotes_slurm = g_str_has_prefix(event->kind, "slurm") || g_str_equal(event->kind, "hook");
+    g_autoptr(GRegex) numbers =
+        g_regex_new(quotes_slurm ? "(?<![\\w.\\[-])\\d[\\d_+]*(?![\\w\\]])"
+                                 : "\\bjob(s? |_?id[= ])\\K\\d[\\d_+]*(, ?\\d[\\d_+]*)*",
+                    G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
+    return g_regex_replace_literal(numbers, event->summary, -1, 0, "(hidden)", 0, NULL);
+}
+
+json_t *event_to_json(const struct event_row *event, bool hide_jobs)
+{
+    g_autofree char *summary = hide_jobs ? without_job_numbers(event) : g_strdup(event->summary);
+    json_t *item = json_object();
+    json_object_set_new(item, "time", protocol_time(event->time_ms));
+    json_object_set_new(item, "kind", protocol_text(event->kind));
+    json_object_set_new(item, "summary", protocol_text(summary));
+    json_object_set_new(item, "nodeset", protocol_text(event->nodeset));
+    json_object_set_new(item, "pool", protocol_text(event->pool));
+    json_object_set_new(item, "code", protocol_text(event->code));
+    json_object_set_new(item, "count", event->count ? json_integer(event->count) : json_null());
+    json_object_set_new(item, "warning", json_boolean(event->warning));
+    return item;
+}

@@ -1,0 +1,9 @@
+/* An event as `freshet events --json` prints it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "engine/rows.h"
+
+/* With `hide_jobs`, its summary names no Slurm job (PrivateData=jobs). */
+json_t *event_to_json(const struct event_row *event, bool hide_jobs);

@@ -1,0 +1,36 @@
+/* The engine with what performs its calls: Slurm's commands and each cloud's provider. A fleet
+ * belongs to one configuration, and a reload replaces it. */
+#pragma once
+
+#include <event2/event.h>
+#include <sys/types.h>
+
+#include "engine/engine.h"
+
+struct fleet {
+    const struct config *config;
+    struct engine *engine; /* NULL until fleet_start() */
+    struct slurm_settings settings;
+    uid_t slurm_uid; /* SlurmUser; root if it is unset or unknown here */
+    int64_t prolog_wait_ms;
+    bool private_jobs; /* Slurm shows users only their own jobs */
+
+    struct slurm_client *slurm;
+    GPtrArray *contexts;   /* struct provider_context *, which outlive the providers */
+    GHashTable *providers; /* by the cloud's name */
+    GHashTable *flights;   /* the calls that have no outcome yet */
+    void (*fed)(void *arg);
+    void *arg;
+};
+
+/* Reads slurm.conf, and asks nothing of Slurm or a cloud. `config` outlives the fleet. */
+struct fleet *fleet_create(struct event_base *events, const struct config *config,
+                           struct error *err);
+/* Creates the engine from the stored rows. `fed` is called each time it has got an outcome. */
+void fleet_start(struct fleet *fleet, const GPtrArray *saved, bool observe, void (*fed)(void *),
+                 void *arg);
+/* Drops the calls in flight. */
+void fleet_destroy(struct fleet *fleet);
+
+/* Starts the calls (struct call *), and takes them out of the array. */
+void fleet_perform(struct fleet *fleet, GPtrArray *calls);

@@ -1,0 +1,128 @@
+/* Sends the history's charges a batch at a time, so that a long report delays nobody and the daemon
+ * holds none of it. The client adds them up. */
+#include "base/each.h"
+#include "daemon/handlers.h"
+
+#define ROWS_PER_BATCH 512
+
+struct cost_report {
+    struct moment asked;
+    struct period within;
+    struct history_cursor cursor;
+    bool with_jobs;
+    bool begun;
+    bool stale;
+    bool too_old;
+    int unpriced;
+};
+
+static struct life life_of(const struct instance_row *instance, int64_t now_ms)
+{
+    bool may_come_up = !instance->ready_ms && instance->state < INSTANCE_TERMINATING;
+    return (struct life){instance->price_micros,
+                         {instance->launched_ms, instance->ended_ms ? instance->ended_ms : now_ms},
+                         may_come_up ? NEVER_MS : instance->ready_ms};
+}
+
+static json_t *pack_use(const struct request *request, const struct use_row *use, int64_t micros)
+{
+    if (request_sees_only_own_jobs(request) && use->uid != request->uid)
+        return json_pack("{s:I, s:b}", "micros", (json_int_t)micros, "hidden", true);
+    return json_pack("{s:I, s:o, s:o, s:o, s:o}", "micros", (json_int_t)micros, "job",
+                     protocol_text(use->label), "name", protocol_text(use->name), "user",
+                     protocol_text(use->user), "account", protocol_text(use->account));
+}
+
+/* `rows` starts with the instance, and its uses follow. */
+static json_t *pack_charges(const struct request *request, struct row **rows, guint use_count)
+{
+    const struct cost_report *report = request->state;
+    const struct instance_row *instance = &rows[0]->as.instance;
+    g_autofree struct stay *stays = g_new0(struct stay, use_count + 1);
+    for (guint i = 0; i < use_count; i++) {
+        const struct use_row *use = &rows[i + 1]->as.use;
+        stays[i] = (struct stay){{use->start_ms, use->end_ms ? use->end_ms : NEVER_MS}, use->share};
+    }
+    struct life life = life_of(instance, report->asked.wall_ms);
+    int64_t micros[LIFE_PARTS];
+    ledger_split(&life, report->within, stays, use_count, micros);
+
+    json_t *jobs = json_array();
+    for (guint i = 0; report->with_jobs && i < use_count; i++) {
+        if (stays[i].cost_micros > 0)
+            json_array_append_new(jobs,
+                                  pack_use(request, &rows[i + 1]->as.use, stays[i].cost_micros));
+    }
+    json_t *charges =
+        json_pack("{s:o, s:o}", "nodeset", protocol_text(instance->nodeset), "jobs", jobs);
+    for (enum life_part part = 0; part < LIFE_PARTS; part++)
+        json_object_set_new(charges, life_part_name(part), json_integer(micros[part]));
+    return charges;
+}
+
+static void send_batch(struct request *request)
+{
+    struct cost_report *report = request->state;
+    struct error err;
+    g_autoptr(GPtrArray) batch = store_read_history(request->daemon->store, report->within,
+                                                    &report->cursor, ROWS_PER_BATCH, &err);
+    if (!batch) {
+        request_fail(request, &err);
+        return;
+    }
+    struct row **rows = (struct row **)batch->pdata;
+    for (guint first = 0, next; first < batch->len; first = next) {
+        for (next = first + 1; next < batch->len && rows[next]->kind == ROW_USE;)
+            next++;
+        report->unpriced += rows[first]->as.instance.price_micros == PRICE_UNSET;
+        request_send_item(request, pack_charges(request, rows + first, next - first - 1));
+    }
+    if (report->cursor.finished)
+        request_reply(request, json_pack("{s:o, s:o, s:i, s:b, s:b}", "since",
+                                         protocol_time(report->within.start_ms), "until",
+                                         protocol_time(report->within.end_ms), "unpriced_instances",
+                                         report->unpriced, "stale", report->stale, "before_history",
+                                         report->too_old));
+}
+
+static void begin_once_current(struct request *request, const struct error *failure)
+{
+    struct cost_report *report = request->state;
+    if (report->begun)
+        return;
+    const struct engine *engine = daemon_engine(request->daemon);
+    enum usage_state state = engine ? engine_usage_state(engine, report->asked) : USAGE_CURRENT;
+    if (state == USAGE_BEING_READ && !failure)
+        return;
+    report->begun = true;
+    report->stale = state != USAGE_CURRENT || failure;
+    send_batch(request);
+}
+
+static void cost_report_free(struct request *request)
+{
+    history_cursor_clear(&((struct cost_report *)request->state)->cursor);
+    request_free_state(request);
+}
+
+int handle_cost(struct request *request, struct error *err)
+{
+    json_int_t since_ms = 0, until_ms = 0;
+    int with_jobs = 0;
+    if (json_unpack(request->body, "{s:I, s:I, s:b}", "since_ms", &since_ms, "until_ms", &until_ms,
+                    "jobs", &with_jobs) < 0)
+        return error_set(err, ERROR_INVALID, "`since_ms`, `until_ms` and `jobs` are needed");
+    struct cost_report *report = g_new0(struct cost_report, 1);
+    report->asked = clock_now();
+    report->with_jobs = with_jobs;
+    int64_t now_ms = report->asked.wall_ms;
+    report->too_old = since_ms < now_ms - HISTORY_MS;
+    report->within.start_ms = CLAMP(since_ms, now_ms - HISTORY_MS, now_ms);
+    report->within.end_ms = CLAMP(until_ms, report->within.start_ms, now_ms);
+    request->state = report;
+    request_defer(request, &(struct deferral){begin_once_current, send_batch, cost_report_free});
+    if (daemon_engine(request->daemon))
+        engine_refresh_usage(daemon_engine(request->daemon), report->asked);
+    driver_wake(request->daemon->driver);
+    return 0;
+}

@@ -1,0 +1,151 @@
+/* The requests that ask how things stand, and those by which an administrator steers. */
+#include "daemon/handlers.h"
+#include "daemon/queue/asking.h"
+#include "slurm/job_json.h"
+
+int handle_why(struct request *request, struct error *err)
+{
+    struct engine *engine = daemon_engine(request->daemon);
+    struct slurm_job job;
+    if (slurm_job_unpack(json_object_get(request->body, "job"), &job, err) < 0)
+        return -1;
+    /* The facts are the caller's own, and only the number leads to what we know. Without it,
+     * another user's job gets the same answer as one that does not exist. */
+    uint32_t owner;
+    if (request_sees_only_own_jobs(request) &&
+        !(engine_job_owner(engine, job.id, &owner) && owner == request->uid))
+        job.id = 0;
+    struct explanation explanation = {0};
+    engine_explain(engine, &job, clock_now(), &explanation);
+    const char *failure = driver_failure(request->daemon->driver);
+    if (failure && explanation.cause == CAUSE_BOOTING)
+        explanation_say(&explanation, CAUSE_OTHER, ACTOR_ADMINISTRATOR,
+                        "The job gets no new nodes while freshetd cannot record anything: %s.",
+                        failure);
+    request_reply(request, explanation_to_json(&explanation));
+    explanation_clear(&explanation);
+    return 0;
+}
+
+static json_t *status_without_engine(const struct daemon *daemon)
+{
+    return json_pack("{s:b, s:[], s:b, s:b, s:i, s:i, s:f, s:[], s:[]}", "stale", false,
+                     "stale_reasons", "paused", false, "observing", daemon->observe, "instances", 0,
+                     "unpriced_instances", 0, "cost_per_hour", 0.0, "nodesets", "warnings");
+}
+
+static void warn_of_storage(const struct daemon *daemon, json_t *warnings)
+{
+    const char *failure = driver_failure(daemon->driver);
+    if (!failure)
+        return;
+    g_autofree char *warning = g_strconcat(
+        "nothing is started or terminated while the database cannot be written: ", failure, NULL);
+    json_array_insert_new(warnings, 0, protocol_text(warning));
+}
+
+int handle_status(struct request *request, struct error *err G_GNUC_UNUSED)
+{
+    struct engine *engine = daemon_engine(request->daemon);
+    json_t *status =
+        engine ? engine_status(engine, clock_now()) : status_without_engine(request->daemon);
+    const struct dispatcher *dispatcher = queue_for(request, NULL);
+    json_object_set_new(status, "queue", json_null());
+    if (dispatcher)
+        dispatcher_report(dispatcher, status);
+    warn_of_storage(request->daemon, json_object_get(status, "warnings"));
+    json_object_set_new(status, "cluster", protocol_text(request->daemon->config->cluster));
+    json_object_set_new(status, "version", json_string(FRESHET_VERSION));
+    request_reply(request, status);
+    return 0;
+}
+
+static int refuse_if_observing(const struct request *request, struct error *err)
+{
+    if (!request->daemon->observe)
+        return 0;
+    return error_set(err, ERROR_DENIED,
+                     "freshetd runs with --observe and launches nothing, so there is nothing to "
+                     "%s; restart it without that option first",
+                     protocol_get_text(request->body, "request"));
+}
+
+static int set_paused(struct request *request, bool paused, struct error *err)
+{
+    if (refuse_if_observing(request, err) < 0)
+        return -1;
+    engine_set_paused(daemon_engine(request->daemon), paused, clock_now());
+    request_reply_after_commit(request, NULL);
+    return 0;
+}
+
+int handle_pause(struct request *request, struct error *err)
+{
+    return set_paused(request, true, err);
+}
+
+int handle_unpause(struct request *request, struct error *err)
+{
+    return set_paused(request, false, err);
+}
+
+int handle_retry(struct request *request, struct error *err)
+{
+    const char *nodeset = NULL;
+    if (json_unpack(request->body, "{s?s}", "nodeset", &nodeset) < 0)
+        return error_set(err, ERROR_INVALID, "`nodeset` must be a name");
+    if (refuse_if_observing(request, err) < 0 ||
+        engine_retry(daemon_engine(request->daemon), nodeset, clock_now(), err) < 0)
+        return -1;
+    request_reply_after_commit(request, NULL);
+    return 0;
+}
+
+static void reply_if_adopted(struct request *request, const struct error *failure)
+{
+    const struct engine *engine = daemon_engine(request->daemon);
+    struct error err = {ERROR_UNAVAILABLE, "a reload took Slurm out of the configuration"};
+    json_t *nodes = NULL;
+    if (failure)
+        request_fail(request, failure);
+    else if (!engine || engine_adoption(engine, &nodes, &err) < 0)
+        request_fail(request, &err);
+    else if (nodes)
+        request_reply(request, json_pack("{s:o}", "nodes", nodes));
+}
+
+int handle_adopt(struct request *request, struct error *err)
+{
+    int dry_run = 0;
+    if (json_unpack(request->body, "{s?b}", "dry_run", &dry_run) < 0)
+        return error_set(err, ERROR_INVALID, "`dry_run` must be a boolean");
+    if (engine_adopt(daemon_engine(request->daemon), dry_run, clock_now(), err) < 0)
+        return -1;
+    request_defer(request, &(struct deferral){.turned = reply_if_adopted});
+    driver_wake(request->daemon->driver);
+    return 0;
+}
+
+static void stop_once_heard(struct request *request, const struct error *failure G_GNUC_UNUSED)
+{
+    if (!request_is_backed_up(request))
+        event_base_loopbreak(request->daemon->events);
+}
+
+static void on_heard(struct request *request)
+{
+    stop_once_heard(request, NULL);
+}
+
+int handle_shutdown(struct request *request, struct error *err G_GNUC_UNUSED)
+{
+    const struct dispatcher *dispatcher = driver_dispatcher(request->daemon->driver);
+    const struct queue *queue = dispatcher ? dispatcher->queue : NULL;
+    request_send_item(request,
+                      json_pack("{s:i, s:i}", "running",
+                                queue ? queue_count(queue, JOB_STATE_RUNNING) : 0, "pending",
+                                queue ? queue_count(queue, JOB_STATE_PENDING) : 0));
+    request_hold_until_exit(request);
+    request_defer(request, &(struct deferral){stop_once_heard, on_heard});
+    return 0;
+}

@@ -1,0 +1,65 @@
+#include "daemon/handlers.h"
+
+static const struct handler handlers[] = {
+    {"resume", ACCESS_ADMIN, true, handle_resume},
+    {"nudge", ACCESS_ADMIN, true, handle_nudge},
+    {"prolog", ACCESS_ADMIN, true, handle_prolog},
+    {"instances", ACCESS_ANYONE, false, handle_instances},
+    {"events", ACCESS_ANYONE, false, handle_events},
+    {"cost", ACCESS_ANYONE, false, handle_cost},
+    {"why", ACCESS_ANYONE, true, handle_why},
+    {"status", ACCESS_ANYONE, false, handle_status},
+    {"pause", ACCESS_ADMIN, true, handle_pause},
+    {"unpause", ACCESS_ADMIN, true, handle_unpause},
+    {"retry", ACCESS_ADMIN, true, handle_retry},
+    {"adopt", ACCESS_ADMIN, true, handle_adopt},
+    {"shutdown", ACCESS_ADMIN, false, handle_shutdown},
+    {"submit", ACCESS_ANYONE, false, handle_submit},
+    {"cancel", ACCESS_ANYONE, false, handle_cancel},
+    {"jobs", ACCESS_ANYONE, false, handle_jobs},
+    {"wait", ACCESS_ANYONE, false, handle_wait},
+    {"why-queued", ACCESS_ANYONE, false, handle_why_queued},
+    {"resources", ACCESS_ANYONE, false, handle_resources},
+};
+
+const struct handler *handler_find(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(handlers); i++) {
+        if (g_str_equal(handlers[i].name, name))
+            return &handlers[i];
+    }
+    return NULL;
+}
+
+bool request_sees_only_own_jobs(const struct request *request)
+{
+    const struct fleet *fleet = driver_fleet(request->daemon->driver);
+    return request->access != ACCESS_ADMIN && fleet && fleet->private_jobs;
+}
+
+static void reply_committed(struct request *request, const struct error *failure)
+{
+    const struct error *refusal = request->state;
+    if (failure) {
+        struct error err = *failure;
+        error_wrap(&err, "freshetd cannot record this, and acts on it only once it can");
+        request_fail(request, &err);
+    } else if (refusal) {
+        request_fail(request, refusal);
+    } else {
+        request_reply(request, NULL);
+    }
+}
+
+void request_free_state(struct request *request)
+{
+    g_free(request->state);
+}
+
+void request_reply_after_commit(struct request *request, const struct error *refusal)
+{
+    request->state = g_memdup2(refusal, sizeof *refusal);
+    request_defer(request,
+                  &(struct deferral){.turned = reply_committed, .ended = request_free_state});
+    driver_wake(request->daemon->driver);
+}

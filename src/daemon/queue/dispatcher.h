@@ -1,0 +1,50 @@
+/* The queue with what performs its calls, and the upkeep of its stored rows. A dispatcher belongs
+ * to one configuration, and a reload replaces it. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "engine/engine.h"
+#include "engine/queue/queue.h"
+#include "machine/inventory.h"
+#include "store/store.h"
+
+struct local_jobs;
+struct slurm_jobs;
+
+struct dispatcher {
+    const struct config *config;
+    struct queue *queue;         /* NULL until dispatcher_restore() */
+    struct inventory *inventory; /* NULL on Slurm */
+
+    struct store *store;
+    struct local_jobs *local_jobs; /* one of the two is NULL */
+    struct slurm_jobs *slurm_jobs;
+    bool serving;
+    GPtrArray *calls; /* of the step that is not yet performed, as are the next two */
+    GPtrArray *gate_calls;
+    bool deletes_command;
+    int64_t unscrubbed_since_ms; /* 0 while the disk has no trace of a deleted command */
+    struct event *scrub;
+    struct event *prune;
+};
+
+/* Finds the hardware. All that is passed outlives the dispatcher. */
+struct dispatcher *dispatcher_create(struct event_base *events, const struct config *config,
+                                     struct store *store, struct local_jobs *local_jobs,
+                                     struct slurm_jobs *slurm_jobs, struct error *err);
+/* Creates the queue from the stored rows. */
+int dispatcher_restore(struct dispatcher *dispatcher, struct error *err);
+/* It takes over, once the one before is destroyed. `engine` is NULL where there is no Slurm. */
+void dispatcher_begin(struct dispatcher *dispatcher, struct engine *engine);
+void dispatcher_destroy(struct dispatcher *dispatcher);
+
+/* Adds the queue's rows, and its time to wake, to `step`. */
+void dispatcher_step(struct dispatcher *dispatcher, bool may_start, struct step *step);
+/* Once those rows are committed. A repeat does nothing. */
+void dispatcher_perform(struct dispatcher *dispatcher);
+/* Leaves no copy on disk of an ended job's environment. It happens by itself within seconds. */
+void dispatcher_scrub(struct dispatcher *dispatcher);
+
+/* Sets "queue" in what `freshet status --json` prints, and adds to its "warnings". */
+void dispatcher_report(const struct dispatcher *dispatcher, json_t *status);

@@ -1,0 +1,335 @@
+#include "daemon/queue/slurm_jobs.h"
+
+#include "base/each.h"
+#include "daemon/queue/local_jobs.h"
+#include "slurm/sbatch.h"
+#include "slurm/survey.h"
+#include "store/jobs.h"
+
+#define RULES_KEPT_MS MINUTE_MS
+
+struct slurm_jobs {
+    struct event_base *events;
+    struct runner *runner;
+    struct store *store;
+    bool as_submitter;
+    bool tidied;
+    void (*fed)(void *arg);
+    void *arg;
+
+    struct queue *queue;
+    const struct slurm_config *config;
+    GHashTable *errands; /* owns them */
+    struct slurm_rules rules;
+    int64_t rules_until_ms;
+};
+
+/* A call in flight, which may take several commands. */
+struct errand {
+    struct slurm_jobs *jobs;
+    struct process *process;
+    bool with_jobs;
+    GArray *ids;
+    struct survey *survey;
+    struct slurm_mark mark;
+};
+
+static void errand_free(void *data)
+{
+    struct errand *errand = data;
+    process_cancel(errand->process);
+    g_clear_pointer(&errand->ids, g_array_unref);
+    survey_free(errand->survey);
+    g_free(errand);
+}
+
+static struct errand *errand_new(struct slurm_jobs *jobs, const struct gate_call *call)
+{
+    struct errand *errand = g_new(struct errand, 1);
+    *errand = (struct errand){jobs, .with_jobs = call->with_jobs,
+                              .ids = call->ids ? g_array_ref(call->ids) : NULL,
+                              .survey = survey_new(), .mark = slurm_mark_new()};
+    g_hash_table_add(jobs->errands, errand);
+    return errand;
+}
+
+/* Frees `words`. */
+static void run(struct errand *errand, GPtrArray *words, const char *input, process_done_fn done)
+{
+    const struct slurm_jobs *jobs = errand->jobs;
+    errand->process = slurm_command_start(jobs->events, jobs->config, words, input, done, errand);
+    g_ptr_array_unref(words);
+}
+
+static struct errand *resume(void *arg)
+{
+    struct errand *errand = arg;
+    errand->process = NULL;
+    return errand;
+}
+
+static void finish(struct errand *errand)
+{
+    struct slurm_jobs *jobs = errand->jobs;
+    g_hash_table_remove(jobs->errands, errand);
+    jobs->fed(jobs->arg);
+}
+
+/* `err` is NULL on success. */
+static void finish_survey(struct errand *errand, const struct error *err)
+{
+    struct slurm_jobs *jobs = errand->jobs;
+    errand->survey->rules = jobs->rules;
+    jobs->rules_until_ms = err ? 0 : jobs->rules_until_ms;
+    gate_surveyed(jobs->queue, err ? NULL : g_steal_pointer(&errand->survey), err, clock_now());
+    finish(errand);
+}
+
+static void on_layout(struct process_result *result, void *arg)
+{
+    struct errand *errand = resume(arg);
+    struct error err;
+    bool failed =
+        process_result_check(result, &err) < 0 ||
+        slurm_layout_parse(span_of(result->output->str), &errand->mark, errand->survey, &err) < 0;
+    finish_survey(errand, failed ? &err : NULL);
+}
+
+static void read_layout(struct errand *errand)
+{
+    errand->mark = slurm_mark_new();
+    g_autofree char *input = slurm_layout_input(&errand->mark);
+    run(errand, slurm_layout_words(), input, on_layout);
+}
+
+static void on_sightings(struct process_result *result, void *arg)
+{
+    struct errand *errand = resume(arg);
+    struct error err;
+    if (process_result_check(result, &err) < 0 ||
+        slurm_sightings_parse(span_of(result->output->str), &errand->mark, errand->survey, &err) <
+            0)
+        finish_survey(errand, &err);
+    else
+        read_layout(errand);
+}
+
+static void read_sightings(struct errand *errand)
+{
+    if (errand->with_jobs)
+        run(errand, slurm_sightings_words(&errand->mark), NULL, on_sightings);
+    else
+        read_layout(errand);
+}
+
+static void on_rules(struct process_result *result, void *arg)
+{
+    struct errand *errand = resume(arg);
+    struct error err;
+    if (process_result_check(result, &err) < 0 ||
+        slurm_rules_parse(span_of(result->output->str), &errand->jobs->rules, &err) < 0) {
+        finish_survey(errand, &err);
+        return;
+    }
+    errand->jobs->rules_until_ms = clock_now().mono_ms + RULES_KEPT_MS;
+    read_sightings(errand);
+}
+
+static void begin_survey(struct errand *errand)
+{
+    if (clock_now().mono_ms < errand->jobs->rules_until_ms)
+        read_sightings(errand);
+    else
+        run(errand, slurm_rules_words(), NULL, on_rules);
+}
+
+static void on_cancelled(struct process_result *result, void *arg)
+{
+    struct errand *errand = resume(arg);
+    struct error err;
+    gate_changed(errand->jobs->queue, slurm_cancel_result(result, &err) < 0 ? &err : NULL,
+                 clock_now());
+    finish(errand);
+}
+
+static void on_held(struct process_result *result, void *arg)
+{
+    struct errand *errand = resume(arg);
+    if (slurm_cancel_result(result, NULL) < 0)
+        on_cancelled(result, errand);
+    else
+        run(errand, slurm_cancel_words(errand->ids, true), NULL, on_cancelled);
+}
+
+static int take_records(struct errand *errand, const struct process_result *result,
+                        struct error *err)
+{
+    if (process_result_check(result, err) < 0)
+        return -1;
+    slurm_records_parse(span_of(result->output->str), errand->survey);
+    return 0;
+}
+
+static void on_accounting(struct process_result *result, void *arg)
+{
+    struct errand *errand = resume(arg);
+    struct error err;
+    bool failed = take_records(errand, result, &err) < 0;
+    gate_recalled(errand->jobs->queue, g_steal_pointer(&errand->survey), failed ? &err : NULL,
+                  clock_now());
+    finish(errand);
+}
+
+static void on_completion_log(struct process_result *result, void *arg)
+{
+    struct errand *errand = resume(arg);
+    /* A failure means that the site keeps no such log. */
+    take_records(errand, result, NULL);
+    run(errand, slurm_records_words(errand->ids, false), NULL, on_accounting);
+}
+
+static void on_devices(struct process_result *result, void *arg)
+{
+    struct errand *errand = resume(arg);
+    json_auto_t *indices = process_result_check(result, NULL) == 0
+                               ? slurm_devices_parse(span_of(result->output->str))
+                               : NULL;
+    gate_devices_read(errand->jobs->queue, g_array_index(errand->ids, uint32_t, 0), indices);
+    finish(errand);
+}
+
+static void deliver(const struct slurm_jobs *jobs, const char *mark, struct receipt receipt)
+{
+    if (jobs->queue)
+        gate_submitted(jobs->queue, mark, &receipt, clock_now());
+    jobs->fed(jobs->arg);
+}
+
+static void on_sbatch_ended(const char *mark, const struct run_end *end, void *arg)
+{
+    g_autofree char *said = g_strstrip(g_strdup(end->detail ? end->detail : ""));
+    struct receipt receipt = sbatch_cut_off(said);
+    if (end->kind == RUN_EXITED)
+        receipt = sbatch_receipt(end->status, said);
+    else if (end->kind == RUN_NOT_STARTED)
+        receipt = (struct receipt){RECEIPT_UNFIT, 0, said};
+    else if (end->kind == RUN_NEVER_BEGUN)
+        receipt = (struct receipt){RECEIPT_DEFERRED, 0, "freshetd stopped before sbatch began"};
+    deliver(arg, mark, receipt);
+}
+
+static int submit(const struct slurm_jobs *jobs, const struct gate_call *call, struct error *err)
+{
+    g_autoptr(row_t) submission = store_read_by_id(jobs->store, ROW_SUBMISSION, call->name.id, err);
+    g_autoptr(row_t) command = store_read_by_id(jobs->store, ROW_COMMAND, call->name.id, err);
+    if (!submission || !command ||
+        submitter_check(jobs->as_submitter, &submission->as.submission, err) < 0)
+        return -1;
+    g_autoptr(GArray) groups = submitter_groups(&command->as.command);
+    struct sbatch sbatch =
+        sbatch_prepare(jobs->config, call, &submission->as.submission, &command->as.command);
+    runner_start(jobs->runner, &(struct run_spec){
+                                   .id = call->mark,
+                                   .uid = (uid_t)submission->as.submission.uid,
+                                   .gid = (gid_t)command->as.command.gid,
+                                   .groups = (const gid_t *)(void *)groups->data,
+                                   .group_count = groups->len,
+                                   .directory = submission->as.submission.directory,
+                                   .umask = (mode_t)command->as.command.umask,
+                                   .argv = (const char *const *)sbatch.argv,
+                                   .environment = (const char *const *)sbatch.environment,
+                                   .output = "",
+                                   .time_ms = slurm_command_timeout_ms(),
+                                   .input = sbatch.script,
+                               });
+    sbatch_clear(&sbatch);
+    return 0;
+}
+
+static void perform(struct slurm_jobs *jobs, const struct gate_call *call)
+{
+    struct error err;
+    switch (call->kind) {
+    case GATE_SURVEY:
+        begin_survey(errand_new(jobs, call));
+        break;
+    case GATE_SUBMIT:
+        /* It can have been cancelled while its commit was failing. */
+        if (!queue_wants_running(jobs->queue, call->name))
+            deliver(jobs, call->mark, (struct receipt){RECEIPT_DEFERRED, 0, ""});
+        else if (submit(jobs, call, &err) < 0)
+            deliver(jobs, call->mark, (struct receipt){RECEIPT_UNFIT, 0, err.text});
+        break;
+    case GATE_ADOPT:
+        runner_adopt(jobs->runner, call->mark, call->boot);
+        break;
+    case GATE_FORGET:
+        runner_forget(jobs->runner, call->mark);
+        break;
+    case GATE_WITHDRAW:
+        run(errand_new(jobs, call), slurm_hold_words(call->ids), NULL, on_held);
+        break;
+    case GATE_CANCEL:
+        run(errand_new(jobs, call), slurm_cancel_words(call->ids, false), NULL, on_cancelled);
+        break;
+    case GATE_RECALL:
+        run(errand_new(jobs, call), slurm_records_words(call->ids, true), NULL, on_completion_log);
+        break;
+    case GATE_DEVICES:
+        run(errand_new(jobs, call), slurm_devices_words(g_array_index(call->ids, uint32_t, 0)),
+            NULL, on_devices);
+        break;
+    }
+}
+
+void slurm_jobs_perform(struct slurm_jobs *jobs, const GPtrArray *calls)
+{
+    EACH (const struct gate_call, call, calls)
+        perform(jobs, call);
+    /* The first step has all the adoptions. */
+    if (!jobs->tidied)
+        runner_forget_others(jobs->runner);
+    jobs->tidied = true;
+}
+
+struct slurm_jobs *slurm_jobs_create(struct event_base *events, const char *state_dir,
+                                     struct store *store, struct spawner *spawner,
+                                     void (*fed)(void *arg), void *arg, struct error *err)
+{
+    struct slurm_jobs *jobs = g_new(struct slurm_jobs, 1);
+    *jobs = (struct slurm_jobs){
+        .events = events,
+        .runner = runner_create(events, state_dir, spawner, on_sbatch_ended, jobs, err),
+        .store = store,
+        .as_submitter = spawner != NULL,
+        .fed = fed,
+        .arg = arg,
+        .errands = g_hash_table_new_full(NULL, NULL, errand_free, NULL),
+    };
+    if (!jobs->runner)
+        g_clear_pointer(&jobs, slurm_jobs_destroy);
+    return jobs;
+}
+
+void slurm_jobs_destroy(struct slurm_jobs *jobs)
+{
+    if (!jobs)
+        return;
+    g_hash_table_unref(jobs->errands);
+    runner_destroy(jobs->runner);
+    g_free(jobs);
+}
+
+const char *slurm_jobs_boot(const struct slurm_jobs *jobs)
+{
+    return runner_boot_id(jobs->runner);
+}
+
+void slurm_jobs_serve(struct slurm_jobs *jobs, struct queue *queue,
+                      const struct slurm_config *config)
+{
+    g_hash_table_remove_all(jobs->errands);
+    jobs->queue = queue;
+    jobs->config = config;
+    jobs->rules_until_ms = 0;
+}

@@ -1,0 +1,182 @@
+#include "daemon/web/snapshot.h"
+
+#include "base/each.h"
+#include "base/protocol.h"
+#include "base/secrets.h"
+#include "base/text.h"
+#include "daemon/web/snapshot_queue.h"
+
+#define MAX_JOBS 50
+#define MAX_ROWS 300 /* of nodesets and pools together */
+#define MAX_NOTES 20
+#define MAX_TEXT_BYTES 600
+
+static bool jobs_are_private(const struct daemon *daemon)
+{
+    const struct fleet *fleet = driver_fleet(daemon->driver);
+    return fleet && fleet->private_jobs;
+}
+
+static void note_stale(json_t *snapshot, const char *reason)
+{
+    json_object_set_new(snapshot, "stale", json_true());
+    json_array_append_new(json_object_get(snapshot, "stale_reasons"), json_string(reason));
+}
+
+static void limit_notes(json_t *notes)
+{
+    size_t count = json_array_size(notes);
+    if (count <= MAX_NOTES)
+        return;
+    while (json_array_size(notes) > MAX_NOTES)
+        json_array_remove(notes, json_array_size(notes) - 1);
+    json_array_append_new(notes, json_sprintf("and %zu more", count - MAX_NOTES));
+}
+
+/* The queue's warnings are lasting facts about the machine, so they are kept apart from alarms. */
+static json_t *queue_json(const struct dispatcher *dispatcher)
+{
+    json_auto_t *status = json_pack("{s:[]}", "warnings");
+    dispatcher_report(dispatcher, status);
+    json_t *queue = json_incref(json_object_get(status, "queue"));
+    json_object_set(queue, "warnings", json_object_get(status, "warnings"));
+    limit_notes(json_object_get(queue, "warnings"));
+    return queue;
+}
+
+static json_t *snapshot_take(struct daemon *daemon, struct activity *activity, int most_jobs)
+{
+    struct moment now = clock_now();
+    json_t *snapshot = json_pack(
+        "{s:o, s:s, s:o, s:b, s:[], s:[], s:b}", "time", protocol_time(now.wall_ms), "version",
+        FRESHET_VERSION, "cluster", protocol_text(daemon->config->cluster), "stale", false,
+        "stale_reasons", "warnings", "storage_failing", driver_failure(daemon->driver) != NULL);
+    struct engine *engine = daemon_engine(daemon);
+    if (engine) {
+        json_object_update_new(snapshot, engine_status(engine, now));
+        json_object_update_new(snapshot, engine_overview(engine, most_jobs, now));
+    }
+    const struct dispatcher *dispatcher = driver_dispatcher(daemon->driver);
+    if (dispatcher)
+        json_object_set_new(snapshot, "queue", queue_json(dispatcher));
+    struct error err;
+    if (activity_update(activity, &err) < 0)
+        note_stale(snapshot, "the events cannot be read from the database");
+    return snapshot;
+}
+
+static struct secrets *find_secrets(const struct config *config)
+{
+    struct secrets *secrets = secrets_new();
+    EACH (const struct nodeset_config, nodeset, config->nodesets) {
+        EACH (const struct pool_config, pool, nodeset->pools) {
+            json_auto_t *settings = json_pack("{s:o?}", "extra", json_deep_copy(pool->extra));
+            secrets_take_from_config(secrets, settings);
+            EACH (const struct tag, tag, pool->tags)
+                secrets_remember(secrets, tag->value);
+        }
+    }
+    return secrets;
+}
+
+/* Only in what may quote a cloud or a user: a name of ours can be the same as a tag's value. */
+static void clean_texts(const struct secrets *secrets, json_t *value, bool quoted)
+{
+    static const char *const quoting[] = {"summary",  "message",       "code",
+                                          "warnings", "stale_reasons", NULL};
+    if (json_is_string(value)) {
+        if (quoted)
+            secrets_scrub(secrets, value);
+        g_autofree char *text = text_printable(json_string_value(value), MAX_TEXT_BYTES);
+        json_string_set(value, text);
+    }
+    size_t i;
+    const char *key;
+    json_t *child;
+    json_array_foreach (value, i, child)
+        clean_texts(secrets, child, quoted);
+    json_object_foreach (value, key, child)
+        clean_texts(secrets, child, g_strv_contains(quoting, key));
+}
+
+static bool is_troubled(const json_t *nodeset)
+{
+    size_t i;
+    const json_t *pool;
+    json_array_foreach (json_object_get(nodeset, "pools"), i, pool) {
+        if (g_strcmp0(protocol_get_text(pool, "state"), "ok") != 0)
+            return true;
+    }
+    return false;
+}
+
+static void add_to_totals(json_t *totals, json_t *nodeset)
+{
+    const char *key;
+    const json_t *count;
+    json_object_foreach (nodeset, key, count) {
+        json_int_t sum = protocol_get_integer(totals, key);
+        if (json_is_integer(count))
+            json_object_set_new(totals, key, json_integer(sum + json_integer_value(count)));
+    }
+}
+
+/* Those in trouble come first, so that they are the last to be left out. */
+static void limit_nodesets(json_t *snapshot)
+{
+    json_t *all = json_object_get(snapshot, "nodesets"), *nodeset;
+    json_t *kept = json_array(), *totals = json_object();
+    size_t rows = 0, i;
+    for (int troubled = 1; troubled >= 0; troubled--) {
+        json_array_foreach (all, i, nodeset) {
+            if (is_troubled(nodeset) != troubled)
+                continue;
+            add_to_totals(totals, nodeset);
+            rows += 1 + json_array_size(json_object_get(nodeset, "pools"));
+            if (rows <= MAX_ROWS)
+                json_array_append(kept, nodeset);
+        }
+    }
+    json_object_set_new(snapshot, "node_totals", totals);
+    json_object_set_new(snapshot, "nodeset_count", json_integer((json_int_t)json_array_size(all)));
+    json_object_set_new(snapshot, "nodesets", kept);
+}
+
+json_t *snapshot_for_page(struct daemon *daemon, struct activity *activity)
+{
+    bool private = jobs_are_private(daemon);
+    int most_jobs = private ? 0 : MAX_JOBS;
+    json_t *snapshot = snapshot_take(daemon, activity, most_jobs);
+    struct dispatcher *dispatcher = driver_dispatcher(daemon->driver);
+    if (dispatcher)
+        snapshot_queue_for_page(json_object_get(snapshot, "queue"), dispatcher, most_jobs);
+    json_object_set_new(snapshot, "private_jobs", json_boolean(private));
+    json_object_set_new(snapshot, "hours", activity_hours(activity, clock_now().wall_ms));
+    json_object_set_new(snapshot, "events", activity_recent(activity, private));
+    json_object_del(snapshot, "clouds");
+    limit_nodesets(snapshot);
+    limit_notes(json_object_get(snapshot, "warnings"));
+    limit_notes(json_object_get(snapshot, "stale_reasons"));
+    struct secrets *secrets = find_secrets(daemon->config);
+    clean_texts(secrets, snapshot, false);
+    secrets_free(secrets);
+    return snapshot;
+}
+
+json_t *snapshot_for_metrics(struct daemon *daemon, struct activity *activity)
+{
+    json_t *snapshot = snapshot_take(daemon, activity, 0);
+    struct secrets *secrets = find_secrets(daemon->config);
+    size_t i, k;
+    json_t *nodeset, *pool;
+    json_array_foreach (json_object_get(snapshot, "nodesets"), i, nodeset) {
+        json_array_foreach (json_object_get(nodeset, "pools"), k, pool) {
+            secrets_scrub(secrets, json_object_get(pool, "code"));
+            json_object_set_new(pool, "totals",
+                                activity_totals(activity, protocol_get_text(nodeset, "name"),
+                                                protocol_get_text(pool, "name")));
+        }
+    }
+    secrets_free(secrets);
+    return snapshot;
+}

@@ -1,0 +1,11 @@
+/* How things stand, as JSON: the status, with what the page and the metrics need besides. Anyone
+ * may read it, so it holds no secret, command or environment, and no job that Slurm would hide. */
+#pragma once
+
+#include "daemon/daemon.h"
+#include "daemon/web/activity.h"
+
+/* Bounded in size, however large the cluster and its queues are. */
+json_t *snapshot_for_page(struct daemon *daemon, struct activity *activity);
+/* Every nodeset and pool, and no job or event. */
+json_t *snapshot_for_metrics(struct daemon *daemon, struct activity *activity);

@@ -1,0 +1,42 @@
+#include "daemon/web/snapshot_queue.h"
+
+#include "base/protocol.h"
+#include "base/text.h"
+#include "engine/engine.h"
+#include "store/jobs.h"
+
+#define MAX_DEVICES 256
+
+static void add_job_name(json_t *item, struct store *store)
+{
+    const char *label = protocol_get_text(item, "job");
+    struct job_name job;
+    struct error ignored;
+    if (!label || job_name_parse(label, &job, &ignored) < 0)
+        return;
+    g_autoptr(row_t) row = store_read_by_id(store, ROW_SUBMISSION, job.id, &ignored);
+    g_autofree char *name =
+        text_printable(row ? row->as.submission.name : NULL, MAX_SHOWN_NAME_BYTES);
+    json_object_set_new(item, "name", json_string(name));
+}
+
+void snapshot_queue_for_page(json_t *queue, struct dispatcher *dispatcher, int most_jobs)
+{
+    json_t *devices = json_object_get(queue, "devices"), *item;
+    while (json_array_size(devices) > MAX_DEVICES)
+        json_array_remove(devices, json_array_size(devices) - 1);
+    size_t i;
+    json_array_foreach (devices, i, item) {
+        json_object_set_new(item, "held", json_boolean(protocol_get_text(item, "job")));
+        if (most_jobs == 0) {
+            json_object_del(item, "job");
+            json_object_del(item, "user");
+            json_object_del(item, "since");
+        }
+        add_job_name(item, dispatcher->store);
+    }
+    json_t *waiting = queue_waiting(dispatcher->queue, most_jobs, clock_now());
+    json_array_foreach (waiting, i, item)
+        add_job_name(item, dispatcher->store);
+    json_object_set_new(queue, "waiting", waiting);
+}

@@ -1,0 +1,32 @@
+#include "engine/allocation.h"
+
+#include <string.h>
+
+#include "engine/state.h"
+
+/* The 812 of 812+1, or NULL for any other job. */
+static void *leader_of(const struct slurm_job *job)
+{
+    if (!strchr(job->label, '+'))
+        return NULL;
+    return GUINT_TO_POINTER((guint)g_ascii_strtoull(job->label, NULL, 10));
+}
+
+GHashTable *allocations_join(const struct slurm_view *view)
+{
+    GHashTable *joined = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    EACH_JOB (job, view) {
+        void *leader = leader_of(job);
+        if (!leader || !*job->nodes || (job->state != JOB_CONFIGURING && job->state != JOB_RUNNING))
+            continue;
+        const char *others = g_hash_table_lookup(joined, leader);
+        g_hash_table_insert(joined, leader, g_strjoin(",", job->nodes, others, NULL));
+    }
+    return joined;
+}
+
+const char *allocation_of(GHashTable *joined, const struct slurm_job *job)
+{
+    const char *nodes = g_hash_table_lookup(joined, leader_of(job));
+    return nodes ? nodes : job->nodes;
+}

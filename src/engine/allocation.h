@@ -1,0 +1,10 @@
+/* Slurm lists the parts of a heterogeneous job as jobs, but starts and requeues them together. So
+ * each part stands or falls with the nodes of all. */
+#pragma once
+
+#include "engine/slurm_io.h"
+
+/* The joined hostlists of the view's heterogeneous jobs. The caller unrefs it. */
+GHashTable *allocations_join(const struct slurm_view *view);
+/* The hostlist of the job's nodes, with those of its other parts. */
+const char *allocation_of(GHashTable *joined, const struct slurm_job *job);

@@ -1,0 +1,334 @@
+/* Works out why a Slurm job waits, and keeps that in its AdminComment while the cause is ours. */
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "engine/obstacle.h"
+#include "engine/state.h"
+
+#define MAX_COMMENTS_PER_READ 200
+#define MAX_JOBS_EXPLAINED 2000
+
+static bool list_has(const char *list, const char *item)
+{
+    g_auto(GStrv) items = g_strsplit(list, ",", -1);
+    return g_strv_contains((const char *const *)items, item);
+}
+
+static const struct node_shape *shape_of(const struct nodeset *nodeset)
+{
+    EACH (struct node, node, nodeset->nodes) {
+        if (node->slurm.shape)
+            return node->slurm.shape;
+    }
+    return NULL;
+}
+
+/* The options that send a job to this nodeset, given that it fits there in `partition`. */
+static char *option_for(const struct engine *engine, const struct nodeset *nodeset,
+                        const struct job_request *request, const char *partition)
+{
+    GString *option = g_string_new(NULL);
+    if (!list_has(request->partitions, partition))
+        g_string_append_printf(option, "--partition=%s ", partition);
+    const char *name = nodeset->config->name;
+    if (list_has(shape_of(nodeset)->features, name)) {
+        g_string_append_printf(option, "--constraint=%s", name);
+    } else if (option->len == 0) {
+        g_string_append(option, "--exclude=");
+        EACH (struct nodeset, other, engine->nodesets) {
+            if (other != nodeset && other->gated)
+                g_string_append_printf(option, "%s,", other->config->hostlist);
+        }
+        g_string_truncate(option, option->len - 1);
+    }
+    return g_strchomp(g_string_free(option, FALSE));
+}
+
+static void find_alternative(struct engine *engine, const struct slurm_job *job,
+                             const struct nodeset *blamed, struct explanation *out)
+{
+    EACH (struct nodeset, nodeset, engine->nodesets) {
+        const struct node_shape *shape = shape_of(nodeset);
+        if (nodeset == blamed || !shape || nodeset_blame(engine, nodeset).cause == CAUSE_PAUSED)
+            continue;
+        g_auto(GStrv) partitions = g_strsplit(shape->partitions, ",", -1);
+        const char *best = NULL;
+        for (char **partition = partitions; *partition; partition++) {
+            struct job_request loose = job->request;
+            loose.partitions = *partition;
+            loose.features = loose.required_nodes = loose.excluded_nodes = "";
+            if (census_fit(engine, &loose, NULL, REACH_FREE, nodeset) == FIT_YES &&
+                (!best || list_has(job->request.partitions, *partition)))
+                best = *partition;
+        }
+        if (best) {
+            out->alternative = g_strdup(nodeset->config->name);
+            out->option = option_for(engine, nodeset, &job->request, best);
+            return;
+        }
+    }
+}
+
+/* The most instances that a known quota could allow in any of the nodeset's pools, or -1. */
+static int quota_ceiling(const struct nodeset *nodeset)
+{
+    int ceiling = 0;
+    EACH (struct pool, pool, nodeset->pools) {
+        if (pool->row.breaker.cause != CAUSE_QUOTA || pool->row.quota_ceiling < 0)
+            return -1;
+        ceiling = MAX(ceiling, pool->row.quota_ceiling);
+    }
+    return ceiling;
+}
+
+/* Waiting helps if any of the nodeset's pools can come back by itself. */
+static enum actor actor_for(const struct engine *engine, const struct nodeset *nodeset)
+{
+    EACH (struct pool, pool, nodeset->pools) {
+        if (!cause_needs_administrator(pool_blame(engine, pool).cause))
+            return ACTOR_NOBODY;
+    }
+    return ACTOR_ADMINISTRATOR;
+}
+
+static void explain_blame(struct engine *engine, const struct slurm_job *job,
+                          const struct blame *blame, const char *outlook, struct explanation *out)
+{
+    const char *name = blame->nodeset->config->name;
+    g_autofree char *phrase = blame_phrase(blame);
+    g_autofree char *time = clock_time_of_day(engine_wall_ms(engine, blame->next_try_ms));
+    g_autofree char *next_try = blame->next_try_ms ? g_strconcat("; next try ", time, NULL) : NULL;
+    outlook = outlook ? outlook : next_try ? next_try : "";
+    int need = census_need(engine, &job->request, blame->nodeset);
+    int ceiling = quota_ceiling(blame->nodeset);
+    int64_t cap = engine->config->budget.per_hour_micros;
+    int64_t cost = cap == PRICE_UNSET ? 0 : job_lowest_cost(engine, job);
+    int64_t room = MAX(0, cap - (cost > 0 && cost <= cap ? job_static_burden(engine, job) : 0));
+    g_autofree char *room_text = units_format_money(room);
+    g_autofree char *cost_text = units_format_money(cost);
+    if (cost > room)
+        explanation_say(out, CAUSE_BUDGET, ACTOR_ADMINISTRATOR,
+                        "The job's nodes would cost at least %s an hour and %s %s, so "
+                        "it can never start unless the budget is raised.",
+                        cost_text,
+                        room < cap ? "static nodes leave the budget only" : "the whole budget is",
+                        room_text);
+    else if (blame->cause == CAUSE_BUDGET)
+        explanation_say(out, CAUSE_BUDGET, ACTOR_NOBODY, "The job waits for %s nodes: %s%s.", name,
+                        phrase,
+                        job->state == JOB_CONFIGURING && !job->requeueable ? outlook
+                        : blame->monthly ? ", so it starts next month (UTC) unless that is raised"
+                                         : ", so it starts when other nodes have been let go");
+    else if (blame->cause == CAUSE_QUOTA && ceiling >= 0 && need > ceiling)
+        explanation_say(
+            out, CAUSE_QUOTA, ACTOR_ADMINISTRATOR,
+            "The job needs %d %s node%s, and the cloud's quota leaves room for at most %d, "
+            "so it cannot start until the quota is raised or others' use of it ends%s.",
+            need, name, plural(need), ceiling, outlook);
+    else if (blame->cause == CAUSE_NODES_DOWN)
+        explanation_say(out, blame->cause, ACTOR_NOBODY,
+                        "The job was requeued because it lost one of its %s nodes: %s%s.", name,
+                        phrase, outlook);
+    else
+        explanation_say(out, blame->cause, actor_for(engine, blame->nodeset),
+                        "The job waits for %s nodes: %s%s%s.", name,
+                        blame->cause == CAUSE_NO_CAPACITY ? "the cloud has " : "", phrase, outlook);
+    text_replace(&out->code, blame->code);
+    text_replace(&out->message, blame_quote(blame));
+    text_replace(&out->nodeset, name);
+    text_replace(&out->pool, blame->pool ? blame->pool->config->name : NULL);
+    out->since_ms = engine_wall_ms(engine, blame->since_ms);
+    out->next_try_ms = engine_wall_ms(engine, blame->next_try_ms);
+    out->attempts = blame->pool ? blame->pool->row.breaker.attempts : 0;
+    find_alternative(engine, job, blame->nodeset, out);
+}
+
+static const char *taken_name(const struct engine *engine, GPtrArray *nodes)
+{
+    EACH (const struct launch, launch, engine->launches) {
+        if (launch->row.state == LAUNCH_OPEN && launch->namesake &&
+            g_ptr_array_find(nodes, engine_node(engine, launch->namesake), NULL))
+            return launch->namesake;
+    }
+    return NULL;
+}
+
+static bool explain_booting(struct engine *engine, const struct slurm_job *job,
+                            struct explanation *out)
+{
+    const struct demand *demand = demand_find(engine, job->id);
+    g_autoptr(GPtrArray) nodes = view_nodes_in(engine, job->nodes);
+    int launched = 0;
+    EACH (struct node, node, nodes) {
+        launched += node->instance != NULL;
+        struct blame blame = demand && demand->blamed ? demand_blame(engine, demand)
+                                                      : nodeset_blame(engine, node->nodeset);
+        /* A job that keeps its nodes is asked for again every few seconds, and between refusals. */
+        bool kept = !job->requeueable && nodeset_allowance(engine, blame.nodeset) != UNLIMITED;
+        bool hindered = blame.pool && blame.pool->cloud->hindrance.cause;
+        if (!node_needs_instance(node) || !blame.cause ||
+            !(kept || hindered || (demand && demand->blamed)))
+            continue;
+        g_autofree char *time =
+            clock_time_of_day(engine_wall_ms(engine, node_deadline_ms(engine, node)));
+        g_autofree char *outlook = g_strdup_printf("; Freshet keeps trying until %s", time);
+        explain_blame(engine, job, &blame, !job->requeueable || hindered ? outlook : NULL, out);
+        /* Counting them would rewrite the comment at every try. */
+        out->attempts = kept ? 0 : out->attempts;
+        return true;
+    }
+    if (nodes->len > 0) {
+        const char *taken = taken_name(engine, nodes);
+        if (taken)
+            explanation_say(out, CAUSE_BOOTING, ACTOR_NOBODY,
+                            "The job's nodes start once an older instance named %s is deleted.",
+                            taken);
+        else
+            explanation_say(out, CAUSE_BOOTING, ACTOR_NOBODY,
+                            "The job's nodes are starting: %d of %u have an instance.", launched,
+                            nodes->len);
+        out->nodeset = g_strdup(((struct node *)nodes->pdata[0])->nodeset->config->name);
+        out->since_ms = demand ? engine_wall_ms(engine, demand->since_ms) : 0;
+    }
+    return false;
+}
+
+static const char *hidden_node(const struct engine *engine, const struct slurm_job *job)
+{
+    EACH (struct node, node, engine->nodes) {
+        const char *partition = node->nodeset->config->partition;
+        if (!node->known && (!partition || list_has(job->request.partitions, partition)))
+            return node->name;
+    }
+    return NULL;
+}
+
+/* The nodeset that the job could use if its gate were open: where it last failed, or the first. */
+static struct nodeset *blocking_nodeset(struct engine *engine, const struct slurm_job *job,
+                                        const struct displaced *displaced)
+{
+    struct nodeset *last = displaced ? engine_nodeset(engine, displaced->row.nodeset) : NULL;
+    if (last && last->gated)
+        return last;
+    EACH (struct nodeset, nodeset, engine->nodesets) {
+        if (nodeset->gated && census_need(engine, &job->request, nodeset) > 0 &&
+            nodeset_has_closed_nodes(nodeset))
+            return nodeset;
+    }
+    return NULL;
+}
+
+static bool explain_pending(struct engine *engine, const struct slurm_job *job,
+                            struct explanation *out)
+{
+    const struct displaced *displaced = displaced_find(engine, job->id);
+    bool delayed = job->eligible_s * SECOND_MS > engine_wall_ms(engine, engine->now_ms);
+    if (!job_waits_for_nodes(engine, job) ||
+        census_fit(engine, &job->request, NULL, REACH_UNBLOCKED, NULL) == FIT_NO)
+        return false;
+    struct nodeset *blocking = blocking_nodeset(engine, job, displaced);
+    if (!blocking && displaced_lacks_money(engine, job))
+        blocking = engine_nodeset(engine, displaced->row.nodeset);
+    if (blocking &&
+        (displaced || census_fit(engine, &job->request, NULL, REACH_FREE, NULL) != FIT_YES)) {
+        bool for_money = blocking->over_budget || displaced_lacks_money(engine, job);
+        struct blame blame =
+            for_money ? budget_blame(engine, blocking) : nodeset_blame(engine, blocking);
+        explain_blame(engine, job, &blame, NULL, out);
+        return true;
+    }
+    struct nodeset *last = displaced ? engine_nodeset(engine, displaced->row.nodeset) : NULL;
+    if (!last || !delayed)
+        return false;
+    const struct job_row *row = &displaced->row;
+    /* Slurm's requeue delay says nothing of a job that we are about to release. */
+    bool waits = row->phase == DISPLACED_PARKED || !displaced_is_tended(engine, displaced);
+    struct blame blame = {row->cause,
+                          row->code,
+                          row->message,
+                          last,
+                          engine_pool(engine, row->nodeset, row->pool),
+                          row->since_ms,
+                          waits ? job->eligible_s * SECOND_MS - engine->skew_ms : 0};
+    explain_blame(engine, job, &blame, NULL, out);
+    out->attempts = MAX(out->attempts, row->attempts);
+    return true;
+}
+
+/* Returns whether the cause is one that Slurm could not tell. */
+static bool explain(struct engine *engine, const struct slurm_job *job, struct explanation *out)
+{
+    explanation_from_job(out, job);
+    if (job->state == JOB_CONFIGURING)
+        return explain_booting(engine, job, out);
+    return job->state == JOB_PENDING && engine->slurm.view && explain_pending(engine, job, out);
+}
+
+void engine_explain(struct engine *engine, const struct slurm_job *job, struct moment now,
+                    struct explanation *out)
+{
+    engine_set_time(engine, now);
+    bool ours = explain(engine, job, out);
+    if (engine->observe && job->state == JOB_CONFIGURING) {
+        explanation_clear(out);
+        explanation_say(out, CAUSE_BOOTING, ACTOR_NOBODY,
+                        "The job waits for its nodes to start, which Freshet leaves to others "
+                        "while freshetd runs with --observe.");
+    }
+    if (ours || !engine->slurm.view || !job_waits_for_nodes(engine, job))
+        return;
+    struct sight sight = {engine->slurm.view->nodes, hidden_node(engine, job)};
+    obstacle_explain_without_launches(&sight, job, out);
+}
+
+const struct slurm_job *engine_job(const struct engine *engine, uint32_t id)
+{
+    if (!engine->slurm.view)
+        return NULL;
+    EACH_JOB (job, engine->slurm.view) {
+        if (job->id == id)
+            return job;
+    }
+    return NULL;
+}
+
+bool engine_job_owner(const struct engine *engine, uint32_t id, uint32_t *uid)
+{
+    const struct slurm_job *job = engine_job(engine, id);
+    if (job)
+        *uid = job->uid;
+    return job != NULL;
+}
+
+static bool anything_amiss(const struct engine *engine)
+{
+    EACH (struct nodeset, nodeset, engine->nodesets) {
+        if (nodeset->gated || nodeset_blame(engine, nodeset).cause)
+            return true;
+    }
+    return g_hash_table_size(engine->displaced) > 0;
+}
+
+void comment_changes_decide(struct engine *engine, struct batch *batch)
+{
+    bool amiss = anything_amiss(engine);
+    int changes = 0;
+    int explained = 0;
+    EACH_JOB (job, engine->slurm.view) {
+        bool has_ours = g_str_has_prefix(job->admin_comment, MARK);
+        bool waits = amiss && job->state <= JOB_CONFIGURING && explained++ < MAX_JOBS_EXPLAINED;
+        /* An administrator's own comment is left alone. */
+        if (!has_ours && (!waits || *job->admin_comment))
+            continue;
+        struct explanation explanation = {0};
+        bool ours = job->state <= JOB_CONFIGURING && explain(engine, job, &explanation);
+        g_autofree char *comment = ours ? explanation_to_comment(&explanation) : g_strdup("");
+        explanation_clear(&explanation);
+        if (strcmp(comment, job->admin_comment) == 0 || job->state == JOB_COMPLETING)
+            continue;
+        batch_add(batch, CHANGE_JOB_COMMENT, job->label, comment, 0);
+        if (++changes == MAX_COMMENTS_PER_READ)
+            return;
+    }
+}

@@ -1,0 +1,227 @@
+/* Turns the pools' allowances into the set of powered-down nodes that jobs may have. The rest are
+ * drained, so that Slurm sends jobs elsewhere instead of to a nodeset that would fail them. */
+#include <string.h>
+
+#include "engine/state.h"
+
+/* If the first waiting job has not taken a probe by then, something else is holding it. */
+#define PROBE_PATIENCE_MS MINUTE_MS
+#define MAX_JOBS_CONSIDERED 1000
+
+/* The largest and not the sum, since a job is never split between pools to make it fit. */
+int nodeset_allowance(const struct engine *engine, const struct nodeset *nodeset)
+{
+    int allowance = 0;
+    EACH (struct pool, pool, nodeset->pools)
+        allowance = MAX(allowance, pool_allowance(engine, pool));
+    return allowance;
+}
+
+int pool_affordable(const struct engine *engine, const struct pool *pool)
+{
+    return budget_buys(engine->spending.unclaimed_micros, pool->config->price_micros);
+}
+
+bool nodeset_admits_any_job(const struct engine *engine, const struct nodeset *nodeset)
+{
+    EACH (struct pool, pool, nodeset->pools) {
+        if (pool_admits_any_job(engine, pool))
+            return true;
+    }
+    return false;
+}
+
+bool nodeset_has_closed_nodes(const struct nodeset *nodeset)
+{
+    EACH (struct node, node, nodeset->nodes) {
+        if (!node->open)
+            return true;
+    }
+    return false;
+}
+
+bool job_waits_for_nodes(const struct engine *engine, const struct slurm_job *job)
+{
+    bool delayed = job->eligible_s * SECOND_MS > engine->now_ms + engine->skew_ms;
+    return job_reason_is_nodes(job) && (!delayed || displaced_by_our_delay(engine, job));
+}
+
+static bool offer_ignored(struct engine *engine, const struct nodeset *nodeset)
+{
+    EACH (struct pool, pool, nodeset->pools) {
+        if (pool_admits_any_job(engine, pool) &&
+            engine_due(engine, pool->row.breaker.changed_ms + PROBE_PATIENCE_MS))
+            return true;
+    }
+    return false;
+}
+
+/* The waiting job that a probe is sized for, and in `*size` how many nodes it needs here. */
+static const struct slurm_job *probe_job(struct engine *engine, const struct nodeset *nodeset,
+                                         int most, int *size)
+{
+    const struct slurm_job *chosen = NULL;
+    bool largest = offer_ignored(engine, nodeset);
+    int considered = 0;
+    EACH_WAITING_JOB (job, engine) {
+        int need = census_need(engine, &job->request, nodeset);
+        if (need <= *size || need > most)
+            continue;
+        if (census_fit(engine, &job->request, NULL, REACH_PROBE, NULL) != FIT_NO) {
+            chosen = job;
+            *size = need;
+        }
+        if ((chosen && !largest) || ++considered == MAX_JOBS_CONSIDERED)
+            break;
+    }
+    return chosen;
+}
+
+/* Whether the gate decides on it: it has no machine, or is about to lose it. */
+static bool node_at_gate(const struct node *node)
+{
+    if (!node->known || node->hold == HOLD_ADMIN)
+        return false;
+    if (node_asleep(node))
+        return node->slurm.base != NODE_BASE_BUSY;
+    return (node->slurm.flags & NODE_POWER_DOWN) || node->slurm.base == NODE_BASE_DOWN ||
+           node_lost(node) || node->failing || node->blamed;
+}
+
+enum preference { NAMED_BY_JOB, STATIC, ALREADY_OPEN, FRESH, FAILED_LAST, UNSUITED, PREFERENCES };
+
+/* A node that failed stays closed longest, since its Reason is where people look first. */
+static enum preference preference_of(const struct node *node, const struct slurm_job *job,
+                                     GHashTable *named, GHashTable *excluded)
+{
+    if (g_hash_table_contains(named, node))
+        return NAMED_BY_JOB;
+    if (job && (g_hash_table_contains(excluded, node) ||
+                (node->slurm.shape && fit_shape(&job->request, node->slurm.shape) == FIT_NO)))
+        return UNSUITED;
+    if (node->is_static)
+        return STATIC;
+    if (node->open && node_asleep(node) && !node->failed_ms)
+        return ALREADY_OPEN;
+    return node->failed_ms ? FAILED_LAST : FRESH;
+}
+
+static GHashTable *node_set(const struct engine *engine, const char *hostlist)
+{
+    GHashTable *set = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) nodes = view_nodes_in(engine, hostlist);
+    EACH (struct node, node, nodes)
+        g_hash_table_add(set, node);
+    return set;
+}
+
+static void open_some(struct engine *engine, const struct nodeset *nodeset, int count,
+                      const struct slurm_job *job)
+{
+    g_autoptr(GHashTable) named = node_set(engine, job ? job->request.required_nodes : NULL);
+    g_autoptr(GHashTable) excluded = node_set(engine, job ? job->request.excluded_nodes : NULL);
+    g_autofree enum preference *preferences = g_new(enum preference, nodeset->nodes->len);
+    EACH (struct node, node, nodeset->nodes) {
+        bool at_gate = node_at_gate(node);
+        preferences[node_at] = at_gate ? preference_of(node, job, named, excluded) : PREFERENCES;
+        node->open = !at_gate;
+    }
+    for (enum preference preference = NAMED_BY_JOB; preference < PREFERENCES; preference++) {
+        for (guint i = 0; i < nodeset->nodes->len && count > 0; i++) {
+            if (preferences[i] == preference) {
+                ((struct node *)nodeset->nodes->pdata[i])->open = true;
+                count--;
+            }
+        }
+    }
+}
+
+/* Nodes that jobs have been given and that have no instance yet use up the allowance. */
+static int nodes_taken(const struct nodeset *nodeset)
+{
+    int count = 0;
+    EACH (struct node, node, nodeset->nodes) {
+        bool just_given = node->known && node_asleep(node) && !node->instance;
+        count += (node_needs_instance(node) || just_given) && !node_at_gate(node) &&
+                 node->hold != HOLD_ADMIN;
+    }
+    return count;
+}
+
+/* Notes which pools the budget holds back, and returns the most nodes that it pays for in any. */
+static int nodes_affordable(const struct engine *engine, struct nodeset *nodeset, int *at_gate)
+{
+    int most = 0;
+    EACH (struct node, node, nodeset->nodes)
+        *at_gate += node_at_gate(node);
+    EACH (struct pool, pool, nodeset->pools) {
+        int affordable = pool_affordable(engine, pool);
+        pool->short_of_money |= affordable < *at_gate;
+        if (pool_allowance(engine, pool) > 0)
+            most = MAX(most, affordable);
+    }
+    return most;
+}
+
+/* How many more nodes jobs may take, if a job of `size` is let through where one may be. */
+static int nodes_to_open(const struct engine *engine, const struct nodeset *nodeset, int size,
+                         int taken)
+{
+    int unplanned = taken;
+    EACH (struct pool, pool, nodeset->pools)
+        unplanned -= pool->wanted;
+    int count = 0;
+    EACH (struct pool, pool, nodeset->pools) {
+        int allowed =
+            MAX(pool_allowance(engine, pool), pool_admits_any_job(engine, pool) ? size : 0);
+        count = MAX(count, MIN(allowed - taken, pool_affordable(engine, pool) - MAX(unplanned, 0)));
+    }
+    return count;
+}
+
+static void decide_gate(struct engine *engine, struct nodeset *nodeset)
+{
+    int at_gate = 0;
+    int affordable = engine->spending.room_micros == NO_CAP
+                         ? UNLIMITED
+                         : nodes_affordable(engine, nodeset, &at_gate);
+    bool refusing = nodeset_allowance(engine, nodeset) != UNLIMITED &&
+                    (engine->config->breaker.enabled || engine->paused);
+    int taken = refusing || at_gate ? nodes_taken(nodeset) : 0;
+    bool was_gated = nodeset->gated;
+    nodeset->over_budget =
+        at_gate > 0 && !refusing && nodes_to_open(engine, nodeset, 0, taken) < at_gate;
+    nodeset->gated = refusing || nodeset->over_budget;
+    if (!nodeset->gated) {
+        for (guint i = 0; was_gated && i < nodeset->nodes->len; i++)
+            ((struct node *)nodeset->nodes->pdata[i])->open = true;
+    } else {
+        const struct slurm_job *job = NULL;
+        int size = 0;
+        /* One job probes at a time. Under a budget, the first decides which nodes are open. */
+        if (taken == 0 && affordable > 0 &&
+            (nodeset->over_budget || nodeset_admits_any_job(engine, nodeset)))
+            job = probe_job(engine, nodeset, affordable, &size);
+        /* Half open, it would draw part of a displaced job back in, and fail it again. */
+        bool closed = nodeset->losing_jobs || displaced_closes(engine, nodeset);
+        open_some(engine, nodeset, closed ? 0 : nodes_to_open(engine, nodeset, size, taken), job);
+        struct blame blame = nodeset_blame(engine, nodeset);
+        if (!blame.cause && nodeset->over_budget)
+            blame = budget_blame(engine, nodeset);
+        g_free(nodeset->gate_reason);
+        nodeset->gate_reason = blame_reason(engine, &blame);
+    }
+    if (nodeset->gated || was_gated)
+        census_invalidate(engine);
+}
+
+void gates_decide(struct engine *engine)
+{
+    if (!engine->slurm.view)
+        return;
+    EACH (struct nodeset, nodeset, engine->nodesets) {
+        if (nodeset->gated)
+            census_invalidate(engine);
+        decide_gate(engine, nodeset);
+    }
+}

@@ -1,0 +1,164 @@
+/* Finds the idle nodes to let go so that the first job that waits for money can have it. */
+#include "engine/state.h"
+
+#define MAX_JOBS_CONSIDERED 1000
+
+static int64_t nodeset_lowest_price(const struct nodeset *nodeset)
+{
+    int64_t price = NO_CAP;
+    EACH (struct pool, pool, nodeset->pools)
+        price = MIN(price, MAX(0, pool->config->price_micros));
+    return price;
+}
+
+static bool node_is_idle(const struct node *node)
+{
+    return node->instance && node_registered(node) && node->slurm.base == NODE_BASE_IDLE &&
+           node->hold == HOLD_NONE && !node->changed &&
+           !(node->slurm.flags & (NODE_POWER_DOWN | NODE_COMPLETING | NODE_RESERVED | NODE_REBOOT));
+}
+
+/* The lowest price among the pools that would give that many now, or NO_CAP. */
+static int64_t price_on_offer(const struct engine *engine, const struct nodeset *nodeset, int count)
+{
+    int64_t price = NO_CAP;
+    EACH (struct pool, pool, nodeset->pools) {
+        if (pool_allowance(engine, pool) >= count || pool_admits_any_job(engine, pool))
+            price = MIN(price, pool->config->price_micros);
+    }
+    return price;
+}
+
+int64_t nodeset_offer(const struct engine *engine, const struct nodeset *nodeset, int count)
+{
+    int64_t price = price_on_offer(engine, nodeset, count);
+    return price == NO_CAP ? nodeset_lowest_price(nodeset) : MAX(0, price);
+}
+
+int64_t offers_sum(const struct engine *engine)
+{
+    int64_t sum = 0;
+    EACH (struct nodeset, nodeset, engine->nodesets) {
+        int64_t dearest = 0;
+        EACH (struct pool, pool, nodeset->pools)
+            dearest = MAX(dearest, pool->config->price_micros);
+        int64_t price = price_on_offer(engine, nodeset, UNLIMITED);
+        sum += MIN(price, dearest);
+    }
+    return sum;
+}
+
+static bool holds_alone(struct engine *engine, const struct slurm_job *job,
+                        const struct nodeset *nodeset)
+{
+    return census_need(engine, &job->request, nodeset) > 0 &&
+           census_fit(engine, &job->request, NULL, REACH_UNBLOCKED, nodeset) != FIT_NO;
+}
+
+int64_t job_lowest_cost(struct engine *engine, const struct slurm_job *job)
+{
+    int64_t lowest = NO_CAP;
+    int64_t spread = 0;
+    int64_t best_offers = 0;
+    int spread_nodes = 0;
+    EACH (struct nodeset, nodeset, engine->nodesets) {
+        int need = census_need(engine, &job->request, nodeset);
+        int64_t cost = need * nodeset_lowest_price(nodeset);
+        if (holds_alone(engine, job, nodeset))
+            lowest = MIN(lowest, cost);
+        spread += cost;
+        spread_nodes += need;
+        best_offers += nodeset_lowest_price(nodeset);
+    }
+    /* Counted features give each nodeset's share; any other spread is known once it has failed. */
+    const struct displaced *displaced = displaced_find(engine, job->id);
+    bool known = displaced && !displaced->row.pinned && displaced->row.offers_micros == best_offers;
+    if (lowest == NO_CAP)
+        return spread_nodes == job->request.nodes ? spread : known ? displaced->row.cost_micros : 0;
+    return lowest;
+}
+
+int64_t job_static_burden(struct engine *engine, const struct slurm_job *job)
+{
+    int64_t cost = 0;
+    EACH (struct nodeset, nodeset, engine->nodesets) {
+        if (nodeset->config->static_nodes->len == 0 ||
+            census_need(engine, &job->request, nodeset) > 0)
+            continue;
+        EACH (char, name, nodeset->config->static_nodes) {
+            const struct instance *instance = engine_node(engine, name)->instance;
+            cost += instance ? MAX(0, instance->row.price_micros) : 0;
+        }
+    }
+    return cost;
+}
+
+/* What the job lacks an hour in the nodeset where that is least, given the idle nodes there. */
+static int64_t cost_to_start(struct engine *engine, const struct slurm_job *job,
+                             struct nodeset **where)
+{
+    int64_t lowest = NO_CAP;
+    bool spreads = true;
+    EACH (struct nodeset, nodeset, engine->nodesets) {
+        if (!holds_alone(engine, job, nodeset))
+            continue;
+        spreads = false;
+        int lack = census_need(engine, &job->request, nodeset);
+        EACH (struct node, node, nodeset->nodes)
+            lack -= node_is_idle(node);
+        int64_t price = price_on_offer(engine, nodeset, lack);
+        if (lack > 0 && price != NO_CAP && lack * price < lowest &&
+            nodeset_has_closed_nodes(nodeset)) {
+            lowest = lack * price;
+            *where = nodeset;
+        }
+    }
+    if (spreads && displaced_lacks_money(engine, job))
+        return displaced_find(engine, job->id)->row.cost_micros;
+    return spreads ? job_lowest_cost(engine, job) : lowest;
+}
+
+/* Marks idle nodes outside `kept` until they come to `lack`, or none if they all would not. */
+static bool mark_idle_nodes(struct engine *engine, const struct nodeset *kept, int64_t lack)
+{
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
+    EACH (struct node, node, engine->nodes) {
+        if (lack > 0 && node->nodeset != kept && !node->is_static && node_is_idle(node) &&
+            node->instance->row.price_micros > 0) {
+            lack -= node->instance->row.price_micros;
+            g_ptr_array_add(chosen, node);
+        }
+    }
+    for (guint i = 0; lack <= 0 && i < chosen->len; i++)
+        ((struct node *)chosen->pdata[i])->makes_room = true;
+    return lack <= 0;
+}
+
+void make_room_decide(struct engine *engine)
+{
+    const struct spending *spending = &engine->spending;
+    if (spending->room_micros == NO_CAP || !engine->slurm.view)
+        return;
+    bool any_idle = false;
+    EACH (struct node, node, engine->nodes) {
+        node->makes_room = false;
+        any_idle |= !node->is_static && node_is_idle(node);
+    }
+    if (!any_idle || engine->paused || spending_month_is_over(engine))
+        return;
+    int considered = 0;
+    EACH_WAITING_JOB (job, engine) {
+        if (++considered > MAX_JOBS_CONSIDERED)
+            return;
+        if (census_fit(engine, &job->request, NULL, REACH_FREE, NULL) != FIT_NO &&
+            !displaced_lacks_money(engine, job))
+            continue;
+        struct nodeset *where = NULL;
+        int64_t cost = cost_to_start(engine, job, &where);
+        int64_t over = spending->committed_micros - spending->leaving_micros -
+                       engine->config->budget.per_hour_micros;
+        if (cost != NO_CAP && cost > spending->room_micros &&
+            mark_idle_nodes(engine, where, over + cost))
+            return;
+    }
+}

@@ -1,0 +1,317 @@
+/* What Slurm's state of a node means, and what follows from it for the node's instance. */
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "engine/state.h"
+
+#define LONGEST_MARGIN_MS (30 * SECOND_MS)
+#define LONGEST_SLURMD_START_MS MINUTE_MS
+#define REASON_RESUME_TIMEOUT "ResumeTimeout reached"
+
+bool slurm_node_asleep(const struct slurm_node *node)
+{
+    return node->flags & (NODE_POWERED_DOWN | NODE_POWERING_DOWN);
+}
+
+bool slurm_node_registered(const struct slurm_node *node)
+{
+    unsigned absent = NODE_POWERING_UP | NODE_NOT_RESPONDING | NODE_INVALID_REG;
+    return !slurm_node_asleep(node) && !(node->flags & absent) &&
+           (node->base == NODE_BASE_IDLE || node->base == NODE_BASE_BUSY);
+}
+
+bool node_asleep(const struct node *node)
+{
+    return slurm_node_asleep(&node->slurm);
+}
+
+bool node_booting(const struct node *node)
+{
+    return node->slurm.flags & NODE_POWERING_UP;
+}
+
+bool node_registered(const struct node *node)
+{
+    return node->known && slurm_node_registered(&node->slurm);
+}
+
+bool node_lost(const struct node *node)
+{
+    return node->loss && node->loss->cause != CAUSE_NONE;
+}
+
+bool node_has_address(const struct node *node)
+{
+    return strcmp(node->slurm.address, node->name) != 0;
+}
+
+bool reason_is_ours(const char *reason)
+{
+    const char *code_end = g_str_has_prefix(reason, "(Code:") ? strchr(reason, ')') : NULL;
+    return code_end && g_str_has_prefix(code_end + 1, MARK);
+}
+
+char *reason_code(const char *reason)
+{
+    if (!reason_is_ours(reason))
+        return NULL;
+    const char *code = strchr(reason, ':') + 1;
+    return g_strndup(code, strcspn(code, ")"));
+}
+
+/* Whether Slurm drained it because the machine that registered is smaller than slurm.conf says. */
+static bool node_undersized(const struct node *node)
+{
+    return (node->slurm.flags & NODE_INVALID_REG) &&
+           (g_str_has_prefix(node->slurm.reason, "Low ") ||
+            g_str_has_prefix(node->slurm.reason, "gres/"));
+}
+
+/* Slurm joins its reasons with " : ". Any other text in it may be an administrator's. */
+static bool reason_is_slurms(const char *reason)
+{
+    static const char *const own[] = {REASON_RESUME_TIMEOUT, "Not responding",
+                                      "Node unexpectedly rebooted", NULL};
+    g_auto(GStrv) parts = g_strsplit(reason, " : ", -1);
+    for (char **part = parts; *part; part++) {
+        if (!g_strv_contains(own, *part))
+            return false;
+    }
+    return *reason != '\0';
+}
+
+enum hold node_hold(const struct node *node)
+{
+    const char *reason = node->slurm.reason;
+    bool drained = node->slurm.flags & NODE_DRAIN;
+    if (!drained && node->slurm.base != NODE_BASE_DOWN)
+        return HOLD_NONE;
+    if (node->erased_reason)
+        return HOLD_ADMIN;
+    if (reason_is_ours(reason))
+        return HOLD_OURS;
+    if (drained)
+        return node_undersized(node) ? HOLD_SLURM : HOLD_ADMIN;
+    /* The administrator has undrained it, and only the DOWN that we added remains. */
+    if (node->loss && node->loss->kept_reason &&
+        (!*reason || strcmp(reason, node->loss->kept_reason) == 0))
+        return HOLD_OURS;
+    return reason_is_slurms(reason) ? HOLD_SLURM : HOLD_ADMIN;
+}
+
+int64_t node_deadline_ms(const struct engine *engine, const struct node *node)
+{
+    int64_t timeout_ms = engine->settings.resume_timeout_ms;
+    int64_t margin_ms =
+        CLAMP(timeout_ms / 10, MIN(5 * SECOND_MS, timeout_ms / 3), LONGEST_MARGIN_MS);
+    return node->wanted_ms + timeout_ms - margin_ms;
+}
+
+/* An instance cannot start slurmd before we give it its name, however long ago it was launched. */
+int64_t node_boot_deadline_ms(const struct node *node)
+{
+    const struct instance *instance = node->instance;
+    int64_t timeout_ms = node->nodeset->config->boot_timeout_ms;
+    if (!timeout_ms || !instance || instance->row.state != INSTANCE_BOOTING || !node_booting(node))
+        return NEVER_MS;
+    return MAX(instance->row.launched_ms + timeout_ms,
+               instance->kept_waiting_ms + MIN(timeout_ms / 2, LONGEST_SLURMD_START_MS));
+}
+
+/* Failing the node would kill a job that cannot be requeued, so it gets another instance. */
+static bool node_gets_replacement(const struct engine *engine, const struct node *node)
+{
+    return node->insisted && node_booting(node) && node->hold == HOLD_NONE &&
+           engine->now_ms < node_deadline_ms(engine, node);
+}
+
+static void record_loss(struct engine *engine, struct node *node, enum cause cause,
+                        const char *code, const char *message, const char *pool)
+{
+    if (!node->loss)
+        node->loss = g_new0(struct node_row, 1);
+    struct node_row row = {(char *)node->name, cause,        (char *)code,
+                           (char *)message,    (char *)pool, node->loss->kept_reason};
+    row_fields_copy(ROW_NODE, node->loss, &row);
+    outbox_save(engine, ROW_NODE, node->loss);
+}
+
+void node_lose_instance(struct engine *engine, struct node *node, enum cause cause,
+                        const char *code, const char *message)
+{
+    struct instance *instance = node->instance;
+    bool boot_failed = cause == CAUSE_BOOT_FAILURE;
+    outbox_tell(engine, boot_failed ? "boot-failed" : "instance-lost",
+                (struct about){node->nodeset, instance->pool, code, 1, .warning = true},
+                "%s (%s): %s", node->name, instance->row.id, message);
+    if (boot_failed)
+        pool_boot_failed(engine, instance, code, message);
+    if (!node_gets_replacement(engine, node))
+        record_loss(engine, node, cause, code, message, instance->row.pool);
+    instance_discard(engine, instance, boot_failed ? "it failed to boot" : "its node has lost it");
+}
+
+static void mark_running_nodes(struct engine *engine)
+{
+    struct slurm_link *slurm = &engine->slurm;
+    slurm->marked_read = slurm->reads;
+    EACH_JOB (job, slurm->view) {
+        if (job->state != JOB_RUNNING)
+            continue;
+        g_autoptr(GPtrArray) nodes = view_nodes_in(engine, job->nodes);
+        EACH (struct node, node, nodes)
+            node->running_read = slurm->reads;
+    }
+}
+
+static bool node_runs_a_job(struct engine *engine, const struct node *node)
+{
+    if (engine->slurm.view->job_error)
+        return node->slurm.base == NODE_BASE_BUSY;
+    if (engine->slurm.marked_read != engine->slurm.reads)
+        mark_running_nodes(engine);
+    return node->running_read == engine->slurm.reads;
+}
+
+static bool goes_by_name(const struct instance *instance)
+{
+    return instance->pool && instance->pool->config->naming == NAMING_NODE;
+}
+
+/* A changed address alone proves nothing: slurmd may register under another of its machine's. */
+static bool came_up_elsewhere(const struct engine *engine, const struct node *node)
+{
+    const struct instance *instance = node->instance;
+    const char *address = node->slurm.address;
+    if (!node_registered(node) || instance->addressed || !node_has_address(node) ||
+        g_strcmp0(address, instance->row.address) == 0 ||
+        !(node->inherited || g_strcmp0(address, instance->row.rival) == 0))
+        return false;
+    /* One that goes by its host name can be up while Slurm still shows a former address. */
+    return !goes_by_name(instance) || stray_is_at(engine, address);
+}
+
+static void observe_booting_instance(struct engine *engine, struct node *node)
+{
+    struct instance *instance = node->instance;
+    int64_t timeout_ms = node->nodeset->config->boot_timeout_ms;
+    bool elsewhere = came_up_elsewhere(engine, node);
+    if (node_booting(node))
+        instance->seen_booting_ms = engine->slurm.read_sent_ms;
+    instance->contested = elsewhere && goes_by_name(instance);
+    if (instance->contested)
+        return;
+    if (elsewhere) {
+        instance_discard(engine, instance, "its node has come up on another machine");
+    } else if (node_registered(node)) {
+        instance->row.state = INSTANCE_RUNNING;
+        instance->row.ready_ms = engine->now_ms;
+        instance->dirty = true;
+        pool_booted(engine, instance);
+    } else if (node_undersized(node)) {
+        g_autofree char *message = g_strconcat("Slurm refused it: ", node->slurm.reason, NULL);
+        node_lose_instance(engine, node, CAUSE_BOOT_FAILURE, "InvalidRegistration", message);
+    } else if (engine->slurm.read_sent_ms >= node_boot_deadline_ms(node)) {
+        g_autofree char *timeout = units_format_duration(timeout_ms);
+        g_autofree char *message = g_strdup_printf("slurmd did not register within %s", timeout);
+        node_lose_instance(engine, node, CAUSE_BOOT_FAILURE, "BootTimeout", message);
+    }
+}
+
+static void observe_instance(struct engine *engine, struct node *node)
+{
+    struct instance *instance = node->instance;
+    bool booting = instance->row.state == INSTANCE_BOOTING;
+    if (node_asleep(node)) {
+        /* Slurm allocates a node a moment before it powers it up, or minutes with a ResumeRate. */
+        if (booting && node->slurm.base == NODE_BASE_BUSY && !instance->addressed)
+            return;
+        if (booting && strstr(node->slurm.reason, REASON_RESUME_TIMEOUT) &&
+            node->slurm.base == NODE_BASE_DOWN)
+            node_lose_instance(engine, node, CAUSE_BOOT_FAILURE, "ResumeTimeout",
+                               "slurmd did not register within Slurm's ResumeTimeout");
+        else
+            instance_discard(engine, instance, "Slurm has powered the node down");
+    } else if (booting) {
+        observe_booting_instance(engine, node);
+    } else if (node_booting(node) && !(node->slurm.flags & NODE_REBOOT) &&
+               !node_runs_a_job(engine, node)) {
+        instance_discard(engine, instance, "Slurm has powered the node down, and up again");
+    }
+    bool may_be_former =
+        (booting && node_booting(node)) || (goes_by_name(instance) && !instance->addressed);
+    if (node->instance && node->instance->row.address)
+        instance->addressed = may_be_former
+                                  ? strcmp(node->slurm.address, instance->row.address) == 0
+                                  : node_has_address(node);
+}
+
+static void observe_loss(struct engine *engine, struct node *node, bool made_good)
+{
+    if (node_lost(node) && made_good) {
+        node->loss->cause = CAUSE_NONE;
+        if (node->loss->kept_reason)
+            outbox_save(engine, ROW_NODE, node->loss);
+    }
+    if (node_lost(node) || (node->loss->kept_reason && node->slurm.base == NODE_BASE_DOWN))
+        return;
+    outbox_delete(engine, ROW_NODE, node->loss);
+    row_fields_clear(ROW_NODE, node->loss);
+    g_clear_pointer(&node->loss, g_free);
+}
+
+void node_reconsider_loss(struct engine *engine, struct node *node)
+{
+    if (node_lost(node) && node_gets_replacement(engine, node))
+        observe_loss(engine, node, true);
+}
+
+/* At ResumeTimeout, Slurm clears a booting node's drain. 22.05 puts its own Reason over any other,
+ * and 24.11 after it. */
+static void observe_erased_hold(struct node *node, const struct slurm_node *seen)
+{
+    if (seen->base != NODE_BASE_DOWN || !g_str_has_suffix(seen->reason, REASON_RESUME_TIMEOUT) ||
+        g_strcmp0(seen->reason, node->erased_reason) == 0) {
+        g_clear_pointer(&node->erased_reason, g_free);
+    } else if (node->hold == HOLD_ADMIN && node_booting(node) && *node->slurm.reason) {
+        text_replace(&node->erased_reason, node->slurm.reason);
+        node->erased_drain = node->slurm.flags & NODE_DRAIN;
+    }
+}
+
+/* A DOWN of the administrator's with the same Reason looks just like the one that we added to their
+ * drain. It counts as ours only if we saw the drain go, and nothing else happen. */
+static void observe_undrain(struct engine *engine, struct node *node, const struct slurm_node *seen)
+{
+    if (!node->loss || !node->loss->kept_reason || (seen->flags & NODE_DRAIN))
+        return;
+    bool witnessed = node->known && node_asleep(node) == slurm_node_asleep(seen) &&
+                     ((node->slurm.flags & NODE_DRAIN) || node->hold == HOLD_OURS);
+    if (witnessed)
+        return;
+    g_clear_pointer(&node->loss->kept_reason, g_free);
+    outbox_save(engine, ROW_NODE, node->loss);
+}
+
+void node_observe(struct engine *engine, struct node *node, const struct slurm_node *seen)
+{
+    bool was_booting = node->known && node_booting(node);
+    observe_erased_hold(node, seen);
+    observe_undrain(engine, node, seen);
+    node->known = true;
+    node->slurm = *seen;
+    node->hold = node_hold(node);
+    node->hooked = node->changed = false;
+    if (node->instance)
+        observe_instance(engine, node);
+    if (node->loss)
+        observe_loss(engine, node, node_asleep(node));
+    if (node_booting(node) && !was_booting) {
+        node->wanted_ms = engine->now_ms;
+        node->inherited = engine->slurm.good_read == 0;
+    } else if (!node_booting(node) && (node_asleep(node) || node_registered(node))) {
+        node->had_job = node->inherited = false;
+        node->wanted_ms = 0;
+    }
+}

@@ -1,0 +1,217 @@
+/* Decides what each node's state in Slurm should become. An administrator's drain or down is never
+ * lifted or overwritten, and only nodes that are powered down are ever drained. */
+#include <string.h>
+
+#include "base/text.h"
+#include "engine/state.h"
+
+/* Slurm tells every node of a requeued job to kill it, and freezes while a name does not resolve.
+ */
+#define PLACEHOLDER_ADDRESS "127.0.0.1"
+
+static void power_down(struct batch *batch, const struct node *node, const char *reason)
+{
+    if (!node_has_address(node) && !node->instance)
+        batch_add(batch, CHANGE_ADDRESS, node->name, PLACEHOLDER_ADDRESS, 0);
+    /* Without DOWN, a job on a machine that is gone would stay COMPLETING. */
+    if (node_lost(node) && !node_booting(node) && node->slurm.base != NODE_BASE_DOWN)
+        batch_add(batch, CHANGE_DOWN, node->name, reason, 0);
+    batch_add(batch, CHANGE_POWER_DOWN_FORCE, node->name, reason, 0);
+}
+
+static void power_down_for(struct batch *batch, const struct node *node, const char *code,
+                           const char *text)
+{
+    g_autofree char *reason = reason_new(code, text);
+    power_down(batch, node, reason);
+}
+
+/* The same few reasons serve thousands of nodes, so the last one is kept. */
+struct reason_cache {
+    struct blame blame;
+    char *reason;
+};
+
+static void fail_node(struct engine *engine, struct batch *batch, const struct node *node,
+                      struct reason_cache *cache)
+{
+    struct blame blame = node_blame(engine, node);
+    if (node_lost(node)) {
+        power_down_for(batch, node, blame.code, blame.message);
+    } else if (node->failing && !node->blamed) {
+        g_autofree char *text = g_strdup_printf("let go, as its job could not get its %s nodes",
+                                                blame.nodeset->config->name);
+        power_down_for(batch, node, "JobIncomplete", text);
+    } else {
+        if (!cache->reason || cache->blame.nodeset != blame.nodeset ||
+            cache->blame.pool != blame.pool || cache->blame.cause != blame.cause) {
+            g_free(cache->reason);
+            *cache = (struct reason_cache){blame, blame_reason(engine, &blame)};
+        }
+        power_down(batch, node, cache->reason);
+    }
+}
+
+static bool node_abandoned(struct engine *engine, const struct node *node)
+{
+    if (!node_booting(node) || node->slurm.base != NODE_BASE_IDLE || node->is_static)
+        return false;
+    if (!node->instance)
+        return node->had_job;
+    /* A requeued or resubmitted job often lands on the same nodes a moment later. */
+    return node->instance->row.for_job && node->instance->row.state == INSTANCE_BOOTING &&
+           engine_due(engine, node->jobless_ms + engine->config->reconcile.interval_ms);
+}
+
+static bool node_out_of_time(struct engine *engine, const struct node *node)
+{
+    return !engine->observe && node_booting(node) && node_needs_instance(node) &&
+           engine_due(engine, node_deadline_ms(engine, node));
+}
+
+/* A boot timeout is judged on a view that was read after it. */
+static void watch_boot_timeout(struct engine *engine, const struct node *node)
+{
+    if (engine_due(engine, node_boot_deadline_ms(node)))
+        engine->slurm.want_read = true;
+}
+
+static void decide_awake(struct engine *engine, struct batch *batch, struct node *node,
+                         struct reason_cache *cache)
+{
+    bool busy = node->slurm.base == NODE_BASE_BUSY;
+    bool jobs_known = !engine->slurm.view->job_error;
+    if ((node->slurm.flags & NODE_POWER_DOWN) && !(busy && node_lost(node)))
+        return;
+    if (node_lost(node) || (jobs_known && (node->failing || node->blamed)) ||
+        node_out_of_time(engine, node))
+        fail_node(engine, batch, node, cache);
+    else if (node->slurm.base == NODE_BASE_DOWN || node->hold == HOLD_SLURM)
+        power_down_for(batch, node, "NodeDown",
+                       "Slurm set it down; it gets a new instance when needed");
+    else if (node_abandoned(engine, node))
+        power_down_for(batch, node, "JobGone", "let go, as its job left while it was booting");
+    else if (node->hold == HOLD_OURS && node->instance)
+        batch_add(batch, CHANGE_UNDRAIN, node->name, NULL, 0);
+    else if (node->instance && instance_impaired(engine, node->instance) && node_registered(node) &&
+             !busy)
+        batch_add(batch, CHANGE_POWER_DOWN, node->name,
+                  "(Code:InstanceImpaired)" MARK "the instance fails the cloud health checks", 0);
+    else if (node->makes_room)
+        batch_add(batch, CHANGE_POWER_DOWN, node->name,
+                  "(Code:Budget)" MARK "idle, and let go to make room in the budget", 0);
+    else
+        watch_boot_timeout(engine, node);
+}
+
+static void decide_closed(struct batch *batch, const struct node *node)
+{
+    const char *reason = node->nodeset->gate_reason;
+    bool current = (node->slurm.flags & NODE_DRAIN) && (strcmp(node->slurm.reason, reason) == 0 ||
+                                                        node->drain_hash == g_str_hash(reason));
+    if (!current)
+        batch_add(batch, CHANGE_DRAIN, node->name, reason, 0);
+}
+
+/* RESUME also skips the rest of SuspendTimeout, which is safe once the old instance is gone. */
+static void decide_open(struct engine *engine, struct batch *batch, const struct node *node)
+{
+    bool powering_down = node->slurm.flags & NODE_POWERING_DOWN;
+    bool may_resume = !powering_down || (!node->previous && engine->config->breaker.enabled);
+    if (node->slurm.base == NODE_BASE_DOWN ||
+        (powering_down && reason_is_ours(node->slurm.reason))) {
+        if (may_resume) {
+            batch_add(batch, CHANGE_RESUME, node->name, NULL, 0);
+            return;
+        }
+    }
+    /* With the breaker off, nothing else keeps a static node from failing again at once. */
+    int64_t pause_ms = engine->config->breaker.enabled ? 0 : engine->config->breaker.cooldown_ms;
+    if (node->slurm.flags & NODE_DRAIN)
+        batch_add(batch, CHANGE_UNDRAIN, node->name, NULL, 0);
+    else if (node->is_static && !powering_down && node->slurm.base == NODE_BASE_IDLE &&
+             engine_due(engine, node->failed_ms + pause_ms))
+        batch_add(batch, CHANGE_POWER_UP, node->name, NULL, 0);
+}
+
+void node_changes_decide(struct engine *engine, struct batch *batch)
+{
+    struct reason_cache cache = {0};
+    EACH (struct node, node, engine->nodes) {
+        if (!node->known || node->hooked || node->changed || node->slurm.base == NODE_BASE_OTHER)
+            continue;
+        bool busy = node->slurm.base == NODE_BASE_BUSY;
+        if (node->erased_reason) {
+            batch_add(batch, node->erased_drain ? CHANGE_DRAIN : CHANGE_DOWN, node->name,
+                      node->erased_reason, 0);
+        } else if (node->hold == HOLD_ADMIN) {
+            /* DOWN frees the jobs, and under the administrator's own Reason it keeps the drain. */
+            if (node_lost(node) && busy && *node->slurm.reason)
+                batch_add(batch, CHANGE_DOWN, node->name, node->slurm.reason, 0);
+        } else if (!node_asleep(node)) {
+            decide_awake(engine, batch, node, &cache);
+        } else if (busy) {
+            /* Slurm is powering its job's nodes up one by one, and this one is next. */
+            if (node->failing && !engine->slurm.view->job_error)
+                fail_node(engine, batch, node, &cache);
+        } else if (!(node->slurm.flags & (NODE_POWER_UP | NODE_POWER_DOWN))) {
+            if (node->open)
+                decide_open(engine, batch, node);
+            else
+                decide_closed(batch, node);
+        }
+    }
+    g_free(cache.reason);
+}
+
+static void tell_change(struct engine *engine, const struct slurm_change *change)
+{
+    static const struct {
+        const char *kind;
+        const char *verb;
+    } words[] = {
+        [CHANGE_DRAIN] = {"drain", "draining"},
+        [CHANGE_DOWN] = {"node-down", "setting down"},
+        [CHANGE_POWER_DOWN] = {"power-down", "powering down"},
+        [CHANGE_POWER_DOWN_FORCE] = {"node-failed", "taking out of service"},
+        [CHANGE_UNDRAIN] = {"undrain", "undraining"},
+        [CHANGE_RESUME] = {"resume", "returning to service"},
+        [CHANGE_POWER_UP] = {"power-up", "powering up static"},
+    };
+    const char *text = change->text ? change->text : "";
+    g_autofree char *code = reason_code(text);
+    g_autofree char *list = names_summary(change->targets);
+    const struct node *first = engine_node(engine, change->targets->pdata[0]);
+    struct about about = {first->nodeset, .code = code, .count = (int)change->targets->len,
+                          .action = true};
+    outbox_tell(engine, words[change->kind].kind, about, "%s %s%s%s", words[change->kind].verb,
+                list, *text ? ": " : "", text);
+}
+
+void node_change_begins(struct engine *engine, const struct slurm_change *change)
+{
+    if (change->kind == CHANGE_ADDRESS)
+        return;
+    tell_change(engine, change);
+    if (engine->observe)
+        return;
+    g_autoptr(GHashTable) failing = g_hash_table_new(NULL, NULL);
+    EACH (char, name, change->targets) {
+        struct node *node = engine_node(engine, name);
+        node->changed = true;
+        if (change->kind == CHANGE_DRAIN)
+            engine->slurm.drained = node->nodeset;
+        node->drain_hash = change->kind == CHANGE_DRAIN ? g_str_hash(change->text) : 0;
+        if (change->kind != CHANGE_DOWN && change->kind != CHANGE_POWER_DOWN_FORCE)
+            continue;
+        node->failed_ms = engine->now_ms;
+        if (node->slurm.base == NODE_BASE_BUSY)
+            g_hash_table_add(failing, node);
+        if (node->hold == HOLD_ADMIN && node->loss) {
+            text_replace(&node->loss->kept_reason, change->text);
+            outbox_save(engine, ROW_NODE, node->loss);
+        }
+    }
+    if (g_hash_table_size(failing) > 0)
+        displace_jobs_on(engine, engine->slurm.view, failing);
+}

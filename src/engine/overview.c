@@ -1,0 +1,98 @@
+/* What the page and the metrics show beyond the status: who waits, and what may be leaking. */
+#include "base/protocol.h"
+#include "base/text.h"
+#include "engine/state.h"
+
+static json_t *time_json(const struct engine *engine, int64_t time_ms)
+{
+    return protocol_time(time_ms ? time_ms + engine->skew_ms : 0);
+}
+
+static json_t *strays_json(const struct cloud *cloud)
+{
+    int orphans = 0, doubtful = 0, foreign = 0;
+    GHashTableIter iter;
+    const struct stray *stray;
+    g_hash_table_iter_init(&iter, cloud->strays);
+    while (g_hash_table_iter_next(&iter, NULL, (void **)&stray))
+        ++*(stray->foreign ? &foreign : stray->doubtful ? &doubtful : &orphans);
+    return json_pack("{s:i, s:i, s:i}", "orphan", orphans, "doubtful", doubtful, "foreign",
+                     foreign);
+}
+
+static json_t *cloud_json(const struct engine *engine, const struct cloud *cloud)
+{
+    int counts[INSTANCE_GONE + 1] = {0};
+    int64_t oldest_discard_ms = engine->now_ms;
+    GHashTableIter iter;
+    const struct instance *instance;
+    g_hash_table_iter_init(&iter, cloud->instances);
+    while (g_hash_table_iter_next(&iter, NULL, (void **)&instance)) {
+        counts[instance->row.state]++;
+        if (instance->row.state == INSTANCE_TERMINATING)
+            oldest_discard_ms =
+                MIN(oldest_discard_ms, MAX(instance->discarded_ms, engine->started_ms));
+    }
+    json_t *instances = json_object();
+    for (enum instance_state state = 0; state < INSTANCE_GONE; state++)
+        json_object_set_new(instances, instance_state_name(state), json_integer(counts[state]));
+    return json_pack("{s:o, s:o, s:o, s:o, s:I}", "name", protocol_text(cloud->config->name),
+                     "listed", time_json(engine, cloud->listed_ms), "instances", instances,
+                     "strays", strays_json(cloud), "longest_termination_s",
+                     (json_int_t)((engine->now_ms - oldest_discard_ms) / SECOND_MS));
+}
+
+static json_t *waiting_job_json(struct engine *engine, const struct slurm_job *job,
+                                struct moment now)
+{
+    struct explanation explanation = {0};
+    engine_explain(engine, job, now, &explanation);
+    json_t *result = explanation_to_json(&explanation);
+    explanation_clear(&explanation);
+    json_object_set_new(result, "job", protocol_text(job->label));
+    g_autofree char *name = text_printable(job->name, MAX_SHOWN_NAME_BYTES);
+    json_object_set_new(result, "name", json_string(name));
+    json_object_set_new(result, "user", protocol_text(job->user));
+    json_object_set_new(result, "partition", protocol_text(job->request.partitions));
+    json_object_set_new(result, "nodes", json_integer(job->request.nodes));
+    return result;
+}
+
+static json_t *counts_json(const int *counts)
+{
+    return json_pack("{s:i, s:i, s:i}", "pending", counts[JOB_PENDING], "booting",
+                     counts[JOB_CONFIGURING], "running",
+                     counts[JOB_RUNNING] + counts[JOB_COMPLETING]);
+}
+
+/* The queue lists and counts the jobs that it has given to Slurm. */
+static json_t *waiting_json(struct engine *engine, int most_jobs, struct moment now)
+{
+    int all[JOB_ENDED + 1] = {0}, counts[JOB_ENDED + 1] = {0};
+    json_t *jobs = json_array();
+    if (engine->slurm.view) {
+        EACH_JOB (job, engine->slurm.view) {
+            all[job->state]++;
+            if (g_hash_table_contains(engine->queued_ids, GUINT_TO_POINTER(job->id)))
+                continue;
+            /* Half at most are booting, so that a large launch hides no job that is stuck. */
+            int room = job->state == JOB_PENDING ? most_jobs : most_jobs / 2;
+            if (counts[job->state]++ < room && job->state <= JOB_CONFIGURING &&
+                (int)json_array_size(jobs) < most_jobs)
+                json_array_append_new(jobs, waiting_job_json(engine, job, now));
+        }
+    }
+    return json_pack("{s:o, s:o, s:o}", "counts", counts_json(all), "outside_queue",
+                     counts_json(counts), "waiting", jobs);
+}
+
+json_t *engine_overview(struct engine *engine, int most_jobs, struct moment now)
+{
+    engine_set_time(engine, now);
+    json_t *clouds = json_array();
+    EACH (struct cloud, cloud, engine->clouds)
+        json_array_append_new(clouds, cloud_json(engine, cloud));
+    json_t *slurm = waiting_json(engine, most_jobs, now);
+    json_object_set_new(slurm, "read", time_json(engine, engine->slurm.good_read_ms));
+    return json_pack("{s:o, s:o}", "clouds", clouds, "slurm", slurm);
+}

@@ -1,0 +1,286 @@
+/* Reads the clouds, and compares what they say with our books. Only a cloud's word about an
+ * instance counts against it: absence from a listing merely has it asked about by id. */
+#include <string.h>
+
+#include "base/text.h"
+#include "engine/state.h"
+
+#define FIRST_DESCRIBE_BACKOFF_MS 100
+#define LONGEST_DESCRIBE_BACKOFF_MS (5 * SECOND_MS)
+/* Keeps each answer small, and gives the first nodes their addresses sooner. */
+#define MAX_DESCRIBED 2000
+#define ADDRESS_WAIT_MS (CLOUD_LAG_MS + 20 * SECOND_MS)
+
+bool tags_are_ours(const struct engine *engine, const struct cloud_tags *tags)
+{
+    return g_strcmp0(tags->cluster, engine->config->cluster) == 0 &&
+           g_strcmp0(tags->owner, engine->settings.owner) == 0;
+}
+
+static void lose(struct engine *engine, struct instance *instance, enum cause cause,
+                 const char *code, const char *message)
+{
+    if (instance->node)
+        node_lose_instance(engine, instance->node, cause, code, message);
+    else
+        instance_discard(engine, instance, "it is of no more use");
+}
+
+/* An administrator who stops the instance of an idle node that they took out of service wants to
+ * look at it. It goes when Slurm powers the node down. */
+static bool kept_for_inspection(const struct instance *instance)
+{
+    const struct node *node = instance->node;
+    return node && node->hold == HOLD_ADMIN && node->slurm.base != NODE_BASE_BUSY;
+}
+
+static void observe_ended(struct engine *engine, struct instance *instance,
+                          const struct cloud_instance *record)
+{
+    bool stopped = record->state == CLOUD_STATE_STOPPED;
+    if (stopped && kept_for_inspection(instance))
+        return;
+    /* Whoever ended it: a pool whose instances never live to register must not be paid for ever. */
+    bool boot_failed = instance->row.state == INSTANCE_BOOTING;
+    g_autofree char *message =
+        g_strdup_printf("the instance was %s%s", stopped ? "stopped" : "terminated",
+                        boot_failed ? " before slurmd registered" : ", and not by Freshet");
+    const char *fallback = stopped ? "InstanceStopped" : "InstanceTerminated";
+    lose(engine, instance, boot_failed ? CAUSE_BOOT_FAILURE : CAUSE_NODES_DOWN,
+         record->state_code ? record->state_code : fallback, message);
+}
+
+/* By Slurm's own word: a late hook makes a node that is up look as if it were booting. */
+static bool node_is_silent(const struct engine *engine, const struct node *node)
+{
+    return node && view_current(engine) && !node->hooked && !node_registered(node);
+}
+
+static void observe_health(struct engine *engine, struct instance *instance, bool impaired)
+{
+    if (!impaired) {
+        instance->impaired_ms = 0;
+        return;
+    }
+    if (!instance->impaired_ms) {
+        instance->impaired_ms = engine->now_ms;
+        outbox_tell(engine, "impaired", (struct about){.pool = instance->pool, .warning = true},
+                    "%s (%s) fails the cloud's health checks",
+                    instance->row.node ? instance->row.node : "a spare", instance->row.id);
+    } else if (instance_impaired(engine, instance) && node_is_silent(engine, instance->node) &&
+               !(instance->node->slurm.flags & NODE_REBOOT) && !kept_for_inspection(instance)) {
+        lose(engine, instance, CAUSE_NODES_DOWN, "InstanceImpaired",
+             "the instance fails the cloud's health checks and does not answer Slurm");
+    }
+}
+
+bool instance_impaired(const struct engine *engine, const struct instance *instance)
+{
+    return instance->impaired_ms &&
+           instance->cloud->listed_ms >=
+               instance->impaired_ms + engine->config->reconcile.orphan_age_ms;
+}
+
+static void observe_record(struct engine *engine, struct instance *instance,
+                           const struct cloud_instance *record)
+{
+    instance->denials = 0;
+    instance->suspect = false;
+    if (record->address && !instance->row.address) {
+        instance->row.address = g_strdup(record->address);
+        instance->dirty = true;
+        g_clear_pointer(&engine->by_address, g_hash_table_unref);
+    }
+    if (instance_live(instance) && record->state >= CLOUD_STATE_STOPPED)
+        observe_ended(engine, instance, record);
+    if (instance->row.state != INSTANCE_TERMINATING)
+        return;
+    if (record->state == CLOUD_STATE_ENDED)
+        instance_forget(engine, instance);
+    else if (record->state != CLOUD_STATE_ENDING)
+        instance->terminate_ms =
+            MIN(instance->terminate_ms, engine->now_ms + engine->config->reconcile.interval_ms);
+}
+
+/* A cloud that suddenly has none of our instances may be the wrong account. So may one that has
+ * only newer ones, if a restart or a reload since this one was seen brought other credentials. */
+static bool cloud_would_know(const struct engine *engine, const struct instance *instance)
+{
+    const struct cloud *cloud = instance->cloud;
+    if (cloud->list_error || cloud->oldest_listed_ms == NEVER_MS)
+        return false;
+    return instance->seen_tagged || instance->row.launched_ms >= engine->started_ms ||
+           instance->row.launched_ms >= cloud->oldest_listed_ms;
+}
+
+/* Unless the cloud would know, Slurm has to agree. While Slurm hears from a young instance, the
+ * cloud is only lagging. */
+static void observe_denial(struct engine *engine, struct instance *instance)
+{
+    bool silent = node_is_silent(engine, instance->node);
+    bool went_silent = silent && instance->row.state == INSTANCE_RUNNING;
+    bool believed = went_silent ? ++instance->denials >= 2 : instance_denied(engine, instance);
+    instance->suspect = false;
+    if (!believed)
+        return;
+    if (instance->row.state == INSTANCE_TERMINATING)
+        instance_forget(engine, instance);
+    else if (silent || cloud_would_know(engine, instance))
+        lose(engine, instance, CAUSE_NODES_DOWN, "InstanceVanished",
+             "the cloud no longer has the instance");
+}
+
+static void release(struct engine *engine, struct instance *instance)
+{
+    outbox_tell(engine, "untagged", (struct about){.pool = instance->pool, .warning = true},
+                "%s no longer carries our tags, and is left alone from now on", instance->row.id);
+    instance_forget(engine, instance);
+}
+
+static bool lacks_address(const struct instance *instance)
+{
+    return instance_live(instance) && !instance->row.address;
+}
+
+/* One that goes by its host name can serve its node all the same. */
+static bool is_useless_without_address(const struct engine *engine, const struct instance *instance)
+{
+    return lacks_address(instance) &&
+           engine->now_ms >= instance->row.launched_ms + ADDRESS_WAIT_MS &&
+           instance->row.state != INSTANCE_RUNNING &&
+           (!instance->node || node_is_silent(engine, instance->node));
+}
+
+static void on_describe_reply(struct engine *engine, struct cloud *cloud,
+                              const struct cloud_reply *reply, void *subject G_GNUC_UNUSED)
+{
+    cloud->describing = false;
+    EACH (struct cloud_instance, record, reply->instances) {
+        struct instance *instance = g_hash_table_lookup(cloud->instances, record->id);
+        if (!instance || instance->row.state == INSTANCE_GONE)
+            continue;
+        /* Tags lag too, and go when an instance ends. */
+        bool settled =
+            instance->suspect && record->state < CLOUD_STATE_ENDING &&
+            (instance->seen_tagged || engine->now_ms >= instance->row.launched_ms + CLOUD_LAG_MS);
+        instance->seen_tagged |= tags_are_ours(engine, &record->tags);
+        if (record->state == CLOUD_STATE_NOT_FOUND && instance->suspect)
+            observe_denial(engine, instance);
+        else if (settled && !tags_are_ours(engine, &record->tags))
+            release(engine, instance);
+        else if (record->state != CLOUD_STATE_NOT_FOUND)
+            observe_record(engine, instance, record);
+    }
+    bool incomplete = false;
+    EACH (struct instance, instance, engine->instances) {
+        if (instance->cloud != cloud || !instance->asked_about)
+            continue;
+        instance->asked_about = instance->suspect = false;
+        incomplete |= lacks_address(instance);
+        if (reply->error.cause != CAUSE_THROTTLED && is_useless_without_address(engine, instance))
+            lose(engine, instance, CAUSE_CLOUD_ERROR,
+                 reply->error.cause ? reply->error.code : "NoAddress",
+                 "the cloud launched the instance but never gave its address");
+    }
+    if (incomplete)
+        retry_later(engine, &cloud->describe, FIRST_DESCRIBE_BACKOFF_MS,
+                    LONGEST_DESCRIBE_BACKOFF_MS);
+    else
+        cloud->describe = (struct retry){0};
+}
+
+static void describe_if_due(struct engine *engine, struct cloud *cloud)
+{
+    struct cloud_request *request = NULL;
+    for (guint i = 0; i < engine->instances->len && (request || !cloud->describing); i++) {
+        struct instance *instance = engine->instances->pdata[i];
+        if (instance->cloud != cloud || !(instance->suspect || lacks_address(instance)))
+            continue;
+        if (!request) {
+            if (!engine_due(engine, cloud->describe.at_ms))
+                return;
+            request = outbox_cloud_call(engine, CLOUD_DESCRIBE,
+                                        (struct cloud_call){cloud, on_describe_reply});
+            cloud->describing = true;
+        }
+        instance->asked_about = true;
+        g_ptr_array_add(request->ids, g_strdup(instance->row.id));
+        if (request->ids->len == MAX_DESCRIBED)
+            return;
+    }
+}
+
+static void note_listing_health(struct engine *engine, struct cloud *cloud,
+                                const struct cloud_error *error)
+{
+    g_autofree char *text =
+        error->cause ? g_strdup_printf("%s: %s", error->code, error->message) : NULL;
+    if (text && !cloud->list_error)
+        outbox_tell(engine, "stale", (struct about){.code = error->code, .warning = true},
+                    "cannot list the instances in %s: %s", cloud->config->name, text);
+    else if (!text && cloud->list_error)
+        outbox_tell(engine, "fresh", (struct about){0}, "%s can be listed again",
+                    cloud->config->name);
+    text_replace(&cloud->list_error, text);
+}
+
+static gboolean stray_gone(void *key G_GNUC_UNUSED, void *stray, void *cloud)
+{
+    return ((struct stray *)stray)->listed < ((struct cloud *)cloud)->listings;
+}
+
+static void note_absences(struct engine *engine, struct cloud *cloud)
+{
+    cloud->missing = 0;
+    EACH (struct instance, instance, engine->instances) {
+        if (instance->cloud == cloud && instance->listed < cloud->listings &&
+            instance->row.state != INSTANCE_GONE) {
+            instance->suspect = true;
+            cloud->missing += instance->row.state == INSTANCE_RUNNING;
+        }
+    }
+    g_hash_table_foreach_remove(cloud->strays, stray_gone, cloud);
+}
+
+static void on_listing(struct engine *engine, struct cloud *cloud, const struct cloud_reply *reply,
+                       void *subject G_GNUC_UNUSED)
+{
+    cloud->listing = false;
+    cloud->list.at_ms = engine->now_ms + engine->config->reconcile.interval_ms;
+    note_listing_health(engine, cloud, &reply->error);
+    if (!cloud->list_error)
+        cloud->listed_ms = engine->now_ms;
+    launches_recover(engine, cloud, reply);
+    cloud->oldest_listed_ms = NEVER_MS;
+    EACH (struct cloud_instance, record, reply->instances) {
+        struct instance *instance = g_hash_table_lookup(cloud->instances, record->id);
+        bool ours = tags_are_ours(engine, &record->tags);
+        if (instance && ours) {
+            instance->listed = cloud->listings + 1;
+            instance->seen_tagged = true;
+            cloud->oldest_listed_ms = MIN(cloud->oldest_listed_ms, instance->row.launched_ms);
+        }
+        if (!instance || instance->row.state == INSTANCE_GONE) {
+            stray_seen(engine, cloud, record);
+        } else if (ours) {
+            observe_record(engine, instance, record);
+            if (instance_live(instance))
+                observe_health(engine, instance, record->impaired);
+        }
+    }
+    if (!cloud->list_error) {
+        cloud->listings++;
+        cloud->whole_list_sent_ms = cloud->list_sent_ms;
+        note_absences(engine, cloud);
+    }
+}
+
+void reconcile_cloud(struct engine *engine, struct cloud *cloud)
+{
+    describe_if_due(engine, cloud);
+    if (cloud->listing || !engine_due(engine, cloud->list.at_ms))
+        return;
+    cloud->listing = true;
+    cloud->list_sent_ms = engine->now_ms;
+    outbox_cloud_call(engine, CLOUD_LIST, (struct cloud_call){cloud, on_listing});
+}

@@ -1,0 +1,206 @@
+/* Runs the planner and acts on its plan: gives spares to nodes, begins launches, marks the nodes
+ * that are to fail, and discards what is left over. */
+#include "engine/sheet.h"
+
+#define SETTLE_WITHIN_MS (10 * SECOND_MS)
+#define SPARE_LINGERS_MS (30 * SECOND_MS)
+
+static struct instance *take_spare(GPtrArray *spares, guint *first, const struct plan_node *node)
+{
+    const struct pool *pool = node->pool->owner;
+    while (!spares->pdata[*first])
+        ++*first;
+    for (guint i = *first;; i++) {
+        g_assert(i < spares->len);
+        struct instance *spare = spares->pdata[i];
+        const char *name =
+            node->own_exists && node->own == node->pool ? ((struct node *)node->owner)->name : NULL;
+        if (spare && spare->pool == pool && g_strcmp0(spare->row.node, name) == 0 &&
+            (name || pool_lane(pool, spare->row.zone) == node->lane)) {
+            spares->pdata[i] = NULL;
+            return spare;
+        }
+    }
+}
+
+/* An instance that is made under a node's name may register over any other. So the node gets no
+ * other while that is being launched, nor unless the node has just been seen not to be up. */
+static bool namesake_may_come_up(struct engine *engine, const struct plan_node *node)
+{
+    if (!node->own || !node->own_exists)
+        return node->own != NULL;
+    bool stale = node->own != node->pool && engine->now_ms > engine->slurm.fresh_until_ms;
+    engine->slurm.want_read |= stale;
+    return stale;
+}
+
+static void assign_spares(struct engine *engine, struct sheet *sheet)
+{
+    g_autoptr(GPtrArray) served = g_ptr_array_new();
+    guint first = 0;
+    guint first_held = 0;
+    for (int i = 0; i < sheet->node_count; i++) {
+        struct node *node = sheet->nodes[i].owner;
+        if (sheet->nodes[i].state == PLAN_SERVED && namesake_may_come_up(engine, &sheet->nodes[i]))
+            sheet->nodes[i].state = PLAN_HELD;
+        if (sheet->nodes[i].state == PLAN_SERVED) {
+            bool for_job = node->had_job && !sheet->nodes[i].kept;
+            instance_assign(take_spare(sheet->spares, &first, &sheet->nodes[i]), node, for_job);
+            g_ptr_array_add(served, (char *)node->name);
+        }
+    }
+    for (int i = 0; i < sheet->node_count; i++) {
+        if (sheet->nodes[i].state == PLAN_HELD)
+            take_spare(sheet->spares, &first_held, &sheet->nodes[i])->idle_ms = 0;
+    }
+    if (served->len == 0)
+        return;
+    g_autofree char *list = names_summary(served);
+    outbox_tell(engine, "assigned", (struct about){.count = (int)served->len, .action = true},
+                "%s got %s", list, served->len == 1 ? "its instance" : "their instances");
+    engine->stirred = true;
+}
+
+/* The slurmd of a named spare may register at any moment. So the spare stays until its node is
+ * served elsewhere, or wants nothing and has just been seen not to be up. */
+static bool may_come_up(struct engine *engine, const struct sheet *sheet, const struct node *node)
+{
+    if (node->plan_index >= 0 && sheet->nodes[node->plan_index].state == PLAN_OPEN)
+        return true;
+    bool stale = !node->instance && engine->now_ms > engine->slurm.fresh_until_ms;
+    engine->slurm.want_read |= stale;
+    return stale;
+}
+
+/* Spares are kept while it is not known what Slurm wants, or while a job may yet use them. */
+static void discard_leftovers(struct engine *engine, const struct sheet *sheet, GHashTable *spared)
+{
+    for (guint i = 0; i < sheet->spares->len && view_current(engine); i++) {
+        struct instance *spare = sheet->spares->pdata[i];
+        if (!spare)
+            continue;
+        const struct nodeset *nodeset = spare->pool->nodeset;
+        if (!spare->idle_ms)
+            spare->idle_ms = engine->now_ms;
+        bool may_be_used = sheet->nodesets[nodeset->index].undecided ||
+                           (nodeset->needy > 0 && g_hash_table_size(spared) > 0);
+        const struct node *namesake = engine_node(engine, spare->row.node);
+        if (namesake && may_come_up(engine, sheet, namesake))
+            continue;
+        /* Two machines must not go by one name, and this node is being served elsewhere. */
+        may_be_used &= !namesake || namesake->plan_index < 0;
+        if (!may_be_used || engine_due(engine, spare->idle_ms + SPARE_LINGERS_MS))
+            instance_discard(engine, spare, "no whole job can use it");
+    }
+}
+
+static void launch_for_pool(struct engine *engine, struct plan_pool *planned)
+{
+    struct pool *pool = planned->owner;
+    g_assert(pool);
+    g_autoptr(GArray) asks = g_array_new(FALSE, FALSE, sizeof(struct plan_ask));
+    plan_asks(planned, pool->nodeset->config->strategy, asks);
+    for (guint i = 0; i < asks->len && cloud_takes_launch(engine, pool->cloud); i++) {
+        const struct plan_ask *ask = &g_array_index(asks, struct plan_ask, i);
+        if (!spending_take(engine, pool, ask->count))
+            break;
+        g_autoptr(GPtrArray) names = planned->names_nodes ? g_ptr_array_new() : NULL;
+        for (int n = 0; names && n < ask->count; n++) {
+            const struct plan_node *claim = planned->claims->pdata[ask->first + n];
+            g_ptr_array_add(names, (char *)((struct node *)claim->owner)->name);
+        }
+        launch_begin(engine, ask, names);
+    }
+    pool->short_of_money = planned->too_dear;
+    pool->wanted = 0;
+    for (int lane = 0; lane < planned->lane_count; lane++)
+        pool->wanted += planned->lanes[lane].wanted;
+    bool busy = pool->wanted > 0 || plan_pool_in_flight(planned) > 0;
+    if (pool->round.unsettled &&
+        (!busy ||
+         (planned->passed_over && engine_due(engine, pool->round.refused_ms + SETTLE_WITHIN_MS))))
+        pool_settle(engine, pool, planned->passed_over);
+}
+
+static bool nodeset_settled(const struct nodeset *nodeset)
+{
+    EACH (struct pool, pool, nodeset->pools) {
+        if (pool->round.unsettled)
+            return false;
+    }
+    return true;
+}
+
+static struct nodeset *part_nodeset(const struct plan_part *part)
+{
+    return ((struct node *)part->nodes[0]->owner)->nodeset;
+}
+
+static void remember_job(struct demand *demand, const struct plan_job *job)
+{
+    g_clear_pointer(&demand->cleared, g_ptr_array_unref);
+    for (const struct plan_part *part = job->parts; part < job->parts + job->part_count; part++) {
+        if (job->verdict == VERDICT_WAITING && part->cleared && job->part_count > 1) {
+            demand->cleared = demand->cleared ? demand->cleared : g_ptr_array_new();
+            g_ptr_array_add(demand->cleared, part_nodeset(part));
+        }
+        /* The breaker hears first, so that the job cannot land in the same place again. */
+        if (job->verdict == VERDICT_FAILED && part->blamed && !demand->blamed &&
+            nodeset_settled(part_nodeset(part))) {
+            demand->blamed = part_nodeset(part);
+            demand->too_dear = part->shortfall > 0;
+            demand->pinned = part->together && part->pinned ? part->pinned->owner : NULL;
+        }
+    }
+}
+
+/* A node fails only if every job on it does, and can be requeued. */
+static void mark_failures(const struct sheet *sheet, GHashTable *spared)
+{
+    for (size_t j = 0; j < sheet->job_count; j++) {
+        const struct plan_job *job = &sheet->jobs[j];
+        struct demand *demand = job->owner;
+        if (demand)
+            remember_job(demand, job);
+        bool fails = demand ? demand->blamed && demand->requeueable
+                            : job->verdict == VERDICT_FAILED && !job->insists &&
+                                  nodeset_settled(part_nodeset(job->parts));
+        if (fails && demand)
+            demand->blamed->losing_jobs = true;
+        for (const struct plan_part *part = job->parts; part < job->parts + job->part_count;
+             part++) {
+            for (int i = 0; i < part->node_count; i++) {
+                struct node *node = part->nodes[i]->owner;
+                if (!fails && job->verdict != VERDICT_SERVED) {
+                    g_hash_table_add(spared, node);
+                } else if (fails && !node->instance) {
+                    node->failing = node->blamed ? node->failing : demand;
+                    node->blamed |= part->blamed;
+                }
+            }
+        }
+    }
+    GHashTableIter iter;
+    struct node *node;
+    g_hash_table_iter_init(&iter, spared);
+    while (g_hash_table_iter_next(&iter, (void **)&node, NULL)) {
+        node->failing = NULL;
+        node->blamed = false;
+    }
+}
+
+void serve_demand(struct engine *engine)
+{
+    struct sheet sheet;
+    g_autoptr(GHashTable) spared = g_hash_table_new(NULL, NULL);
+    sheet_fill(&sheet, engine, spared);
+    plan_jobs(sheet.jobs, sheet.job_count);
+    engine->spending.unclaimed_micros = sheet.purse.left;
+    assign_spares(engine, &sheet);
+    discard_leftovers(engine, &sheet, spared);
+    engine->demand_unclear = g_hash_table_size(spared) > 0 || !engine->slurm.view;
+    for (guint i = 0; i < engine->pools->len; i++)
+        launch_for_pool(engine, &sheet.pools[i]);
+    mark_failures(&sheet, spared);
+    sheet_clear(&sheet, engine);
+}

@@ -1,0 +1,331 @@
+/* Describes the pools, spares, nodes and jobs that one plan is about. */
+#include "engine/sheet.h"
+
+#define PROVEN_FOR_MS MINUTE_MS
+#define STALLED_AFTER_MS (15 * SECOND_MS)
+#define WORTH_WAITING_MS (30 * SECOND_MS)
+#define FIRST_LISTING_WAIT_MS MINUTE_MS
+
+bool node_needs_instance(const struct node *node)
+{
+    if (!node->known || node->instance || node_lost(node) || node->slurm.base == NODE_BASE_DOWN ||
+        (node->slurm.flags & (NODE_POWER_DOWN | NODE_POWERING_DOWN)))
+        return false;
+    if (!node_booting(node))
+        return node_asleep(node) && node->jobs > 0;
+    if (node->slurm.base == NODE_BASE_BUSY)
+        return true;
+    return !node->had_job || (node->is_static && node->hold == HOLD_NONE);
+}
+
+/* With the database gone, a node that was booting may have an instance that has yet to be paired.
+ */
+static bool may_have_instance(struct engine *engine, const struct node *node)
+{
+    if (!node->inherited || !node_has_address(node))
+        return false;
+    EACH (struct pool, pool, node->nodeset->pools) {
+        if (pool->cloud->listings == 0 || !view_current(engine))
+            return !engine_due(engine, engine->started_ms + FIRST_LISTING_WAIT_MS);
+    }
+    return false;
+}
+
+static bool node_ready_to_plan(struct engine *engine, const struct node *node)
+{
+    return !node->hooked && !node->changed && node->unexplained_reads != 1 &&
+           !may_have_instance(engine, node);
+}
+
+static struct plan_pool *sheet_pool(const struct sheet *sheet, const struct pool *pool)
+{
+    struct plan_nodeset *nodeset = &sheet->nodesets[pool->nodeset->index];
+    guint index = 0;
+    g_ptr_array_find(pool->nodeset->pools, pool, &index);
+    return &nodeset->pools[index];
+}
+
+static void describe_pool(struct engine *engine, struct pool *pool, struct plan_pool *out)
+{
+    int64_t opens_ms = pool_opens_ms(pool);
+    bool early = !engine_due(engine, opens_ms);
+    bool halted = pool_halted(engine, pool);
+    *out = (struct plan_pool){
+        .owner = pool,
+        .allowance = halted ? 0 : breaker_allowance(&pool->row.breaker),
+        .admits_any_job = !halted && breaker_admits_any_job(&pool->row.breaker),
+        .forbidden = engine->paused,
+        .too_early = early,
+        .opens_soon = !engine->paused && early && opens_ms - engine->now_ms <= WORTH_WAITING_MS,
+        .proven = pool->granted_ms && engine->now_ms - pool->granted_ms < PROVEN_FOR_MS,
+        .just_refused = pool->round.just_refused,
+        .names_nodes = pool->config->naming == NAMING_NODE,
+        .max_batch = pool->cloud->config->max_batch,
+        .price_micros = pool->config->price_micros,
+        .lanes = g_new0(struct plan_lane, pool->lane_count),
+        .lane_count = pool->lane_count,
+        .shares = g_array_new(FALSE, FALSE, sizeof(struct plan_share)),
+        .claims = g_ptr_array_new(),
+    };
+    for (int lane = 0; lane < pool->lane_count; lane++) {
+        out->lanes[lane].left = pool->round.left[lane];
+        out->lanes[lane].in_flight = launches_open(engine, pool, lane);
+    }
+}
+
+/* An image that goes by its host name starts slurmd without waiting to be given its node. The node
+ * may have stopped answering since, because Slurm still has a former address for it. */
+static bool assign_if_up(struct engine *engine, struct instance *spare)
+{
+    struct node *node = engine_node(engine, spare->row.node);
+    if (!node || !node->known || node->instance || node_lost(node) || node_asleep(node) ||
+        node_booting(node) || node->slurm.base == NODE_BASE_DOWN)
+        return false;
+    instance_assign(spare, node, node->had_job);
+    outbox_tell(engine, "paired", (struct about){node->nodeset, spare->pool, .count = 1},
+                "%s is the instance of %s, going by its name", spare->row.id, node->name);
+    return true;
+}
+
+static void describe_supply(struct engine *engine, struct sheet *sheet)
+{
+    struct plan_pool *next = sheet->pools;
+    EACH (struct nodeset, nodeset, engine->nodesets) {
+        sheet->nodesets[nodeset->index] = (struct plan_nodeset){
+            .strategy = nodeset->config->strategy,
+            .single_pool = nodeset->config->single_pool,
+            .scarce = nodeset->config->gpus > 0,
+            .pools = next,
+            .pool_count = (int)nodeset->pools->len,
+        };
+        EACH (struct pool, pool, nodeset->pools) {
+            describe_pool(engine, pool, next);
+            next++->purse = &sheet->purse;
+        }
+    }
+    EACH (struct instance, instance, engine->instances) {
+        if (instance->row.state != INSTANCE_SPARE || assign_if_up(engine, instance))
+            continue;
+        if (!instance->pool) {
+            instance_discard(engine, instance, "its pool has left the configuration");
+            continue;
+        }
+        g_ptr_array_add(sheet->spares, instance);
+        if (!instance->row.node)
+            sheet_pool(sheet, instance->pool)
+                ->lanes[pool_lane(instance->pool, instance->row.zone)]
+                .spares++;
+    }
+}
+
+/* Pins the part to where most of its nodes that have instances came from, by majority vote. */
+static void pin_part(const struct sheet *sheet, const struct demand *demand,
+                     const struct nodeset *nodeset, struct plan_part *part)
+{
+    int lead = 0;
+    EACH (struct node, node, demand->nodes) {
+        if (node->nodeset != nodeset || !node->instance || !node->instance->pool)
+            continue;
+        struct plan_pool *pool = sheet_pool(sheet, node->instance->pool);
+        int lane = pool_lane(node->instance->pool, node->instance->row.zone);
+        if (lead == 0) {
+            part->pinned = pool;
+            part->pinned_lane = lane;
+        }
+        lead += part->pinned == pool && part->pinned_lane == lane ? 1 : -1;
+        part->has_siblings = true;
+    }
+}
+
+static struct plan_part *add_part(struct sheet *sheet, struct plan_job *job,
+                                  const struct nodeset *nodeset)
+{
+    struct plan_part *part = &sheet->parts[sheet->part_count++];
+    job->part_count++;
+    *part = (struct plan_part){.nodeset = &sheet->nodesets[nodeset->index],
+                               .nodes = &sheet->links[sheet->link_count]};
+    return part;
+}
+
+static void add_link(struct sheet *sheet, struct plan_part *part, const struct node *node)
+{
+    sheet->links[sheet->link_count++] = &sheet->nodes[node->plan_index];
+    part->node_count++;
+}
+
+static struct plan_job *add_job(struct sheet *sheet, void *owner)
+{
+    struct plan_job *job = &sheet->jobs[sheet->job_count++];
+    *job = (struct plan_job){.owner = owner, .parts = &sheet->parts[sheet->part_count]};
+    return job;
+}
+
+static bool job_has_part(const struct plan_job *job, const struct plan_nodeset *nodeset)
+{
+    for (int i = 0; i < job->part_count; i++) {
+        if (job->parts[i].nodeset == nodeset)
+            return true;
+    }
+    return false;
+}
+
+static void describe_job(struct engine *engine, struct sheet *sheet, struct demand *demand)
+{
+    struct plan_job *job = add_job(sheet, demand);
+    job->insists = !demand->requeueable && demand->restarts >= 0;
+    job->stalled = engine_due(engine, demand->since_ms + STALLED_AFTER_MS);
+    EACH (struct node, first, demand->nodes) {
+        if (first->plan_index < 0 || job_has_part(job, &sheet->nodesets[first->nodeset->index]))
+            continue;
+        struct plan_part *part = add_part(sheet, job, first->nodeset);
+        EACH (struct node, node, demand->nodes) {
+            if (node->nodeset == first->nodeset && node->plan_index >= 0)
+                add_link(sheet, part, node);
+        }
+        pin_part(sheet, demand, first->nodeset, part);
+        part->cleared = demand->cleared && g_ptr_array_find(demand->cleared, first->nodeset, NULL);
+    }
+}
+
+enum readiness { NEEDS_NOTHING, NOT_YET, READY };
+
+/* A job is planned whole, once Slurm has begun to power up one of its nodes. */
+static enum readiness demand_readiness(struct engine *engine, const struct demand *demand)
+{
+    enum readiness readiness = NEEDS_NOTHING;
+    bool begun = false;
+    EACH (struct node, node, demand->nodes) {
+        if (!node_ready_to_plan(engine, node) || node_lost(node) ||
+            node->slurm.base != NODE_BASE_BUSY)
+            return NOT_YET;
+        begun |= node_booting(node) || node->wanted_ms ||
+                 (node->instance && node->instance->row.ready_ms >= demand->since_ms);
+        if (node_needs_instance(node))
+            readiness = READY;
+    }
+    return readiness == READY && !begun ? NOT_YET : readiness;
+}
+
+static int demand_compare(const void *a, const void *b)
+{
+    const struct demand *first = *(struct demand *const *)a;
+    const struct demand *second = *(struct demand *const *)b;
+    return (first->order > second->order) - (first->order < second->order);
+}
+
+/* The jobs to plan, in Slurm's order. A node of a job that is not ready must not fail meanwhile. */
+static GPtrArray *ready_demands(struct engine *engine, GHashTable *spared, int *link_count)
+{
+    GPtrArray *ready = g_ptr_array_new();
+    GHashTableIter iter;
+    struct demand *demand;
+    g_hash_table_iter_init(&iter, engine->demands);
+    while (g_hash_table_iter_next(&iter, NULL, (void **)&demand)) {
+        enum readiness readiness = demand_readiness(engine, demand);
+        if (readiness == NOT_YET) {
+            EACH (struct node, node, demand->nodes)
+                g_hash_table_add(spared, node);
+            continue;
+        }
+        demand->blamed = NULL;
+        if (readiness == READY) {
+            g_ptr_array_add(ready, demand);
+            *link_count += (int)demand->nodes->len;
+        }
+    }
+    g_ptr_array_sort(ready, demand_compare);
+    return ready;
+}
+
+static void give_own(const struct sheet *sheet, const struct node *node, const struct pool *pool,
+                     bool exists)
+{
+    struct plan_node *planned =
+        node && node->plan_index >= 0 ? &sheet->nodes[node->plan_index] : NULL;
+    if (planned && node->nodeset == pool->nodeset) {
+        planned->own = sheet_pool(sheet, pool);
+        planned->own_exists = exists;
+    }
+}
+
+/* Instances that are made under a node's name can serve only that node. */
+static void describe_named_supply(const struct engine *engine, const struct sheet *sheet)
+{
+    EACH (struct instance, spare, sheet->spares)
+        give_own(sheet, engine_node(engine, spare->row.node), spare->pool, true);
+    EACH (struct launch, launch, engine->launches) {
+        if (!launch->row.names || launch->row.state != LAUNCH_OPEN)
+            continue;
+        g_autoptr(GPtrArray) nodes = view_nodes_in(engine, launch->row.names);
+        EACH (struct node, node, nodes)
+            give_own(sheet, node, launch->pool, false);
+    }
+}
+
+static void describe_demand(struct engine *engine, struct sheet *sheet, GHashTable *spared,
+                            int needy)
+{
+    int most = needy;
+    g_autoptr(GPtrArray) ready = ready_demands(engine, spared, &most);
+    sheet->nodes = g_new0(struct plan_node, needy + 1);
+    sheet->jobs = g_new(struct plan_job, needy + ready->len);
+    sheet->parts = g_new(struct plan_part, most);
+    sheet->links = g_new(struct plan_node *, most);
+    EACH (struct node, node, engine->nodes) {
+        node->plan_index = node_needs_instance(node) ? sheet->node_count++ : -1;
+        if (node->plan_index >= 0)
+            sheet->nodes[node->plan_index] = (struct plan_node){.owner = node};
+    }
+    describe_named_supply(engine, sheet);
+    EACH (struct demand, demand, ready)
+        describe_job(engine, sheet, demand);
+    EACH (struct node, node, engine->nodes) {
+        if (node->plan_index < 0 || node->jobs > 0 || !node_ready_to_plan(engine, node))
+            continue;
+        struct plan_job *job = add_job(sheet, NULL);
+        job->insists = node->insisted;
+        add_link(sheet, add_part(sheet, job, node->nodeset), node);
+    }
+}
+
+static int count_needy(struct engine *engine)
+{
+    int total = 0;
+    EACH (struct nodeset, nodeset, engine->nodesets) {
+        nodeset->needy = 0;
+        nodeset->losing_jobs = false;
+        EACH (struct node, node, nodeset->nodes) {
+            node->failing = NULL;
+            node->blamed = false;
+            nodeset->needy += node_needs_instance(node);
+        }
+        total += nodeset->needy;
+    }
+    return total;
+}
+
+void sheet_fill(struct sheet *sheet, struct engine *engine, GHashTable *spared)
+{
+    *sheet = (struct sheet){
+        .nodesets = g_new(struct plan_nodeset, engine->nodesets->len),
+        .pools = g_new0(struct plan_pool, engine->pools->len),
+        .purse = {engine->spending.room_micros, engine->spending.launching_micros},
+        .spares = g_ptr_array_new(),
+    };
+    describe_supply(engine, sheet);
+    describe_demand(engine, sheet, spared, count_needy(engine));
+}
+
+void sheet_clear(struct sheet *sheet, const struct engine *engine)
+{
+    for (guint i = 0; i < engine->pools->len; i++) {
+        g_free(sheet->pools[i].lanes);
+        g_array_unref(sheet->pools[i].shares);
+        g_ptr_array_unref(sheet->pools[i].claims);
+    }
+    g_ptr_array_unref(sheet->spares);
+    void *blocks[] = {sheet->nodesets, sheet->pools, sheet->nodes,
+                      sheet->jobs,     sheet->parts, sheet->links};
+    for (size_t i = 0; i < G_N_ELEMENTS(blocks); i++)
+        g_free(blocks[i]);
+}

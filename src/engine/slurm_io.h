@@ -1,0 +1,147 @@
+/* What the engine hears from Slurm, and the changes that it asks for. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "capacity/request.h"
+
+/* From slurm.conf. */
+struct slurm_settings {
+    char owner[17]; /* the freshet-owner tag: a hash of ClusterName and the first SlurmctldHost */
+    int64_t resume_timeout_ms; /* the global one, or the longest of any partition */
+    char controller[320];      /* the first SlurmctldHost: NAME or NAME(ADDRESS) */
+};
+
+enum slurm_node_base { NODE_BASE_OTHER, NODE_BASE_IDLE, NODE_BASE_BUSY, NODE_BASE_DOWN };
+
+enum slurm_node_flag {
+    NODE_CLOUD = 1 << 0,
+    NODE_DRAIN = 1 << 1, /* DRAIN or FAIL */
+    NODE_COMPLETING = 1 << 2,
+    NODE_NOT_RESPONDING = 1 << 3,
+    NODE_POWER_UP = 1 << 4, /* asked for and not begun */
+    NODE_POWERING_UP = 1 << 5,
+    NODE_POWER_DOWN = 1 << 6, /* asked for and not begun */
+    NODE_POWERING_DOWN = 1 << 7,
+    NODE_POWERED_DOWN = 1 << 8,
+    NODE_INVALID_REG = 1 << 9,
+    NODE_REBOOT = 1 << 10,   /* requested or issued */
+    NODE_RESERVED = 1 << 11, /* RESERVED or MAINTENANCE */
+};
+
+struct slurm_node {
+    const char *name;
+    const char *address;       /* NodeAddr; the node's name where none is set */
+    const char *reason;        /* without Slurm's [user@time]; "" if none */
+    enum slurm_node_base base; /* busy is ALLOCATED or MIXED */
+    unsigned flags;
+    const struct node_shape *shape; /* nodes that are alike share one */
+    int weight;
+    int cpus_in_use;
+    int64_t memory_in_use_mib;
+    const char *gres_in_use; /* "" unless scontrol was asked for details */
+};
+
+enum slurm_job_state { JOB_PENDING, JOB_CONFIGURING, JOB_RUNNING, JOB_COMPLETING, JOB_ENDED };
+
+/* No text is NULL. */
+struct slurm_job {
+    uint32_t id;       /* the plain number, as in the resume file */
+    const char *label; /* what names this job alone to scontrol: 812, 812_7 or 812+1; the array's
+                        * number for the tasks of an array that have not been split off yet */
+    const char *name;
+    const char *user;
+    enum slurm_job_state state; /* a suspended job is running */
+    const char *reason;         /* such as BeginTime */
+    const char *nodes;          /* a hostlist */
+    bool requeueable;           /* a batch job that may be requeued */
+    bool held;
+    int restarts;
+    uint32_t priority;
+    uint32_t uid;
+    int64_t eligible_s; /* Unix time from which it may start; 0 if none */
+    const char *admin_comment;
+    struct job_request request;
+};
+
+/* All nodes, and the jobs that have not ended. The jobs are read first, then the nodes. */
+struct slurm_view {
+    GArray *nodes;         /* struct slurm_node; whole */
+    GArray *jobs;          /* struct slurm_job */
+    char *job_error;       /* set, with no jobs, if only the nodes could be read */
+    GPtrArray *shapes;     /* owns the nodes' shapes */
+    GStringChunk *strings; /* owns all text */
+};
+
+struct slurm_view *slurm_view_new(void);
+void slurm_view_free(struct slurm_view *view);
+
+/* A job that runs, or has ended and is not forgotten yet. No text is NULL. */
+struct slurm_run {
+    uint32_t id;
+    uint32_t uid;
+    const char *label;
+    const char *name;
+    const char *user;
+    const char *account;
+    const char *nodes; /* a hostlist */
+    int64_t start_s;
+    int64_t end_s; /* 0 while it runs */
+    int node_count;
+    int cpus; /* on all its nodes together, like the next two */
+    int gpus;
+    int64_t memory_mib;
+};
+
+struct slurm_runs {
+    GArray *runs;          /* struct slurm_run */
+    GStringChunk *strings; /* owns all text */
+};
+
+struct slurm_runs *slurm_runs_new(void);
+void slurm_runs_free(struct slurm_runs *runs);
+
+/* What ResumeProgram was told. */
+struct resume_job {
+    uint32_t id;
+    const char *nodes; /* a hostlist: the whole allocation where the file gives it */
+};
+
+struct resume_notice {
+    const char *nodes;             /* a hostlist */
+    const struct resume_job *jobs; /* in Slurm's order */
+    size_t job_count;
+};
+
+enum slurm_change_kind {
+    /* `targets` are node names */
+    CHANGE_ADDRESS, /* NodeAddr, paired with `addresses` */
+    CHANGE_DRAIN,   /* `text` is the Reason, here and in the next three */
+    CHANGE_DOWN,
+    CHANGE_POWER_DOWN,
+    CHANGE_POWER_DOWN_FORCE,
+    CHANGE_UNDRAIN,
+    CHANGE_RESUME,
+    CHANGE_POWER_UP,
+    /* `targets` are job labels */
+    CHANGE_JOB_REQUEUE,
+    CHANGE_JOB_START,   /* StartTime: `start_s`, or now if that is 0 */
+    CHANGE_JOB_EXCLUDE, /* ExcNodeList: `text`, which may be "" */
+    CHANGE_JOB_COMMENT, /* AdminComment: `text`, which may be "" */
+};
+
+/* One scontrol update. It is not atomic: after a failure, any part may have been applied. */
+struct slurm_change {
+    enum slurm_change_kind kind;
+    GPtrArray *targets;   /* char *; never empty */
+    GPtrArray *addresses; /* char *, or NULL */
+    char *text;
+    int64_t start_s;
+};
+
+void slurm_change_clear(struct slurm_change *change);
+static inline bool slurm_change_is_for_jobs(const struct slurm_change *change)
+{
+    return change->kind >= CHANGE_JOB_REQUEUE;
+}

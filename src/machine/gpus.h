@@ -1,0 +1,26 @@
+/* GPUs as a topology or a driver lists them, and which of them a process may use. */
+#pragma once
+
+#include "sched/resources.h"
+
+struct found_gpu {
+    enum gpu_vendor vendor;
+    int64_t bus;  /* from pci_address(), or -1; a card's partitions share it */
+    int index;    /* to ROCm, or to CUDA with CUDA_DEVICE_ORDER=PCI_BUS_ID */
+    char *model;  /* these two may be NULL */
+    char *uuid;   /* as the vendor's variable takes it */
+    bool by_uuid; /* its index could mean another device to a job */
+    GArray *near_cores;
+};
+
+/* Ordered as the bus is. The function is left out, since AMD numbers partitions with it. */
+int64_t pci_address(unsigned domain, unsigned bus, unsigned device);
+
+GPtrArray *gpus_new(void);
+/* The list owns the result, whose index is -1. */
+struct found_gpu *gpus_add(GPtrArray *gpus, enum gpu_vendor vendor, int64_t bus, const char *model);
+int gpus_count(const GPtrArray *gpus, enum gpu_vendor vendor);
+bool gpus_differ_in_model(const GPtrArray *gpus, enum gpu_vendor vendor);
+
+/* Removes the vendor's GPUs that this process's variable hides, with a sentence in `warnings`. */
+void gpus_keep_visible(GPtrArray *gpus, enum gpu_vendor vendor, GPtrArray *warnings);

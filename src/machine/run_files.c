@@ -1,0 +1,127 @@
+#include "machine/run_files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define CONTROL_SUFFIX ".control"
+
+static char *control_name(const char *id)
+{
+    return g_strconcat(id, CONTROL_SUFFIX, NULL);
+}
+
+static void append_text(GString *order, const char *text)
+{
+    g_string_append_len(order, text, (gssize)strlen(text) + 1);
+}
+
+static uint32_t append_list(GString *order, const char *const *list)
+{
+    uint32_t count = 0;
+    for (; list && list[count]; count++)
+        append_text(order, list[count]);
+    return count;
+}
+
+/* It stays in memory, since an environment often holds secrets. */
+static int write_order(int file, const struct run_spec *spec)
+{
+    struct order_header header = {spec->memory_mib, spec->time_ms, spec->umask};
+    g_autoptr(GString) order = g_string_new_len((const char *)&header, sizeof header);
+    append_text(order, spec->directory);
+    append_text(order, spec->output);
+    append_text(order, spec->cpus ? spec->cpus : "");
+    append_text(order, spec->input ? spec->input : "");
+    header.argument_count = append_list(order, spec->argv);
+    header.variable_count = append_list(order, spec->environment);
+    memcpy(order->str, &header, sizeof header);
+    return write(file, order->str, order->len) == (ssize_t)order->len ? 0 : -1;
+}
+
+static int open_each(int folder, const char *id, struct watcher_files *files)
+{
+    g_autofree char *control = control_name(id);
+    if (mkfifoat(folder, control, 0600) < 0 && errno != EEXIST)
+        return -1;
+    files->control = openat(folder, control, O_RDWR | O_CLOEXEC);
+    if (files->control < 0)
+        return -1;
+    files->record = openat(folder, id, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (files->record < 0)
+        return -1;
+    files->order = memfd_create("order", MFD_CLOEXEC);
+    return files->order < 0 ? -1 : 0;
+}
+
+int run_files_open(int folder, const char *id, const struct run_spec *spec,
+                   struct watcher_files *files, struct error *err)
+{
+    *files = (struct watcher_files){-1, -1, -1};
+    if (open_each(folder, id, files) < 0 || (spec && write_order(files->order, spec) < 0))
+        return error_set(err, ERROR_STORAGE, "cannot make its run files: %s", g_strerror(errno));
+    return 0;
+}
+
+int run_files_connect(int folder, const char *id)
+{
+    g_autofree char *control = control_name(id);
+    return openat(folder, control, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+/* `line` is what follows RECORD_ENDED. One that a crash cut short counts for nothing. */
+static bool parse_end(char *line, struct run_end *end)
+{
+    static const char *const words[] = {
+        [RUN_EXITED] = END_EXITED " ",           [RUN_SIGNALLED] = END_SIGNALLED " ",
+        [RUN_TIMED_OUT] = END_TIMED_OUT " ",     [RUN_CANCELLED] = END_CANCELLED " ",
+        [RUN_NOT_STARTED] = END_NOT_STARTED " ", [RUN_LOST] = END_LOST " ",
+    };
+    char *line_end = strchr(line, '\n');
+    for (size_t kind = 0; line_end && kind < G_N_ELEMENTS(words); kind++) {
+        if (!g_str_has_prefix(line, words[kind]))
+            continue;
+        *line_end = '\0';
+        char *at = line + strlen(words[kind]);
+        end->kind = (enum run_end_kind)kind;
+        end->status = (int)g_ascii_strtoll(at, &at, 10);
+        end->ended_ms = g_ascii_strtoll(at, &at, 10);
+        end->detail = *g_strchug(at) ? at : NULL;
+        return true;
+    }
+    return false;
+}
+
+int run_files_read(int folder, const char *id, struct run_record *record)
+{
+    *record = (struct run_record){0};
+    int file = openat(folder, id, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return errno == ENOENT ? 0 : -1;
+    ssize_t size = read(file, record->text, sizeof record->text - 1);
+    close(file);
+    char *ended = strstr(record->text, RECORD_ENDED);
+    record->begun = size > 0;
+    record->ended = ended && parse_end(ended + strlen(RECORD_ENDED), &record->end);
+    return size < 0 ? -1 : 0;
+}
+
+void run_files_remove(int folder, const char *id)
+{
+    /* The FIFO is made first and removed last, so it stands for both. */
+    g_autofree char *control = control_name(id);
+    unlinkat(folder, id, 0);
+    unlinkat(folder, control, 0);
+}
+
+GPtrArray *run_files_list(const char *path)
+{
+    GPtrArray *ids = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    for (const char *name; folder && (name = g_dir_read_name(folder));)
+        if (g_str_has_suffix(name, CONTROL_SUFFIX))
+            g_ptr_array_add(ids, g_strndup(name, strlen(name) - strlen(CONTROL_SUFFIX)));
+    return ids;
+}

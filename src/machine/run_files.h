@@ -1,0 +1,27 @@
+/* The files through which the daemon and a job's watcher meet: see run/contract.h.
+ * `folder` is a descriptor of the folder that holds them. */
+#pragma once
+
+#include "machine/runner.h"
+#include "machine/watcher.h"
+#include "run/contract.h"
+
+struct run_record {
+    bool begun;
+    bool ended;
+    struct run_end end; /* if it ended; its detail points into the text below */
+    char text[4 * MAX_DETAIL_BYTES];
+};
+
+/* Opens what a watcher needs, making what is missing. `spec` is NULL for a sweep. The caller closes
+ * them, even after a failure. */
+int run_files_open(int folder, const char *id, const struct run_spec *spec,
+                   struct watcher_files *files, struct error *err);
+/* The writing end of the job's FIFO, which shows an error to poll() once the watcher is gone.
+ * On -1, errno is ENXIO or ENOENT if there is no watcher. */
+int run_files_connect(int folder, const char *id);
+/* -1 if there is a record that cannot be read now. */
+int run_files_read(int folder, const char *id, struct run_record *record);
+void run_files_remove(int folder, const char *id);
+/* The ids (char *) that have files. The array owns them. */
+GPtrArray *run_files_list(const char *path);

@@ -1,0 +1,90 @@
+/* Runs jobs on this machine. Jobs outlive the runner, and a later one adopts them.
+ *
+ * Every runner_start() and runner_adopt() leads to exactly one call of the callback, from the event
+ * loop and never from inside a call here, once the job's whole process tree is gone. */
+#pragma once
+
+#include <event2/event.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "config/config.h"
+
+/* Nothing here has to outlive runner_start(). Texts are bytes, and need not be UTF-8. */
+struct run_spec {
+    const char
+        *id;   /* such as "f7" or "f7_3": fit for a file name, and never used for another job */
+    uid_t uid; /* these four count only with a spawner */
+    gid_t gid;
+    const gid_t *groups;
+    size_t group_count;
+    const char *directory;
+    mode_t umask;
+    const char *const *argv;        /* argv[0] is looked up in the PATH of `environment` */
+    const char *const *environment; /* all of it, as NAME=value */
+    /* Absolute; takes stdout and stderr. It is opened as the user and emptied, and since jobs may
+     * share one, written in append mode. With a spawner, a new file has mode 0600. With "",
+     * the end of what it prints becomes the `detail` of its end. */
+    const char *output;
+    const char *cpus;   /* hardware threads to bind to, as "0,32,1,33"; NULL for no binding */
+    int64_t memory_mib; /* 0 for no limit, as is the next */
+    int64_t time_ms;
+    const char *input; /* its stdin, or NULL */
+};
+
+enum run_end_kind {
+    RUN_EXITED,    /* `status` is its exit code */
+    RUN_SIGNALLED, /* `status` is the signal */
+    RUN_TIMED_OUT,
+    RUN_CANCELLED,
+    RUN_NOT_STARTED, /* `status` is 127 if there is no such program, else 126; `detail` says why */
+    RUN_LOST,        /* in a reboot, or with its watcher; `detail` says which */
+    RUN_NEVER_BEGUN, /* only after runner_adopt(): it is safe to start it */
+};
+
+struct run_end {
+    enum run_end_kind kind;
+    int status;
+    const char *detail; /* or NULL; with any kind, such as that it ran out of memory */
+    int64_t ended_ms;   /* wall clock; 0 if not known */
+};
+
+/* `id` and `end` last for the call, which may call into the runner but not destroy it. */
+typedef void (*run_ended_fn)(const char *id, const struct run_end *end, void *arg);
+
+struct spawner;
+struct runner;
+
+/* For `multi_user`; call it as root, before any file or listener is opened. It makes the state
+ * folder for `user`, forks the process that starts jobs as their submitters, and drops this process
+ * to `user` for good. NULL with `err` set on failure. */
+struct spawner *spawner_start(const struct config *config, struct error *err);
+/* Accepts NULL. */
+void spawner_stop(struct spawner *spawner);
+
+/* Keeps its run files under `state_dir`. `spawner` outlives it; with NULL, jobs run as this user.
+ */
+struct runner *runner_create(struct event_base *events, const char *state_dir,
+                             struct spawner *spawner, run_ended_fn ended, void *arg,
+                             struct error *err);
+/* Leaves the jobs running, and calls back no more. Accepts NULL. */
+void runner_destroy(struct runner *runner);
+
+/* Names this boot of the machine. The caller stores it with its intent to start a job, so that no
+ * run file needs to be synced. It lasts as long as the runner. */
+const char *runner_boot_id(const struct runner *runner);
+
+/* Starting an id twice, even from two daemons in turn, runs it once. */
+void runner_start(struct runner *runner, const struct run_spec *spec);
+/* Watches a job that an earlier daemon meant to start during the boot `boot_id`. */
+void runner_adopt(struct runner *runner, const char *id, const char *boot_id);
+/* TERM and then KILL to the whole tree of a started or adopted job. Safe to repeat, and after the
+ * job's end. */
+void runner_cancel(struct runner *runner, const char *id);
+/* Removes the job's run files, once its end is committed. */
+void runner_forget(struct runner *runner, const char *id);
+/* Removes the run files of every ended job that was neither started nor adopted by this runner:
+ * what a crash between a commit and runner_forget() left. Call it after the adoptions. */
+void runner_forget_others(struct runner *runner);

@@ -1,0 +1,243 @@
+/* The one process that stays root under `multi_user`. It believes nothing that the daemon sends,
+ * since the daemon's user can write the database and the run files: it takes descriptors and never
+ * paths, and gives a job neither root nor a system group that its user is not in. */
+#include "machine/spawner.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "run/contract.h"
+
+#define FIRST_ORDINARY_GROUP 1000 /* below it are root, disk, shadow, docker and their like */
+
+struct spawner {
+    int socket;
+    pid_t pid;
+};
+
+struct envelope {
+    struct msghdr header;
+    struct iovec body;
+    _Alignas(struct cmsghdr) char files[CMSG_SPACE(sizeof(struct watcher_files))];
+};
+
+static void envelope_init(struct envelope *envelope, const void *body, size_t size)
+{
+    *envelope = (struct envelope){
+        .header = {.msg_iov = &envelope->body,
+                   .msg_iovlen = 1,
+                   .msg_control = envelope->files,
+                   .msg_controllen = CMSG_LEN(sizeof(struct watcher_files))},
+        .body = {(void *)body, size},
+    };
+}
+
+int spawner_send(struct spawner *spawner, const struct watcher_request *request,
+                 const struct watcher_files *files, struct error *err)
+{
+    struct envelope envelope;
+    envelope_init(&envelope, request,
+                  offsetof(struct watcher_request, groups) + request->group_count * sizeof(gid_t));
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
+    *rights = (struct cmsghdr){CMSG_LEN(sizeof *files), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), files, sizeof *files);
+    if (TEMP_FAILURE_RETRY(sendmsg(spawner->socket, &envelope.header, MSG_NOSIGNAL)) < 0)
+        return error_set(err, ERROR_SYSTEM, "cannot reach the spawner (%s); restart freshetd",
+                         g_strerror(errno));
+    return 0;
+}
+
+static bool may_have_group(uid_t uid, gid_t gid)
+{
+    if (gid >= FIRST_ORDINARY_GROUP)
+        return true;
+    const struct passwd *account = getpwuid(uid);
+    gid_t groups[MAX_JOB_GROUPS];
+    int count = G_N_ELEMENTS(groups);
+    if (!account || getgrouplist(account->pw_name, account->pw_gid, groups, &count) < 0)
+        return false;
+    for (int i = 0; i < count; i++)
+        if (groups[i] == gid)
+            return true;
+    return false;
+}
+
+static int check_identity(const struct watcher_request *request, struct error *err)
+{
+    if (request->uid == 0)
+        return error_set(err, ERROR_DENIED, "a shared queue runs no job as root");
+    for (size_t i = 0; i <= request->group_count; i++) {
+        gid_t gid = i < request->group_count ? request->groups[i] : request->gid;
+        if (!may_have_group(request->uid, gid))
+            return error_set(err, ERROR_DENIED, "user %u is not a member of the system group %u",
+                             request->uid, gid);
+    }
+    return 0;
+}
+
+static bool is_own_file(int file, mode_t type, uid_t owner)
+{
+    struct stat status;
+    return fstat(file, &status) == 0 && (status.st_mode & S_IFMT) == type && status.st_uid == owner;
+}
+
+static void serve_request(const struct watcher_program *program, uid_t daemon_user,
+                          const struct watcher_request *request, const struct watcher_files *files)
+{
+    if (request->group_count > MAX_JOB_GROUPS ||
+        !is_own_file(files->control, S_IFIFO, daemon_user) ||
+        !is_own_file(files->record, S_IFREG, daemon_user) ||
+        !is_own_file(files->order, S_IFREG, daemon_user))
+        return;
+    struct error err;
+    if (request->sweep)
+        watcher_spawn(program, request, files, true, NULL);
+    else if (check_identity(request, &err) < 0 ||
+             watcher_spawn(program, request, files, true, &err) < 0)
+        dprintf(files->record, RECORD_ENDED END_NOT_STARTED " %d 0 %s\n", STATUS_CANNOT_RUN,
+                err.text);
+}
+
+/* It ends when the daemon does, and no sooner. */
+static _Noreturn void serve(int socket, const struct watcher_program *program, uid_t daemon_user)
+{
+    prctl(PR_SET_NAME, "freshet-spawner");
+    const int ignored[] = {SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+    for (size_t i = 0; i < G_N_ELEMENTS(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    for (;;) {
+        struct watcher_request request = {0};
+        struct watcher_files files = {-1, -1, -1};
+        struct envelope envelope;
+        envelope_init(&envelope, &request, sizeof request);
+        if (TEMP_FAILURE_RETRY(recvmsg(socket, &envelope.header, MSG_CMSG_CLOEXEC)) <= 0)
+            _exit(EXIT_SUCCESS);
+        const struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
+        if (rights && rights->cmsg_type == SCM_RIGHTS)
+            memcpy(&files, CMSG_DATA(rights), MIN(sizeof files, rights->cmsg_len - CMSG_LEN(0)));
+        serve_request(program, daemon_user, &request, &files);
+        watcher_files_close(&files);
+    }
+}
+
+static bool can_change(const struct stat *status, const struct passwd *user)
+{
+    bool writable = (status->st_mode & S_IWOTH) ||
+                    ((status->st_mode & S_IWGRP) && status->st_gid == user->pw_gid);
+    bool guarded = S_ISLNK(status->st_mode) || (status->st_mode & S_ISVTX);
+    return status->st_uid == user->pw_uid || (writable && !guarded);
+}
+
+/* Whether `user` can change the file, or what its path leads to. */
+static bool is_in_hands_of(const char *path, const struct passwd *user)
+{
+    struct stat status;
+    if (lstat(path, &status) == 0 && can_change(&status, user))
+        return true;
+    if (stat(path, &status) == 0 && can_change(&status, user))
+        return true;
+    g_autofree char *parent = g_path_get_dirname(path);
+    return !g_str_equal(parent, path) && is_in_hands_of(parent, user);
+}
+
+static int check_trusted(const char *path, const struct passwd *user, struct error *err)
+{
+    if (path && is_in_hands_of(path, user))
+        return error_set(err, ERROR_DENIED,
+                         "root relies on %s, but %s can change it or a folder above it; give them "
+                         "to root",
+                         path, user->pw_name);
+    return 0;
+}
+
+static int make_state_folder(const char *path, const struct passwd *user, struct error *err)
+{
+    g_autofree char *parent = g_path_get_dirname(path);
+    struct stat status;
+    /* Where the user could redirect root, the user can also make the folder. */
+    if (is_in_hands_of(parent, user) || (stat(path, &status) == 0 && status.st_uid == user->pw_uid))
+        return 0;
+    rmdir(path); /* an empty one may be taken over */
+    if (g_mkdir_with_parents(parent, 0755) < 0 || mkdir(path, 0700) < 0 || chmod(path, 0711) < 0 ||
+        lchown(path, user->pw_uid, user->pw_gid) < 0)
+        return error_set(err, ERROR_STORAGE, "cannot make %s for the user %s: %s", path,
+                         user->pw_name, g_strerror(errno));
+    return 0;
+}
+
+static int drop_to(const struct passwd *user, struct error *err)
+{
+    if (initgroups(user->pw_name, user->pw_gid) < 0 ||
+        setresgid(user->pw_gid, user->pw_gid, user->pw_gid) < 0 ||
+        setresuid(user->pw_uid, user->pw_uid, user->pw_uid) < 0)
+        return error_set(err, ERROR_SYSTEM, "cannot become %s: %s", user->pw_name,
+                         g_strerror(errno));
+    return 0;
+}
+
+static struct spawner *fork_spawner(const struct watcher_program *program, uid_t daemon_user,
+                                    struct error *err)
+{
+    int pair[2] = {-1, -1};
+    pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 ? -1 : fork();
+    if (pid == 0) {
+        close(pair[0]);
+        serve(pair[1], program, daemon_user);
+    }
+    if (pid < 0)
+        error_set(err, ERROR_SYSTEM, "cannot start the spawner: %s", g_strerror(errno));
+    if (pair[1] >= 0)
+        close(pair[1]);
+    struct spawner *spawner = g_new(struct spawner, 1);
+    *spawner = (struct spawner){pair[0], pid};
+    if (pid < 0)
+        g_clear_pointer(&spawner, spawner_stop);
+    return spawner;
+}
+
+static const struct passwd *find_user(const char *name, struct error *err)
+{
+    const struct passwd *user = name ? getpwnam(name) : NULL;
+    if (geteuid() != 0)
+        error_set(err, ERROR_DENIED, "with multi_user, freshetd must be started as root");
+    else if (!user || user->pw_uid == 0)
+        error_set(err, ERROR_INVALID, "multi_user needs `user` to name an account other than root");
+    else
+        return user;
+    return NULL;
+}
+
+struct spawner *spawner_start(const struct config *config, struct error *err)
+{
+    const struct passwd *user = find_user(config->user, err);
+    struct watcher_program *program = user ? watcher_program_open(err) : NULL;
+    struct spawner *spawner = NULL;
+    if (program && check_trusted(program->path, user, err) == 0 &&
+        check_trusted(config->path, user, err) == 0 &&
+        make_state_folder(config->state_dir, user, err) == 0)
+        spawner = fork_spawner(program, user->pw_uid, err);
+    watcher_program_close(program);
+    if (spawner && drop_to(user, err) < 0)
+        g_clear_pointer(&spawner, spawner_stop);
+    return spawner;
+}
+
+void spawner_stop(struct spawner *spawner)
+{
+    if (!spawner)
+        return;
+    if (spawner->socket >= 0)
+        close(spawner->socket);
+    if (spawner->pid > 0)
+        TEMP_FAILURE_RETRY(waitpid(spawner->pid, NULL, 0));
+    g_free(spawner);
+}

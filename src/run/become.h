@@ -1,0 +1,9 @@
+/* Turns the watcher's child into the job. */
+#pragma once
+
+#include "run/memory_limit.h"
+#include "run/order.h"
+
+/* If the job cannot start, writes why to `complaints` and exits with 126 or 127. */
+_Noreturn void become_job(const struct order *order, const struct memory_limit *limit,
+                          uint64_t mark, int complaints, int transcript);

@@ -1,0 +1,46 @@
+/* What freshetd and freshet-run agree on.
+ *
+ *     freshet-run run ID CGROUP [UID GID [GROUP...]]    runs a job
+ *     freshet-run sweep ID CGROUP                       ends what a killed watcher left behind
+ *
+ * CGROUP is the folder for jobs' control groups, or empty. freshet-run is handed its files already
+ * open, so as root it never follows a path that another user chose. */
+#pragma once
+
+#include <stdint.h>
+
+enum watcher_descriptor {
+    /* A FIFO, of which the watcher is the only reader for as long as it lives. A byte cancels. */
+    WATCHER_CONTROL,
+    WATCHER_RECORD, /* in append mode */
+    WATCHER_ORDER = 3,
+};
+
+/* Followed by texts that each end with a zero byte: the directory, the output, the hardware threads
+ * (or nothing), the input, the arguments and the environment. With an empty output, the end of what
+ * the job prints becomes the record's detail. */
+struct order_header {
+    int64_t memory_mib;
+    int64_t time_ms;
+    int64_t umask;
+    uint32_t argument_count;
+    uint32_t variable_count;
+};
+
+/* The record is two lines, and outlasts an upgrade. The first is written before the job can do
+ * anything, and the second once its last process is gone:
+ *
+ *     begun MARK
+ *     ended HOW STATUS WALL_MS [DETAIL] */
+#define RECORD_BEGUN "begun "
+#define RECORD_ENDED "ended "
+#define MAX_DETAIL_BYTES 512
+
+#define END_EXITED "exited"
+#define END_SIGNALLED "signalled"
+#define END_TIMED_OUT "timed-out"
+#define END_CANCELLED "cancelled"
+#define END_NOT_STARTED "not-started"
+#define END_LOST "lost"
+
+enum { STATUS_CANNOT_RUN = 126, STATUS_NO_PROGRAM = 127 };

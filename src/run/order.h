@@ -1,0 +1,26 @@
+/* What to run, as freshet-run was told. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "run/contract.h"
+
+/* It lasts until the process exits. */
+struct order {
+    struct order_header header;
+    const char *directory;
+    const char *output;
+    const char *cpus;
+    const char *input;
+    char **argv;
+    char **environment;
+    bool as_other_user;
+    uid_t uid;
+    gid_t gid;
+    gid_t *groups;
+    size_t group_count;
+};
+
+/* `identity` is UID GID GROUP..., or has no words. -1 if the file or the words are malformed. */
+int order_read(struct order *order, int file, char *const *identity, size_t word_count);

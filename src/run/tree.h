@@ -1,0 +1,15 @@
+/* Finds and signals a job's processes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A random number by which a job's processes are known if their watcher dies. */
+uint64_t mark_new(void);
+bool mark_is_valid(uint64_t mark);
+/* Puts the mark on this process, and so on all that descend from it. */
+void mark_apply(uint64_t mark);
+
+/* Signals the living processes that bear `mark` or, if that is 0, that descend from this one.
+ * Returns how many there were. Signal 0 only counts. */
+int tree_signal(uint64_t mark, int signal);

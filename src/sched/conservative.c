@@ -1,0 +1,200 @@
+/* The conservative policy: every waiting job is promised a start, which only ever moves earlier.
+ * No promise can be made past a job whose start depends on one with no time limit; that job is
+ * protected as under the easy policy, and those behind it start only where they delay nobody. */
+#include "sched/state.h"
+
+static void book_promise(struct scheduler *scheduler, const struct sched_job *job, int sign)
+{
+    calendar_book(scheduler->calendar, job->placements, job->needs.nodes, job->start_ms,
+                  calendar_end_ms(job, job->start_ms), sign);
+}
+
+static void promise(struct scheduler *scheduler, struct sched_job *job)
+{
+    job->promised = true;
+    job->prospects = host_set_new(scheduler->host_count, true);
+    job->openings_seen = scheduler->openings->len;
+    g_ptr_array_add(scheduler->promised, job);
+    book_promise(scheduler, job, -1);
+}
+
+void conservative_withdraw(struct scheduler *scheduler, struct sched_job *job)
+{
+    book_promise(scheduler, job, 1);
+    job->promised = false;
+    g_clear_pointer(&job->prospects, g_free);
+    g_ptr_array_remove(scheduler->promised, job);
+}
+
+void conservative_note_opening(struct scheduler *scheduler, const struct sched_job *job)
+{
+    for (int i = 0; i < job->needs.nodes; i++) {
+        if (job->placements[i].node < 0)
+            continue;
+        struct opening opening = {scheduler->host_of_node[job->placements[i].node],
+                                  job->running ? INT64_MIN : job->start_ms,
+                                  calendar_end_ms(job, job->start_ms)};
+        g_array_append_val(scheduler->openings, opening);
+    }
+}
+
+/* The promise was the earliest start there was, so an earlier one must use an opening since. */
+static bool find_prospects(const struct scheduler *scheduler, struct sched_job *job, int64_t now_ms)
+{
+    bool found = false;
+    for (guint i = job->openings_seen; i < scheduler->openings->len; i++) {
+        const struct opening *opening = &g_array_index(scheduler->openings, struct opening, i);
+        int64_t from_ms = calendar_end_ms(job, now_ms) > opening->from_ms
+                              ? now_ms
+                              : opening->from_ms - job->needs.time_ms + 1;
+        int64_t before_ms = MIN(job->start_ms, opening->to_ms);
+        if (from_ms < before_ms && calendar_earliest_on(scheduler->calendar, opening->host, job,
+                                                        from_ms, before_ms, NULL) != NEVER_MS) {
+            host_set_put(job->prospects, opening->host, true);
+            found = true;
+        }
+    }
+    return found;
+}
+
+static void move_up(struct scheduler *scheduler, struct sched_job *job, int64_t now_ms)
+{
+    book_promise(scheduler, job, 1);
+    if (find_prospects(scheduler, job, now_ms)) {
+        g_autofree struct placement *placements = g_new(struct placement, job->needs.nodes);
+        int64_t start_ms = calendar_earlier(scheduler->calendar, job, now_ms, placements);
+        if (start_ms != NEVER_MS) {
+            conservative_note_opening(scheduler, job);
+            g_free(job->placements);
+            job->placements = g_steal_pointer(&placements);
+            job->start_ms = start_ms;
+        }
+    }
+    book_promise(scheduler, job, -1);
+    job->openings_seen = scheduler->openings->len;
+}
+
+static void move_all_up(struct scheduler *scheduler, int64_t now_ms)
+{
+    guint seen_by_all = scheduler->openings->len;
+    EACH (struct sched_job, job, scheduler->promised) {
+        move_up(scheduler, job, now_ms);
+        job->openings_seen -= seen_by_all;
+    }
+    g_array_remove_range(scheduler->openings, 0, seen_by_all);
+}
+
+/* A job that is past its limit may still be on its way out. */
+static bool really_free(const struct scheduler *scheduler, const struct sched_job *job,
+                        bool spare_the_first)
+{
+    int spare = scheduler->shadow.fit_count - scheduler->shadow.nodes;
+    for (int i = 0; i < job->needs.nodes; i++) {
+        const struct host *host = host_of(scheduler, &job->placements[i]);
+        const struct amount *taken = &job->placements[i].taken;
+        bool has_gpus = true;
+        for (int model = 0; model < MAX_GPU_MODELS; model++)
+            has_gpus &= !taken->gpus[model] || host->free.gpus[model] >= taken->gpus[model];
+        if (!has_gpus || !shape_fits(job->shape, host->kind, &host->free, NULL) ||
+            (spare_the_first && !host_is_harmless(scheduler, host, job->shape) && spare-- <= 0))
+            return false;
+    }
+    return true;
+}
+
+/* A promise would be empty if the user's limit could still hold the job back when it is due. */
+static bool within_limit_for_good(const struct scheduler *scheduler, struct sched_job *job)
+{
+    if (!scheduler->options.cpus_per_user && !scheduler->options.gpus_per_user)
+        return true;
+    struct account *real = job->account;
+    struct account all = *real;
+    EACH (struct sched_job, other, scheduler->promised) {
+        all.cpus += other->account == real ? job_most_cpus(scheduler, &other->needs) : 0;
+        all.gpus +=
+            other->account == real ? (int64_t)other->needs.each.gpus * other->needs.nodes : 0;
+    }
+    job->account = &all;
+    bool within = !line_over_limit(scheduler, job);
+    job->account = real;
+    return within;
+}
+
+const GPtrArray *scheduler_promised(const struct scheduler *scheduler)
+{
+    return scheduler->promised;
+}
+
+void scheduler_renew(struct scheduler *scheduler, struct sched_job *job, int64_t start_ms,
+                     struct placement *placements)
+{
+    if (!scheduler->calendar || !within_limit_for_good(scheduler, job))
+        return;
+    job->start_ms = calendar_earliest_there(scheduler->calendar, job, start_ms, placements);
+    if (job->start_ms == NEVER_MS)
+        return;
+    job->placements = g_memdup2(placements, job->needs.nodes * sizeof *placements);
+    promise(scheduler, job);
+    /* There may be more room than there was, anywhere. */
+    for (int host = 0; scheduler->promised->len == 1 && host < scheduler->host_count; host++)
+        g_array_append_vals(scheduler->openings, &(struct opening){host, INT64_MIN, NEVER_MS}, 1);
+    job->openings_seen = 0;
+    scheduler->freed = true;
+}
+
+/* Returns whether the job started. */
+static bool consider(struct scheduler *scheduler, struct sched_job *job, bool *behind_unknown,
+                     int64_t now_ms, GPtrArray *started)
+{
+    job->placements = g_new(struct placement, job->needs.nodes);
+    job->start_ms = calendar_earliest(scheduler->calendar, job, now_ms, job->placements);
+    if (job->start_ms == now_ms && really_free(scheduler, job, *behind_unknown)) {
+        job_start(scheduler, job, now_ms, started);
+        return true;
+    }
+    if (job->start_ms != NEVER_MS && !*behind_unknown) {
+        promise(scheduler, job);
+        return false;
+    }
+    g_clear_pointer(&job->placements, g_free);
+    if (!*behind_unknown)
+        shadow_protect(scheduler, job);
+    *behind_unknown = true;
+    return false;
+}
+
+static void keep_promises(struct scheduler *scheduler, int64_t now_ms, GPtrArray *started)
+{
+    if (scheduler->freed)
+        move_all_up(scheduler, now_ms);
+    for (guint i = 0; i < scheduler->promised->len;) {
+        struct sched_job *job = scheduler->promised->pdata[i];
+        if (job->start_ms > now_ms || !really_free(scheduler, job, false)) {
+            i++;
+            continue;
+        }
+        conservative_withdraw(scheduler, job);
+        job_start(scheduler, job, now_ms, started);
+    }
+}
+
+int64_t conservative_pass(struct scheduler *scheduler, int64_t now_ms, GPtrArray *started)
+{
+    keep_promises(scheduler, now_ms, started);
+    bool behind_unknown = false;
+    line_rewind(scheduler);
+    struct sched_job *job;
+    for (int left = scheduler->options.depth; left > 0 && (job = line_next(scheduler));) {
+        if (job->promised || !within_limit_for_good(scheduler, job) ||
+            !consider(scheduler, job, &behind_unknown, now_ms, started))
+            left--;
+    }
+    if (!behind_unknown)
+        shadow_protect(scheduler, NULL);
+    int64_t wake_ms = NEVER_MS;
+    EACH (struct sched_job, promised, scheduler->promised) {
+        if (promised->start_ms > now_ms)
+            wake_ms = MIN(wake_ms, promised->start_ms);
+    }
+    return wake_ms;
+}

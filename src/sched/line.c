@@ -1,0 +1,139 @@
+/* The line of waiting jobs. Each user has a list, and a pass merges them: by the order of
+ * submission, or with fair order taking from the user who holds the smallest share. */
+#include "sched/state.h"
+
+struct account *account_of(struct scheduler *scheduler, uint32_t user)
+{
+    EACH (struct account, account, scheduler->accounts) {
+        if (account->user == user)
+            return account;
+    }
+    struct account *account = g_new0(struct account, 1);
+    account->user = user;
+    g_ptr_array_add(scheduler->accounts, account);
+    return account;
+}
+
+/* The job to put it behind, or NULL. It searches from three places at once: new jobs go last, and
+ * those freed by a dependency near the front, or beside one that was freed with them. */
+static struct sched_job *find_place(const struct account *account, int64_t order)
+{
+    struct sched_job *front = account->first, *back = account->last;
+    struct sched_job *near = account->latest ? account->latest : back;
+    for (;; front = front->next, back = back->previous) {
+        if (!back || back->order <= order)
+            return back;
+        if (front->order > order)
+            return front->previous;
+        if (near->order <= order && near->next->order > order)
+            return near;
+        near = near->order > order ? near->previous : near->next;
+    }
+}
+
+void line_insert(struct sched_job *job)
+{
+    struct account *account = job->account;
+    job->previous = find_place(account, job->order);
+    job->next = job->previous ? job->previous->next : account->first;
+    *(job->previous ? &job->previous->next : &account->first) = job;
+    *(job->next ? &job->next->previous : &account->last) = job;
+    account->latest = job;
+}
+
+void line_unlink(struct sched_job *job)
+{
+    struct account *account = job->account;
+    if (account->cursor == job)
+        account->cursor = job->next;
+    if (account->latest == job)
+        account->latest = job->next;
+    *(job->previous ? &job->previous->next : &account->first) = job->next;
+    *(job->next ? &job->next->previous : &account->last) = job->previous;
+    job->previous = job->next = NULL;
+}
+
+int64_t job_most_cpus(const struct scheduler *scheduler, const struct job_needs *needs)
+{
+    return (int64_t)(needs->each.exclusive ? scheduler->most_cores : needs->each.cpus) *
+           needs->nodes;
+}
+
+bool line_over_limit(const struct scheduler *scheduler, const struct sched_job *job)
+{
+    const struct sched_options *options = &scheduler->options;
+    const struct job_needs *needs = &job->needs;
+    return (options->cpus_per_user &&
+            job->account->cpus + job_most_cpus(scheduler, needs) > options->cpus_per_user) ||
+           (options->gpus_per_user && needs->each.gpus &&
+            job->account->gpus + (int64_t)needs->each.gpus * needs->nodes > options->gpus_per_user);
+}
+
+/* The largest part that the user holds of any one resource. */
+static double share_of(const struct scheduler *scheduler, const struct account *account)
+{
+    double cpus = (double)account->cpus / (double)MAX(scheduler->total_cpus, 1);
+    double gpus = (double)account->gpus / (double)MAX(scheduler->total_gpus, 1);
+    double memory = (double)account->memory_mib / (double)MAX(scheduler->total_memory_mib, 1);
+    return MAX(cpus, MAX(gpus, memory));
+}
+
+static bool goes_before(const struct scheduler *scheduler, const struct sched_job *a,
+                        const struct sched_job *b)
+{
+    double lead = scheduler->options.fair
+                      ? share_of(scheduler, b->account) - share_of(scheduler, a->account)
+                      : 0;
+    if (lead != 0)
+        return lead > 0;
+    /* Among equals, as on a machine that runs one job at a time, users take turns. */
+    if (scheduler->options.fair && a->account->last_start != b->account->last_start)
+        return a->account->last_start < b->account->last_start;
+    return a->order < b->order;
+}
+
+void line_rewind(struct scheduler *scheduler)
+{
+    EACH (struct account, account, scheduler->accounts) {
+        account->cursor = account->first;
+        account->skipped = 0;
+    }
+}
+
+static struct sched_job *next_of_all(struct scheduler *scheduler)
+{
+    struct sched_job *next = NULL;
+    EACH (struct account, account, scheduler->accounts) {
+        while (account->cursor && line_over_limit(scheduler, account->cursor))
+            account->cursor =
+                ++account->skipped < scheduler->options.depth ? account->cursor->next : NULL;
+        if (account->cursor && (!next || goes_before(scheduler, account->cursor, next)))
+            next = account->cursor;
+    }
+    if (next)
+        next->account->cursor = next->next;
+    return next;
+}
+
+struct sched_job *line_next(struct scheduler *scheduler)
+{
+    const struct sched_options *options = &scheduler->options;
+    if (scheduler->accounts->len != 1 || options->cpus_per_user || options->gpus_per_user)
+        return next_of_all(scheduler);
+    /* A deep queue spends most of each pass here, and one user with no limit needs no choosing. */
+    struct account *account = scheduler->accounts->pdata[0];
+    struct sched_job *next = account->cursor;
+    account->cursor = next ? next->next : NULL;
+    return next;
+}
+
+int line_place(struct scheduler *scheduler, const struct sched_job *job)
+{
+    int place = 1;
+    EACH (struct account, account, scheduler->accounts) {
+        for (const struct sched_job *other = account->first;
+             other && other != job && goes_before(scheduler, other, job); other = other->next)
+            place++;
+    }
+    return place;
+}

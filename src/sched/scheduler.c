@@ -1,0 +1,237 @@
+/* Jobs come, start and go; and the pass of the policies that keep no promises. */
+#include "sched/state.h"
+
+#define UNTRACK_EVERY_PASSES 64
+
+struct scheduler *scheduler_create(const GPtrArray *nodes, const struct sched_options *options)
+{
+    struct scheduler *scheduler = g_new(struct scheduler, 1);
+    *scheduler = (struct scheduler){
+        .options = *options,
+        .shapes = g_hash_table_new(node_needs_hash, node_needs_equal),
+        .tracked = g_ptr_array_new(),
+        .accounts = g_ptr_array_new_with_free_func(g_free),
+        .running = g_sequence_new(NULL),
+        .promised = g_ptr_array_new(),
+        .openings = g_array_new(FALSE, FALSE, sizeof(struct opening)),
+        .shadow = {.time_ms = INT64_MIN, .counted = g_ptr_array_new()},
+    };
+    scheduler->shadow.cursor = g_sequence_get_end_iter(scheduler->running);
+    hosts_create(scheduler, nodes);
+    if (options->policy == POLICY_CONSERVATIVE)
+        scheduler->calendar = calendar_create(scheduler);
+    return scheduler;
+}
+
+void scheduler_destroy(struct scheduler *scheduler)
+{
+    if (!scheduler)
+        return;
+    shadow_protect(scheduler, NULL);
+    shapes_untrack_unused(scheduler, true);
+    EACH (struct account, account, scheduler->accounts) {
+        while (account->first)
+            scheduler_remove(scheduler, account->first);
+    }
+    while (!g_sequence_is_empty(scheduler->running))
+        scheduler_remove(scheduler, g_sequence_get(g_sequence_get_begin_iter(scheduler->running)));
+    calendar_destroy(scheduler->calendar);
+    hosts_destroy(scheduler);
+    g_hash_table_unref(scheduler->shapes);
+    g_ptr_array_unref(scheduler->tracked);
+    g_ptr_array_unref(scheduler->accounts);
+    g_ptr_array_unref(scheduler->promised);
+    g_array_unref(scheduler->openings);
+    g_ptr_array_unref(scheduler->shadow.counted);
+    g_sequence_free(scheduler->running);
+    g_free(scheduler);
+}
+
+void scheduler_add(struct scheduler *scheduler, struct sched_job *job)
+{
+    job->shape = shape_hold(scheduler, &job->needs.each);
+    job->account = account_of(scheduler, job->user);
+    line_insert(job);
+    /* A job at the end of the only line changes nothing for those ahead of it. */
+    scheduler->changed |= job->next || scheduler->accounts->len > 1;
+    scheduler->arrivals++;
+}
+
+static int compare_ends(const void *a, const void *b, void *arg G_GNUC_UNUSED)
+{
+    const struct sched_job *first = a;
+    const struct sched_job *second = b;
+    if (first->end_ms != second->end_ms)
+        return first->end_ms < second->end_ms ? -1 : 1;
+    return (first->start_number > second->start_number) -
+           (first->start_number < second->start_number);
+}
+
+/* With -1 the job takes what its placements say, and with 1 gives it back. */
+static void transfer(struct scheduler *scheduler, struct sched_job *job, int sign)
+{
+    struct account *account = job->account;
+    for (const struct placement *placement = job->placements;
+         placement < job->placements + job->needs.nodes; placement++) {
+        struct host *host = host_of(scheduler, placement);
+        if (host) {
+            host_change(scheduler, host, &placement->taken, sign, true, !job->gone_by_shadow);
+            devices_mark(host, &job->needs, placement, sign < 0);
+        }
+        account->cpus -= (int64_t)sign * placement->taken.cpus;
+        account->gpus -= (int64_t)sign * job->needs.each.gpus;
+        account->memory_mib -= sign * placement->taken.memory_mib;
+    }
+    if (scheduler->calendar)
+        calendar_book(scheduler->calendar, job->placements, job->needs.nodes, INT64_MIN,
+                      calendar_end_ms(job, job->start_ms), sign);
+}
+
+static void begin_running(struct scheduler *scheduler, struct sched_job *job)
+{
+    struct shadow *shadow = &scheduler->shadow;
+    job->running = true;
+    job->start_number = job->account->last_start = ++scheduler->starts;
+    job->end_ms = job->needs.time_ms ? job->start_ms + job->needs.time_ms
+                                     : UNKNOWN_END_MS + job->start_number;
+    job->by_end = g_sequence_insert_sorted(scheduler->running, job, compare_ends, NULL);
+    job->gone_by_shadow = job->end_ms <= shadow->time_ms;
+    if (!job->gone_by_shadow && g_sequence_iter_next(job->by_end) == shadow->cursor)
+        shadow->cursor = job->by_end;
+    transfer(scheduler, job, -1);
+}
+
+void job_start(struct scheduler *scheduler, struct sched_job *job, int64_t now_ms,
+               GPtrArray *started)
+{
+    line_unlink(job);
+    for (int i = 0; i < job->needs.nodes && !scheduler->options.counts_only; i++)
+        devices_choose(host_of(scheduler, &job->placements[i]), &job->needs, &job->placements[i]);
+    job->start_ms = now_ms;
+    begin_running(scheduler, job);
+    g_ptr_array_add(started, job);
+}
+
+void scheduler_adopt(struct scheduler *scheduler, struct sched_job *job)
+{
+    const struct node_needs *needs = &job->needs.each;
+    job->shape = shape_hold(scheduler, needs);
+    job->account = account_of(scheduler, job->user);
+    for (struct placement *placement = job->placements;
+         placement < job->placements + job->needs.nodes; placement++) {
+        const struct host *host = host_of(scheduler, placement);
+        int cpus = host && needs->exclusive ? host->kind->capacity.cpus : needs->cpus;
+        placement->taken = (struct amount){needs->memory_mib, needs->scratch_mib, cpus};
+        for (int i = 0; host && placement->gpus && i < needs->gpus; i++) {
+            if (placement->gpus[i] >= 0)
+                placement->taken.gpus[kind_model_of(
+                    host->kind, host->resources->gpus->pdata[placement->gpus[i]])]++;
+        }
+    }
+    begin_running(scheduler, job);
+    scheduler->changed = true;
+}
+
+void scheduler_remove(struct scheduler *scheduler, struct sched_job *job)
+{
+    if (scheduler->calendar && (job->running || job->promised))
+        conservative_note_opening(scheduler, job);
+    if (job->running) {
+        if (scheduler->shadow.cursor == job->by_end)
+            scheduler->shadow.cursor = g_sequence_iter_next(job->by_end);
+        scheduler->shadow.loose |= job->end_ms >= scheduler->shadow.time_ms;
+        g_sequence_remove(job->by_end);
+        transfer(scheduler, job, 1);
+    } else {
+        if (job->promised)
+            conservative_withdraw(scheduler, job);
+        line_unlink(job);
+    }
+    for (int i = 0; job->placements && i < job->needs.nodes; i++) {
+        g_free(job->placements[i].cores);
+        g_free(job->placements[i].gpus);
+    }
+    g_free(job->placements);
+    shape_release(scheduler, job->shape);
+    *job = (struct sched_job){job->needs, job->order, job->user, job->owner};
+    scheduler->freed = scheduler->changed = true;
+}
+
+/* Starts the job if it fits now, and with `careful` only if that does not delay the protected one.
+ */
+static bool try_job(struct scheduler *scheduler, struct sched_job *job, bool careful,
+                    int64_t now_ms, GPtrArray *started)
+{
+    const struct shadow *shadow = &scheduler->shadow;
+    struct shape *shape = job->shape;
+    shape_track(scheduler, shape);
+    if (shape->fit_count < job->needs.nodes)
+        return false;
+    /* Nothing is sure to end before a job that has no time limit. */
+    careful = careful && !(job->needs.time_ms && shadow->time_ms < UNKNOWN_END_MS &&
+                           now_ms + job->needs.time_ms <= shadow->time_ms);
+    if (careful && shadow_room(scheduler, shape) < job->needs.nodes)
+        return false;
+    int spare = shadow->fit_count - shadow->nodes;
+    job->placements = g_new0(struct placement, job->needs.nodes);
+    for (int found = 0, at = 0; found < job->needs.nodes; at++) {
+        at = shape_next_host(scheduler, shape, at);
+        g_assert(at >= 0);
+        const struct host *host = &scheduler->hosts[at];
+        if (careful && !host_is_harmless(scheduler, host, shape) && spare-- <= 0)
+            continue;
+        job->placements[found].node = host->node;
+        shape_fits(shape, host->kind, &host->free, &job->placements[found++].taken);
+    }
+    job_start(scheduler, job, now_ms, started);
+    return true;
+}
+
+/* After nothing but arrivals, only they are looked at: time alone lets no job start. */
+static void resume_line(struct scheduler *scheduler)
+{
+    struct account *account = scheduler->accounts->pdata[0];
+    account->cursor = account->last;
+    for (int i = 1; i < scheduler->arrivals; i++)
+        account->cursor = account->cursor->previous;
+}
+
+static void plain_pass(struct scheduler *scheduler, int64_t now_ms, GPtrArray *started)
+{
+    enum queue_policy policy = scheduler->options.policy;
+    int depth = policy == POLICY_FCFS ? 1 : scheduler->options.depth;
+    if (scheduler->changed) {
+        line_rewind(scheduler);
+        scheduler->passed_over = 0;
+    } else if (scheduler->arrivals > 0) {
+        resume_line(scheduler);
+    } else {
+        return;
+    }
+    struct sched_job *job;
+    while (scheduler->passed_over < depth && (job = line_next(scheduler))) {
+        bool careful = policy == POLICY_EASY && scheduler->passed_over > 0;
+        if (try_job(scheduler, job, careful, now_ms, started))
+            continue;
+        if (scheduler->free_cpus <= 0)
+            scheduler->passed_over = depth;
+        else if (scheduler->passed_over++ == 0 && policy == POLICY_EASY)
+            shadow_protect(scheduler, job);
+    }
+    if (scheduler->passed_over == 0)
+        shadow_protect(scheduler, NULL);
+}
+
+int64_t scheduler_pass(struct scheduler *scheduler, int64_t now_ms, GPtrArray *started)
+{
+    int64_t wake_ms = NEVER_MS;
+    if (scheduler->calendar)
+        wake_ms = conservative_pass(scheduler, now_ms, started);
+    else
+        plain_pass(scheduler, now_ms, started);
+    scheduler->freed = scheduler->changed = false;
+    scheduler->arrivals = 0;
+    if (++scheduler->passes % UNTRACK_EVERY_PASSES == 0)
+        shapes_untrack_unused(scheduler, false);
+    return wake_ms;
+}

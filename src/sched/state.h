@@ -1,0 +1,210 @@
+/* The scheduler's state, and what its files offer each other. Private to src/sched. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/each.h"
+#include "sched/host_set.h"
+#include "sched/scheduler.h"
+
+/* Jobs with no time limit are taken to end after this, in the order that they started. */
+#define UNKNOWN_END_MS (INT64_C(1) << 60)
+
+/* Nodes that are alike. */
+struct kind {
+    struct amount capacity;
+    const struct resource_gpu *models[MAX_GPU_MODELS]; /* one GPU of each */
+    int model_count;
+    int index;
+    int nodes;
+};
+
+struct host {
+    const struct resource_node *resources;
+    const struct kind *kind;
+    int node; /* its position among the caller's nodes */
+    struct amount free;
+    struct amount later; /* free when the first waiting job is to start */
+    int fitting;         /* tracked shapes that fit now */
+    /* Made when first needed. They count, as adopted jobs of nodes that were merged may overlap. */
+    int *core_taken;
+    int *gpu_taken;
+};
+
+/* Jobs that need the same of each node share what is known about where that fits. While it is
+ * tracked, every change to a host updates it, so that a job is turned down without a search. */
+struct shape {
+    struct node_needs needs;
+    int holders;
+    uint8_t *model_masks; /* for each kind, the GPU models that suit it */
+    uint64_t *fits;       /* a host set; NULL while it is not tracked */
+    int fit_count;
+    int harmless_count; /* hosts where it fits and leaves the first waiting job its room */
+    bool counted;       /* whether that count is being kept */
+    uint64_t used_pass;
+};
+
+/* One user's waiting jobs, in order, and what their running ones hold. */
+struct account {
+    uint32_t user;
+    struct sched_job *first;
+    struct sched_job *last;
+    struct sched_job *latest; /* in the line, where the last job was put; or NULL */
+    int64_t cpus;
+    int64_t gpus;
+    int64_t memory_mib;
+    int64_t last_start;
+    struct sched_job *cursor;
+    int skipped;
+};
+
+/* The moment at which the first waiting job will fit, and what is free then. */
+struct shadow {
+    struct shape *shape; /* NULL while no job is protected */
+    int nodes;
+    int fit_count;
+    int64_t time_ms;
+    GSequenceIter *cursor; /* the first running job that ends later */
+    bool loose;            /* it may have moved earlier */
+    GPtrArray *counted;    /* struct shape */
+};
+
+/* A stretch of the calendar in which something was given back on a host. */
+struct opening {
+    int host;
+    int64_t from_ms;
+    int64_t to_ms;
+};
+
+struct scheduler {
+    struct sched_options options;
+    GPtrArray *kinds;
+    struct host *hosts; /* the smallest first, so that first fit spares the large ones */
+    int host_count;
+    int *host_of_node;
+    int64_t total_cpus;
+    int64_t total_gpus;
+    int64_t total_memory_mib;
+    int64_t free_cpus;
+    int most_cores; /* of any host */
+
+    GHashTable *shapes; /* struct node_needs -> struct shape */
+    GPtrArray *tracked; /* struct shape */
+    GPtrArray *accounts;
+    GSequence *running; /* by end */
+    struct shadow shadow;
+    struct calendar *calendar; /* the conservative policy's; otherwise NULL */
+    GPtrArray *promised;       /* struct sched_job, in the order that they were promised a start */
+    GArray *openings;          /* struct opening, which some promised job has not yet seen */
+    int arrivals;              /* since the last pass */
+    int passed_over;           /* by it */
+    int64_t starts;
+    uint64_t passes;
+    bool freed;   /* something was given back since the last pass */
+    bool changed; /* or anything else that calls for a look at the whole line */
+};
+
+/* amount.c */
+void amount_add(struct amount *to, const struct amount *what, int sign);
+void amount_keep_least(struct amount *least, const struct amount *other);
+bool amount_take_gpus(const struct shape *shape, const struct kind *kind, const struct amount *free,
+                      struct amount *taken);
+
+/* Whether the shape fits in `free` on a node of that kind; and if `taken` is set, what it takes.
+ * Inline, since most of a pass is spent here. */
+static inline bool shape_fits(const struct shape *shape, const struct kind *kind,
+                              const struct amount *free, struct amount *taken)
+{
+    const struct node_needs *needs = &shape->needs;
+    /* Every job counts as at least one CPU, so a node with all its CPUs free is idle. */
+    int cpus = needs->exclusive ? MAX(kind->capacity.cpus, needs->cpus) : needs->cpus;
+    if (free->cpus < cpus || MAX(free->memory_mib, 0) < needs->memory_mib ||
+        MAX(free->scratch_mib, 0) < needs->scratch_mib)
+        return false;
+    struct amount amount = {needs->memory_mib, needs->scratch_mib, cpus};
+    if (needs->gpus > 0 && kind->model_count == 1) {
+        amount.gpus[0] = (int16_t)needs->gpus;
+        if (free->gpus[0] < needs->gpus || !shape->model_masks[kind->index])
+            return false;
+    } else if (needs->gpus > 0 && !amount_take_gpus(shape, kind, free, &amount)) {
+        return false;
+    }
+    if (taken)
+        *taken = amount;
+    return true;
+}
+
+/* hosts.c */
+void hosts_create(struct scheduler *scheduler, const GPtrArray *nodes);
+void hosts_destroy(struct scheduler *scheduler);
+int kind_model_of(const struct kind *kind, const struct resource_gpu *gpu);
+struct host *host_of(const struct scheduler *scheduler, const struct placement *placement);
+/* Adds `sign` times the amount to what is free now, at the shadow time, or both. */
+void host_change(struct scheduler *scheduler, struct host *host, const struct amount *amount,
+                 int sign, bool now, bool later);
+/* Whether the shape, which fits there now, could stay past the shadow time at no cost. */
+bool host_is_harmless(const struct scheduler *scheduler, const struct host *host,
+                      const struct shape *shape);
+
+/* shape.c */
+guint node_needs_hash(const void *data);
+gboolean node_needs_equal(const void *a, const void *b);
+struct shape *shape_hold(struct scheduler *scheduler, const struct node_needs *needs);
+void shape_release(struct scheduler *scheduler, struct shape *shape);
+void shape_track(struct scheduler *scheduler, struct shape *shape);
+void shapes_untrack_unused(struct scheduler *scheduler, bool all);
+/* The first host from `from` on where a tracked shape fits, or -1. */
+int shape_next_host(const struct scheduler *scheduler, const struct shape *shape, int from);
+
+/* devices.c */
+void devices_choose(struct host *host, const struct job_needs *needs, struct placement *placement);
+void devices_mark(struct host *host, const struct job_needs *needs,
+                  const struct placement *placement, bool taken);
+
+/* shadow.c */
+/* Finds the shadow time of `job`, or with NULL protects none. */
+void shadow_protect(struct scheduler *scheduler, const struct sched_job *job);
+/* On how many hosts the shape could run past the shadow time. */
+int shadow_room(struct scheduler *scheduler, struct shape *shape);
+
+/* line.c */
+struct account *account_of(struct scheduler *scheduler, uint32_t user);
+void line_insert(struct sched_job *job);
+void line_unlink(struct sched_job *job);
+/* The CPUs that count against its user: an exclusive job may get the largest nodes, whole. */
+int64_t job_most_cpus(const struct scheduler *scheduler, const struct job_needs *needs);
+bool line_over_limit(const struct scheduler *scheduler, const struct sched_job *job);
+void line_rewind(struct scheduler *scheduler);
+/* The waiting jobs in turn, without those that a user's limit holds back; then NULL. */
+struct sched_job *line_next(struct scheduler *scheduler);
+int line_place(struct scheduler *scheduler, const struct sched_job *job);
+
+/* calendar.c: what is free on each host from now on */
+struct calendar *calendar_create(const struct scheduler *scheduler);
+void calendar_destroy(struct calendar *calendar);
+void calendar_book(struct calendar *calendar, const struct placement *placements, int count,
+                   int64_t from_ms, int64_t to_ms, int sign);
+/* The earliest start from `from_ms` on, with `placements` filled in; or NEVER_MS. */
+int64_t calendar_earliest(const struct calendar *calendar, const struct sched_job *job,
+                          int64_t from_ms, struct placement *placements);
+/* The same before the job's promise, on its prospects. Those that are of no use are taken out. */
+int64_t calendar_earlier(const struct calendar *calendar, struct sched_job *job, int64_t from_ms,
+                         struct placement *placements);
+/* When the job's share could start on one host, or NEVER_MS. `taken` may be NULL. */
+int64_t calendar_earliest_on(const struct calendar *calendar, int host, const struct sched_job *job,
+                             int64_t from_ms, int64_t before_ms, struct amount *taken);
+/* The earliest start on the placements' own nodes and GPU models. Completes what they take. */
+int64_t calendar_earliest_there(const struct calendar *calendar, const struct sched_job *job,
+                                int64_t from_ms, struct placement *placements);
+/* When the job would end if it started then, in a calendar's terms. */
+int64_t calendar_end_ms(const struct sched_job *job, int64_t start_ms);
+
+/* scheduler.c */
+/* The job has its placements' nodes and amounts. */
+void job_start(struct scheduler *scheduler, struct sched_job *job, int64_t now_ms,
+               GPtrArray *started);
+
+/* conservative.c */
+int64_t conservative_pass(struct scheduler *scheduler, int64_t now_ms, GPtrArray *started);
+/* Notes that the job no longer holds its placements for the rest of its time. */
+void conservative_note_opening(struct scheduler *scheduler, const struct sched_job *job);
+void conservative_withdraw(struct scheduler *scheduler, struct sched_job *job);

@@ -1,0 +1,18 @@
+/* One seeded run: a random cluster goes through a storm of jobs and faults, and must then settle.
+ */
+#pragma once
+
+#include <glib.h>
+
+/* What happened, to show that a run was not idle. */
+struct storm_tally {
+    long jobs_completed;
+    long requeues;
+    long launch_calls;
+    long instances;
+    long restarts;
+};
+
+/* NULL if every invariant held, else the first violation, which the caller frees. `trace` may be
+ * NULL, and does not change the run. Adds to `tally`. */
+char *storm_run(guint32 seed, GString *trace, struct storm_tally *tally);

@@ -1,0 +1,85 @@
+/* Standard Workload Format: comments that start with `;`, and rows of 18 numbers. */
+#include "sim/trace/reader.h"
+
+#define FIELDS 18
+#define FIELDS_OF_A_ROW 5 /* more numbers than a title starts with */
+
+enum field { ID, SUBMIT, RUN = 3, ALLOCATED, REQUESTED = 7, ESTIMATE };
+
+static int split(struct span line, struct span fields[FIELDS])
+{
+    int count = 0;
+    for (line = value_trim(line); count < FIELDS && line.start < line.end;
+         line = value_trim(line)) {
+        fields[count].start = line.start;
+        while (line.start < line.end && !g_ascii_isspace(*line.start))
+            line.start++;
+        fields[count++].end = line.start;
+    }
+    return count;
+}
+
+static bool is_number(struct span text)
+{
+    int64_t number;
+    span_skip(&text, "-");
+    return span_take_number(&text, &number) &&
+           (!span_skip(&text, ".") || span_take_number(&text, &number)) && text.start == text.end;
+}
+
+bool swf_is_row(struct span line)
+{
+    struct span fields[FIELDS];
+    int count = split(line, fields);
+    int numbers = 0;
+    for (int i = 0; i < count; i++)
+        numbers += is_number(fields[i]);
+    return numbers >= FIELDS_OF_A_ROW && numbers > count / 2 && is_number(fields[ID]);
+}
+
+void swf_parse_comment(struct reader *reader, struct span line)
+{
+    struct span key;
+    line.start++;
+    span_cut(&line, ":", &key);
+    bool procs = value_is_word(value_trim(key), "MaxProcs");
+    int64_t size;
+    line = value_trim(line);
+    if ((!procs && !value_is_word(value_trim(key), "MaxNodes")) || !span_take_number(&line, &size))
+        return;
+    if (size == 0 || size > TRACE_MAX_COUNT || (line.start < line.end && *line.start != ' '))
+        return;
+    if (procs && reader->saw_max_procs && size != reader->trace->procs)
+        reader_note(reader, NOTE_TWO_SIZES, "a second MaxProcs is ignored; the first says %d",
+                    reader->trace->procs);
+    else if (procs || !reader->trace->procs)
+        reader->trace->procs = (int)size;
+    reader->saw_max_procs |= procs;
+}
+
+int swf_parse_line(struct reader *reader, struct span line)
+{
+    struct span fields[FIELDS];
+    int count = split(line, fields);
+    if (count == 0)
+        return 0;
+    if (*fields[0].start == ';' || *fields[0].start == '#') {
+        swf_parse_comment(reader, value_trim(line));
+        return 0;
+    }
+    if (count < FIELDS) {
+        reader_skip_misshapen(reader);
+        return 0;
+    }
+    struct trace_job job = {0};
+    int64_t allocated;
+    int64_t requested;
+    if (value_seconds(reader, fields[SUBMIT], &job.submit_s) < 0 ||
+        value_seconds(reader, fields[RUN], &job.run_s) < 0 ||
+        value_count(reader, fields[ALLOCATED], &allocated) < 0 ||
+        value_count(reader, fields[REQUESTED], &requested) < 0 ||
+        value_seconds(reader, fields[ESTIMATE], &job.limit_s) < 0)
+        return -1;
+    job.cpus = (int)(requested > 0 ? requested : allocated);
+    return reader_add(reader, fields[ID], job);
+}

@@ -1,0 +1,68 @@
+/* A log of jobs, read from Standard Workload Format or CSV. Times are whole seconds. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define TRACE_MAX_JOBS 20000000
+#define TRACE_MAX_LINE_BYTES (1 << 20)
+#define TRACE_MAX_COUNT 1000000000 /* of a job's or a machine's processors */
+
+struct trace_job {
+    const char *id;
+    int64_t submit_s;
+    int64_t run_s;   /* at least 1, and never past the limit */
+    int64_t limit_s; /* 0 for none */
+    int64_t line;
+    int nodes; /* 0 if not given, as are the totals that follow */
+    int cpus;
+    int gpus;
+};
+
+enum skip_reason {
+    SKIP_STEP,
+    SKIP_COMMENT,
+    SKIP_NO_SUBMIT,
+    SKIP_NO_RUN_TIME,
+    SKIP_NO_PROCESSORS,
+    SKIP_FIELD_COUNT,
+    SKIP_CUT_OFF,
+    SKIP_TOO_LARGE,
+    SKIP_REASONS,
+};
+
+struct skipped_rows {
+    int64_t count;
+    int64_t first_line;
+};
+
+struct trace {
+    GArray *jobs; /* struct trace_job, by submit time and then in the file's order */
+    int procs;    /* the machine's size according to the header, or 0 */
+    struct skipped_rows skipped[SKIP_REASONS];
+    GPtrArray *notes; /* char *: what was assumed, for the user to check */
+    GStringChunk *ids;
+};
+
+enum date_order { DATE_ORDER_UNKNOWN, DATE_ORDER_DMY, DATE_ORDER_MDY };
+
+/* Told now and then how many jobs are done. `report` may be NULL. */
+struct trace_progress {
+    void (*report)(void *arg, int64_t jobs);
+    void *arg;
+};
+
+/* Both give NULL, with the line and the cause in `err`, for a value that they cannot read for
+ * certain. The result may hold no jobs. A file may be gzipped, and "-" is standard input. */
+struct trace *trace_parse(const char *text, size_t length, enum date_order order,
+                          struct error *err);
+struct trace *trace_read(const char *path, enum date_order order, struct trace_progress progress,
+                         struct error *err);
+void trace_free(struct trace *trace);
+
+void trace_skip(struct trace *trace, enum skip_reason reason, int64_t line);
+int64_t trace_skipped_count(const struct trace *trace);
+/* As JSON gives it, and in words. */
+const char *skip_reason_name(enum skip_reason reason);
+const char *skip_reason_text(enum skip_reason reason);

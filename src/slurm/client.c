@@ -1,0 +1,236 @@
+/* A read is the roster, the jobs, the roster again if those two differ, and then the nodes. A job
+ * that is on both rosters but not among the jobs proves that the list of jobs was cut off. */
+#include "slurm/client.h"
+
+#include "slurm/jobs.h"
+#include "slurm/nodes.h"
+#include "slurm/runs.h"
+#include "slurm/update.h"
+
+struct slurm_client {
+    struct event_base *events;
+    const struct slurm_config *config;
+    GHashTable *tasks; /* owns them */
+};
+
+/* A read or a change in flight. */
+struct task {
+    struct slurm_client *client;
+    struct process *process;
+    void *arg;
+
+    slurm_read_fn read_done;
+    slurm_runs_fn runs_done;
+    struct slurm_view *view;
+    struct slurm_mark mark;
+    GHashTable *roster;
+
+    slurm_change_fn change_done;
+    const struct slurm_change *change;
+    guint next_target;
+    struct event *refusal; /* reports a change that was never sent */
+    struct error first_error;
+};
+
+static void task_free(void *data)
+{
+    struct task *task = data;
+    process_cancel(task->process);
+    slurm_view_free(task->view);
+    g_clear_pointer(&task->roster, g_hash_table_unref);
+    g_clear_pointer(&task->refusal, event_free);
+    g_free(task);
+}
+
+static struct task *task_new(struct slurm_client *client, void *arg)
+{
+    struct task *task = g_new0(struct task, 1);
+    task->client = client;
+    task->arg = arg;
+    g_hash_table_add(client->tasks, task);
+    return task;
+}
+
+/* Frees `words`. */
+static void run(struct task *task, GPtrArray *words, const char *input, process_done_fn done)
+{
+    task->process =
+        slurm_command_start(task->client->events, task->client->config, words, input, done, task);
+    g_ptr_array_unref(words);
+}
+
+static struct task *resume(void *arg)
+{
+    struct task *task = arg;
+    task->process = NULL;
+    return task;
+}
+
+struct slurm_client *slurm_client_create(struct event_base *events,
+                                         const struct slurm_config *config)
+{
+    struct slurm_client *client = g_new(struct slurm_client, 1);
+    *client =
+        (struct slurm_client){events, config, g_hash_table_new_full(NULL, NULL, task_free, NULL)};
+    return client;
+}
+
+void slurm_client_destroy(struct slurm_client *client)
+{
+    if (client)
+        g_hash_table_unref(client->tasks);
+    g_free(client);
+}
+
+static void on_nodes(struct process_result *result, void *arg)
+{
+    struct task *task = resume(arg);
+    struct error err;
+    bool is_whole =
+        process_result_check(result, &err) == 0 &&
+        slurm_nodes_parse(span_of(result->output->str), &task->mark, task->view, &err) == 0;
+    process_result_clear(result); /* megabytes that the callback has no use for */
+    struct slurm_view *view = is_whole ? g_steal_pointer(&task->view) : NULL;
+    slurm_read_fn done = task->read_done;
+    void *done_arg = task->arg;
+    g_hash_table_remove(task->client->tasks, task);
+    done(view, is_whole ? NULL : &err, done_arg);
+}
+
+/* `job_error` is NULL if the jobs were read. */
+static void read_nodes(struct task *task, const struct error *job_error)
+{
+    if (job_error) {
+        task->view->job_error = g_strdup(job_error->text);
+        g_array_set_size(task->view->jobs, 0);
+    }
+    task->mark = slurm_mark_new();
+    g_autofree char *input = slurm_nodes_input(&task->mark);
+    run(task, slurm_nodes_words(), input, on_nodes);
+}
+
+static void read_roster(struct task *task, process_done_fn done)
+{
+    task->mark = slurm_mark_new();
+    run(task, slurm_roster_words(NULL, &task->mark), NULL, done);
+}
+
+static GHashTable *parse_roster(struct task *task, const struct process_result *result,
+                                struct error *err)
+{
+    if (process_result_check(result, err) < 0)
+        return NULL;
+    return slurm_roster_parse(span_of(result->output->str), &task->mark, task->view->strings, err);
+}
+
+static gboolean is_on_roster(void *id, void *excluded G_GNUC_UNUSED, void *roster)
+{
+    return g_hash_table_contains(roster, id);
+}
+
+static void on_second_roster(struct process_result *result, void *arg)
+{
+    struct task *task = resume(arg);
+    struct error err;
+    g_autoptr(GHashTable) roster = parse_roster(task, result, &err);
+    if (!roster) {
+        read_nodes(task, &err);
+        return;
+    }
+    slurm_roster_apply(roster, task->view);
+    error_set(&err, ERROR_UNAVAILABLE, "squeue's list of jobs is cut off");
+    read_nodes(task, g_hash_table_find(task->roster, is_on_roster, roster) ? &err : NULL);
+}
+
+static void on_jobs(struct process_result *result, void *arg)
+{
+    struct task *task = resume(arg);
+    struct error err;
+    if (process_result_check(result, &err) < 0 ||
+        slurm_jobs_parse(span_of(result->output->str), &task->mark, task->view, &err) < 0)
+        read_nodes(task, &err);
+    else if (slurm_roster_apply(task->roster, task->view))
+        read_nodes(task, NULL);
+    else
+        read_roster(task, on_second_roster);
+}
+
+static void on_first_roster(struct process_result *result, void *arg)
+{
+    struct task *task = resume(arg);
+    struct error err;
+    task->roster = parse_roster(task, result, &err);
+    task->mark = slurm_mark_new();
+    if (task->roster)
+        run(task, slurm_jobs_words(NULL, &task->mark), NULL, on_jobs);
+    else
+        read_nodes(task, &err);
+}
+
+void slurm_client_read(struct slurm_client *client, slurm_read_fn done, void *arg)
+{
+    struct task *task = task_new(client, arg);
+    task->read_done = done;
+    task->view = slurm_view_new();
+    read_roster(task, on_first_roster);
+}
+
+static void on_runs(struct process_result *result, void *arg)
+{
+    struct task *task = resume(arg);
+    struct error err;
+    struct slurm_runs *runs = process_result_check(result, &err) == 0
+                                  ? slurm_runs_parse(span_of(result->output->str), &task->mark)
+                                  : NULL;
+    slurm_runs_fn done = task->runs_done;
+    void *done_arg = task->arg;
+    g_hash_table_remove(task->client->tasks, task);
+    done(runs, done_arg);
+}
+
+void slurm_client_read_runs(struct slurm_client *client, slurm_runs_fn done, void *arg)
+{
+    struct task *task = task_new(client, arg);
+    task->runs_done = done;
+    task->mark = slurm_mark_new();
+    run(task, slurm_runs_words(&task->mark), NULL, on_runs);
+}
+
+static void finish_change(struct task *task)
+{
+    struct error err = task->first_error;
+    slurm_change_fn done = task->change_done;
+    void *arg = task->arg;
+    g_hash_table_remove(task->client->tasks, task);
+    done(err.kind ? &err : NULL, arg);
+}
+
+static void on_update(struct process_result *result, void *arg)
+{
+    struct task *task = resume(arg);
+    if (!task->first_error.kind)
+        slurm_update_result(result, &task->first_error);
+    if (result->end == PROCESS_EXITED && task->next_target < task->change->targets->len)
+        run(task, slurm_update_words(task->change, &task->next_target), NULL, on_update);
+    else
+        finish_change(task);
+}
+
+static void on_refusal(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *arg)
+{
+    finish_change(arg);
+}
+
+void slurm_client_change(struct slurm_client *client, const struct slurm_change *change,
+                         slurm_change_fn done, void *arg)
+{
+    struct task *task = task_new(client, arg);
+    task->change_done = done;
+    task->change = change;
+    if (slurm_update_check(change, &task->first_error) == 0) {
+        run(task, slurm_update_words(change, &task->next_target), NULL, on_update);
+        return;
+    }
+    task->refusal = evtimer_new(client->events, on_refusal, task);
+    event_active(task->refusal, EV_TIMEOUT, 0);
+}

@@ -1,0 +1,271 @@
+/* Knows slurm.conf's syntax but not its keys, so that any release's file can be read. */
+#include "slurm/conf.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/each.h"
+#include "base/file.h"
+#include "base/span.h"
+#include "base/text.h"
+
+#define MAX_TOTAL_BYTES (32 << 20)
+#define MAX_ENTRIES 1500000
+#define MAX_FILES 10000
+#define MAX_INCLUDE_DEPTH 16
+#define DEFAULT_RESUME_TIMEOUT_S 60
+#define LONGEST_TIMEOUT_S 65535 /* which is how Slurm stores INFINITE */
+#define SPACES " \t\r\v\f"
+
+struct slurm_conf {
+    const char *path;
+    GPtrArray *entries;
+    GStringChunk *strings;
+    size_t total_bytes;
+    int entry_count, file_count;
+};
+
+struct place {
+    const char *file;
+    int line;
+    int depth;
+};
+
+static int read_file(struct slurm_conf *conf, const char *path, int depth, struct error *err);
+
+static void entry_free(void *data)
+{
+    struct slurm_conf_entry *entry = data;
+    if (entry->options)
+        g_ptr_array_unref(entry->options);
+    g_free(entry);
+}
+
+static bool takes_options(const char *key)
+{
+    static const char *const keys[] = {"NodeName",  "PartitionName", "NodeSet",
+                                       "DownNodes", "FrontendName",  "PowerAction"};
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
+        if (g_ascii_strcasecmp(key, keys[i]) == 0)
+            return true;
+    return false;
+}
+
+/* Moves `*at` past one Key=Value or Key="Value". */
+static bool read_pair(const char **at, struct span *key, struct span *value)
+{
+    *key = (struct span){*at, *at + strspn(*at, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_.")};
+    const char *equals = key->end + strspn(key->end, SPACES "+*/-");
+    if (key->start == key->end || *equals != '=')
+        return false;
+    const char *start = equals + 1 + strspn(equals + 1, SPACES);
+    const char *closing = *start == '"' ? strchr(start + 1, '"') : NULL;
+    *value = closing ? (struct span){start + 1, closing}
+                     : (struct span){start, start + strcspn(start, SPACES)};
+    *at = closing ? closing + 1 : value->end;
+    *at += strspn(*at, SPACES);
+    return true;
+}
+
+static int read_pairs(struct slurm_conf *conf, const char *at, struct place place,
+                      struct error *err)
+{
+    GPtrArray *entries = conf->entries;
+    while (*at) {
+        struct span key, value;
+        if (!read_pair(&at, &key, &value)) {
+            g_autofree char *shown = text_printable(at, 40);
+            return error_set(err, ERROR_INVALID, "%s:%d: expected Key=Value, not \"%s\"",
+                             place.file, place.line, shown);
+        }
+        if (++conf->entry_count > MAX_ENTRIES)
+            return error_set(err, ERROR_INVALID, "%s: more than %d settings", place.file,
+                             MAX_ENTRIES);
+        struct slurm_conf_entry *entry = g_new(struct slurm_conf_entry, 1);
+        *entry = (struct slurm_conf_entry){span_keep(key, conf->strings),
+                                           span_keep(value, conf->strings), place.file, place.line};
+        g_ptr_array_add(entries, entry);
+        if (entries == conf->entries && takes_options(entry->key))
+            entries = entry->options = g_ptr_array_new_with_free_func(entry_free);
+    }
+    return 0;
+}
+
+static int read_include(struct slurm_conf *conf, const char *written, struct place place,
+                        struct error *err)
+{
+    if (place.depth == MAX_INCLUDE_DEPTH)
+        return error_set(err, ERROR_INVALID, "%s:%d: includes nest too deeply, or in a circle",
+                         place.file, place.line);
+    g_autoptr(GString) name = g_string_new(written);
+    const char *cluster = slurm_conf_value(conf, "ClusterName");
+    if (cluster) {
+        g_autofree char *lower = g_ascii_strdown(cluster, -1);
+        g_string_replace(name, "%c", lower, 0);
+    }
+    g_autofree char *folder = g_path_get_dirname(place.file);
+    g_autofree char *path =
+        *name->str == '/' ? g_strdup(name->str) : g_build_filename(folder, name->str, NULL);
+    bool is_pattern = strchr(name->str, '*');
+    if (!is_pattern && access(path, R_OK) < 0)
+        return error_set(err, ERROR_INVALID, "%s:%d: cannot include %s: %s", place.file, place.line,
+                         path, g_strerror(errno));
+    if (!is_pattern)
+        return read_file(conf, path, place.depth + 1, err);
+    glob_t matches = {0};
+    glob(path, 0, NULL, &matches);
+    int result = 0;
+    for (size_t i = 0; i < matches.gl_pathc && result == 0; i++)
+        result = read_file(conf, matches.gl_pathv[i], place.depth + 1, err);
+    globfree(&matches);
+    return result;
+}
+
+static int read_line(struct slurm_conf *conf, char *line, struct place place, struct error *err)
+{
+    static const char include[] = "include";
+    size_t length = strlen(include);
+    g_strstrip(line);
+    if (g_ascii_strncasecmp(line, include, length) == 0 && g_ascii_isspace(line[length]))
+        return read_include(conf, g_strchug(line + length), place, err);
+    return read_pairs(conf, line, place, err);
+}
+
+/* Appends `line` without its comment and escapes. True if the next line continues it. */
+static bool append_line(GString *joined, struct span line)
+{
+    for (const char *at = line.start; at < line.end && *at != '#'; at++) {
+        if (*at == '\\') {
+            const char *next = at + 1 + strspn(at + 1, SPACES);
+            if (next >= line.end || (*next == '#' && next > at + 1))
+                return true;
+            at++;
+        }
+        g_string_append_c(joined, *at);
+    }
+    return false;
+}
+
+static int read_file(struct slurm_conf *conf, const char *path, int depth, struct error *err)
+{
+    g_autoptr(GString) text = file_read(path, MAX_TOTAL_BYTES, err);
+    if (!text)
+        return error_wrap(err, "%s", path);
+    if ((conf->total_bytes += text->len) > MAX_TOTAL_BYTES || ++conf->file_count > MAX_FILES)
+        return error_set(err, ERROR_INVALID, "%s: too much is included", path);
+    if (strlen(text->str) != text->len)
+        return error_set(err, ERROR_INVALID, "%s: holds NUL bytes; save it as UTF-8", path);
+
+    struct place place = {g_string_chunk_insert(conf->strings, path), 1, depth};
+    g_autoptr(GString) joined = g_string_new(NULL);
+    struct span rest = span_of(text->str), line;
+    span_skip(&rest, FILE_BYTE_ORDER_MARK);
+    for (int number = 1; span_next(&rest, "\n", &line); number++) {
+        const char *carriage_return = span_find(line, "\r");
+        if (carriage_return && carriage_return + strspn(carriage_return, SPACES) < line.end)
+            return error_set(err, ERROR_INVALID, "%s:%d: lines must end in LF or CRLF, not CR",
+                             path, number);
+        if (append_line(joined, line) && span_length(rest) > 0)
+            continue;
+        if (read_line(conf, joined->str, place, err) < 0)
+            return -1;
+        g_string_truncate(joined, 0);
+        place.line = number + 1;
+    }
+    return 0;
+}
+
+struct slurm_conf *slurm_conf_load(const char *path, struct error *err)
+{
+    struct slurm_conf *conf = g_new0(struct slurm_conf, 1);
+    conf->entries = g_ptr_array_new_with_free_func(entry_free);
+    conf->strings = g_string_chunk_new(4096);
+    conf->path = g_string_chunk_insert(conf->strings, path);
+    if (read_file(conf, path, 0, err) < 0)
+        g_clear_pointer(&conf, slurm_conf_free);
+    return conf;
+}
+
+void slurm_conf_free(struct slurm_conf *conf)
+{
+    if (!conf)
+        return;
+    g_ptr_array_unref(conf->entries);
+    g_string_chunk_free(conf->strings);
+    g_free(conf);
+}
+
+const GPtrArray *slurm_conf_entries(const struct slurm_conf *conf)
+{
+    return conf->entries;
+}
+
+const struct slurm_conf_entry *slurm_conf_find(const GPtrArray *entries, const char *key)
+{
+    for (guint i = entries ? entries->len : 0; i-- > 0;) {
+        const struct slurm_conf_entry *entry = entries->pdata[i];
+        if (g_ascii_strcasecmp(entry->key, key) == 0)
+            return entry;
+    }
+    return NULL;
+}
+
+const char *slurm_conf_value(const struct slurm_conf *conf, const char *key)
+{
+    const struct slurm_conf_entry *entry = slurm_conf_find(conf->entries, key);
+    return entry ? entry->value : NULL;
+}
+
+static const char *first_controller(const struct slurm_conf *conf)
+{
+    EACH (const struct slurm_conf_entry, entry, conf->entries)
+        if (g_ascii_strcasecmp(entry->key, "SlurmctldHost") == 0)
+            return entry->value;
+    return slurm_conf_value(conf, "ControlMachine");
+}
+
+/* Raises `*timeout_s` to the ResumeTimeout among `entries`, if there is one. */
+static int raise_timeout(const GPtrArray *entries, int64_t *timeout_s, struct error *err)
+{
+    const struct slurm_conf_entry *entry = slurm_conf_find(entries, "ResumeTimeout");
+    if (!entry)
+        return 0;
+    char *end;
+    int64_t seconds = g_ascii_strtoll(entry->value, &end, 0); /* to Slurm, 010 is 8 */
+    if (!g_ascii_strcasecmp(end, "INFINITE") || !g_ascii_strcasecmp(end, "UNLIMITED"))
+        seconds = LONGEST_TIMEOUT_S;
+    else if (*end || end == entry->value || seconds < 0 || seconds > LONGEST_TIMEOUT_S)
+        return error_set(err, ERROR_INVALID, "%s:%d: ResumeTimeout must be 0 to %d seconds",
+                         entry->file, entry->line, LONGEST_TIMEOUT_S);
+    *timeout_s = MAX(*timeout_s, seconds);
+    return 0;
+}
+
+int slurm_conf_settings(const struct slurm_conf *conf, struct slurm_settings *settings,
+                        struct error *err)
+{
+    const char *cluster = slurm_conf_value(conf, "ClusterName"), *host = first_controller(conf);
+    if (!cluster || !*cluster)
+        return error_set(err, ERROR_INVALID, "%s: ClusterName is not set", conf->path);
+    if (!host || !*host)
+        return error_set(err, ERROR_INVALID, "%s: SlurmctldHost is not set", conf->path);
+
+    int64_t timeout_s = slurm_conf_value(conf, "ResumeTimeout") ? 0 : DEFAULT_RESUME_TIMEOUT_S;
+    if (raise_timeout(conf->entries, &timeout_s, err) < 0)
+        return -1;
+    EACH (const struct slurm_conf_entry, entry, conf->entries)
+        if (raise_timeout(entry->options, &timeout_s, err) < 0)
+            return -1;
+    settings->resume_timeout_ms = timeout_s * SECOND_MS;
+    g_strlcpy(settings->controller, host, sizeof settings->controller);
+
+    /* Without the (address) and the letter case: changing those must not disown the instances. */
+    g_autofree char *identity = g_strdup_printf("%s\n%.*s", cluster, (int)strcspn(host, "("), host);
+    g_autofree char *lower = g_ascii_strdown(identity, -1);
+    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, lower, -1);
+    g_strlcpy(settings->owner, hash, sizeof settings->owner);
+    return 0;
+}

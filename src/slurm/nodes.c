@@ -1,0 +1,304 @@
+/* scontrol escapes nothing. A record is: name, features and other text, a block of numbers and
+ * states that ends at MCS_label, then Reason, Comment and Extra. The block is read backwards from
+ * its end, so text on either side cannot pass for one of its fields. Text that imitates the whole
+ * block, or another node's whole record, makes it appear twice, and is refused. */
+#include "slurm/nodes.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+#define RECORD_START "NodeName="
+#define BLOCK_END " MCS_label="
+#define REASON_LINE_BREAK "        "
+
+struct parser {
+    struct slurm_view *view;
+    GHashTable *names;
+    GHashTable *shapes; /* by `shape_key` */
+    GString *shape_key;
+    struct span last_tail;
+};
+
+struct record {
+    struct span cpus, features, gres, address, memory, state, scratch, partitions;
+    struct span cores, sockets, threads, weight, cpus_used, memory_used, gres_used;
+    struct span tail; /* from CfgTRES on */
+};
+
+static const struct {
+    const char *name;
+    enum slurm_node_base base;
+    unsigned flag;
+} state_words[] = {
+    {"IDLE", NODE_BASE_IDLE},
+    {"CLOUD", .flag = NODE_CLOUD},
+    {"POWERED_DOWN", .flag = NODE_POWERED_DOWN},
+    {"ALLOCATED", NODE_BASE_BUSY},
+    {"MIXED", NODE_BASE_BUSY},
+    {"DOWN", NODE_BASE_DOWN},
+    {"NOT_RESPONDING", .flag = NODE_NOT_RESPONDING},
+    {"DRAIN", .flag = NODE_DRAIN},
+    {"FAIL", .flag = NODE_DRAIN},
+    {"COMPLETING", .flag = NODE_COMPLETING},
+    {"POWER_UP", .flag = NODE_POWER_UP},
+    {"POWERING_UP", .flag = NODE_POWERING_UP},
+    {"POWER_DOWN", .flag = NODE_POWER_DOWN},
+    {"POWERING_DOWN", .flag = NODE_POWERING_DOWN},
+    {"INVALID_REG", .flag = NODE_INVALID_REG},
+    {"REBOOT_REQUESTED", .flag = NODE_REBOOT},
+    {"REBOOT_ISSUED", .flag = NODE_REBOOT},
+    {"RESERVED", .flag = NODE_RESERVED},
+    {"MAINTENANCE", .flag = NODE_RESERVED},
+};
+
+GPtrArray *slurm_nodes_words(void)
+{
+    return slurm_command_words("scontrol", "-a", "-o", NULL);
+}
+
+/* The second command prints the mark, which shows that the first one's output is whole. */
+char *slurm_nodes_input(const struct slurm_mark *mark)
+{
+    return g_strdup_printf("show nodes\nshow hostnames %s\n", mark->text);
+}
+
+static struct span first_word(struct span text)
+{
+    struct span word;
+    span_cut(&text, " ", &word);
+    return word;
+}
+
+/* The word after the first `key`; empty if there is none. */
+static struct span first_value(struct span text, const char *key)
+{
+    struct span before;
+    span_cut(&text, key, &before);
+    return first_word(text);
+}
+
+/* The word after the last `key`, at which `text` then ends; empty if there is none. */
+static struct span take_last_value(struct span *text, const char *key)
+{
+    const char *at = span_find_last(*text, key);
+    if (!at)
+        return (struct span){text->end, text->end};
+    struct span value = first_word((struct span){at + strlen(key), text->end});
+    text->end = at;
+    return value;
+}
+
+static bool split_record(struct span text, struct record *record)
+{
+    struct span head, middle;
+    if (!span_cut(&text, BLOCK_END, &head) || !span_cut(&text, " CfgTRES=", &middle))
+        return false;
+    record->tail = text;
+    record->partitions = take_last_value(&middle, " Partitions=");
+    const char *end = head.end;
+    record->scratch = take_last_value(&head, " TmpDisk=");
+    record->state = take_last_value(&head, " State=");
+    record->memory = take_last_value(&head, " RealMemory=");
+    struct span numbers = {head.end, end};
+    record->memory_used = first_value(numbers, " AllocMem=");
+    record->sockets = first_value(numbers, " Sockets=");
+    record->threads = first_value(numbers, " ThreadsPerCore=");
+    record->weight = first_value(numbers, " Weight=");
+    record->address = take_last_value(&head, " NodeAddr=");
+    end = head.end;
+    record->gres = take_last_value(&head, " Gres=");
+    record->gres_used = first_value((struct span){head.end, end}, " GresUsed=");
+    struct span counts;
+    span_cut(&head, " AvailableFeatures=", &counts);
+    span_cut(&head, " ActiveFeatures=", &record->features);
+    record->cores = first_value(counts, " CoresPerSocket=");
+    record->cpus_used = first_value(counts, " CPUAlloc=");
+    record->cpus = first_value(counts, " CPUEfctv=");
+    if (span_length(record->cpus) == 0)
+        record->cpus = first_value(counts, " CPUTot=");
+    return span_length(record->state) > 0 && span_length(record->memory) > 0;
+}
+
+static bool has_second_block(struct span text, struct span state)
+{
+    struct span rest = {state.end, text.end};
+    return span_find(rest, " RealMemory=") && span_find(rest, " State=") &&
+           span_find(rest, BLOCK_END) != span_find_last(rest, BLOCK_END);
+}
+
+static void read_state(struct span state, struct slurm_node *node)
+{
+    for (struct span word; span_next(&state, "+", &word);) {
+        if (span_length(word) > 0 && word.end[-1] == '*') {
+            node->flags |= NODE_NOT_RESPONDING;
+            word.end--;
+        }
+        size_t i = 0;
+        while (i < G_N_ELEMENTS(state_words) && !span_is(word, state_words[i].name))
+            i++;
+        if (i < G_N_ELEMENTS(state_words) && state_words[i].flag)
+            node->flags |= state_words[i].flag;
+        else if (i < G_N_ELEMENTS(state_words))
+            node->base = state_words[i].base;
+    }
+}
+
+/* Where the first of the fields that follow Reason starts. */
+static const char *find_later_field(struct span text)
+{
+    static const char *const keys[] = {
+        " Comment=",      " Extra=",           " InstanceId=",
+        " InstanceType=", " ReservationName=", " TLSCertLastRenewal=",
+        " Topology="};
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+        const char *at = span_find(text, keys[i]);
+        text.end = at ? at : text.end;
+    }
+    return text.end;
+}
+
+/* Cuts `text` at the " [user@time]" that Slurm puts after a Reason's first line. */
+static bool cut_at_stamp(struct span *text, struct span *first_line)
+{
+    struct span rest = *text, before;
+    while (span_cut(&rest, "@", &before)) {
+        int64_t time;
+        if (!span_take_number(&rest, &time) || !span_skip(&rest, "]"))
+            continue;
+        const char *opening = span_find_last(before, " [");
+        struct span after = rest;
+        span_skip(&after, " ");
+        bool ends_line = span_length(after) == 0 || span_find(first_word(after), "=") ||
+                         span_skip(&(struct span){rest.start, rest.end}, REASON_LINE_BREAK);
+        if (opening && ends_line) {
+            *first_line = (struct span){text->start, opening};
+            *text = rest;
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *read_reason(struct span tail, GStringChunk *strings)
+{
+    struct span before, first_line;
+    if (!span_cut(&tail, " Reason=", &before) || find_later_field(before) != before.end)
+        return "";
+    if (!cut_at_stamp(&tail, &first_line))
+        return span_keep((struct span){tail.start, find_later_field(tail)}, strings);
+    if (!span_skip(&tail, REASON_LINE_BREAK))
+        return span_keep(first_line, strings);
+    g_autofree char *lines =
+        g_strdup_printf("%.*s %.*s", (int)span_length(first_line), first_line.start,
+                        (int)(find_later_field(tail) - tail.start), tail.start);
+    return g_string_chunk_insert(strings, lines);
+}
+
+static const char *keep_text(struct span text, GStringChunk *strings)
+{
+    return span_is(text, "(null)") ? "" : span_keep(text, strings);
+}
+
+/* A node with several threads a core may still be defined with one CPU for each core. */
+static int cpus_per_core(const struct record *record)
+{
+    int64_t cores = (int64_t)span_count(record->sockets) * span_count(record->cores);
+    return span_number(record->cpus) > cores ? MAX(span_count(record->threads), 1) : 1;
+}
+
+/* A GPU with no type is shown as gpu:(null):1(IDX:0). */
+static const char *read_gres_in_use(struct span text, GStringChunk *strings)
+{
+    if (span_length(text) == 0)
+        return "";
+    g_autoptr(GString) list = g_string_new_len(text.start, (gssize)span_length(text));
+    g_string_replace(list, ":(null)", "", 0);
+    return g_string_chunk_insert_const(strings, list->str);
+}
+
+static const struct node_shape *intern_shape(struct parser *parser, const struct record *record)
+{
+    const struct span parts[] = {record->partitions, record->gres,    record->cpus,
+                                 record->memory,     record->scratch, record->features,
+                                 record->sockets,    record->cores,   record->threads};
+    GString *key = g_string_truncate(parser->shape_key, 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        g_string_append_len(key, parts[i].start, (gssize)span_length(parts[i]));
+        g_string_append_c(key, ' ');
+    }
+    struct node_shape *shape = g_hash_table_lookup(parser->shapes, key->str);
+    if (shape)
+        return shape;
+    GStringChunk *strings = parser->view->strings;
+    shape = g_new(struct node_shape, 1);
+    *shape = (struct node_shape){
+        .partitions = keep_text(record->partitions, strings),
+        .features = keep_text(record->features, strings),
+        .gres = keep_text(record->gres, strings),
+        .cpus = (int)MIN(span_number(record->cpus), INT_MAX),
+        .memory_mib = span_number(record->memory),
+        .scratch_mib = span_number(record->scratch),
+        .cpus_per_core = cpus_per_core(record),
+    };
+    g_ptr_array_add(parser->view->shapes, shape);
+    g_hash_table_insert(parser->shapes, g_strdup(key->str), shape);
+    return shape;
+}
+
+static int refuse(const char *name, const char *problem, struct error *err)
+{
+    g_autofree char *shown = text_printable(name, 64);
+    return error_set(err, ERROR_UNAVAILABLE, "scontrol's record of node %s %s", shown, problem);
+}
+
+/* `text` starts after "NodeName=". */
+static int read_record(struct parser *parser, struct span text, struct error *err)
+{
+    GStringChunk *strings = parser->view->strings;
+    struct slurm_node node = {.name = span_keep(first_word(text), strings)};
+    struct record record;
+    if (!split_record(text, &record)) {
+        bool continues_comment = find_later_field(parser->last_tail) != parser->last_tail.end &&
+                                 !span_find(text, " AvailableFeatures=");
+        return continues_comment ? 0 : refuse(node.name, "is incomplete", err);
+    }
+    if (has_second_block(text, record.state) || !g_hash_table_add(parser->names, (char *)node.name))
+        return refuse(node.name, "is imitated by a Reason, Comment or feature; change that", err);
+    read_state(record.state, &node);
+    node.address = span_length(record.address) ? span_keep(record.address, strings) : node.name;
+    node.reason = read_reason(record.tail, strings);
+    node.shape = intern_shape(parser, &record);
+    node.weight = span_count(record.weight);
+    node.cpus_in_use = span_count(record.cpus_used);
+    node.memory_in_use_mib = span_number(record.memory_used);
+    node.gres_in_use = read_gres_in_use(record.gres_used, strings);
+    g_array_append_val(parser->view->nodes, node);
+    parser->last_tail = record.tail;
+    return 0;
+}
+
+static int read_records(struct parser *parser, struct span text, struct error *err)
+{
+    for (struct span record; span_next(&text, "\n" RECORD_START, &record);)
+        if (read_record(parser, record, err) < 0)
+            return -1;
+    return 0;
+}
+
+int slurm_nodes_parse(struct span output, const struct slurm_mark *mark, struct slurm_view *view,
+                      struct error *err)
+{
+    struct span text, prompt;
+    if (!span_cut(&output, mark->text, &text))
+        return error_set(err, ERROR_UNAVAILABLE, "scontrol's list of nodes is cut off");
+    if (!span_cut(&text, RECORD_START, &prompt))
+        return 0;
+    const char *last_break = span_find_last(text, "\n");
+    text.end = last_break ? last_break : text.start;
+
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) shapes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GString) shape_key = g_string_new(NULL);
+    return read_records(&(struct parser){view, names, shapes, shape_key, span_of("")}, text, err);
+}

@@ -1,0 +1,27 @@
+#include "slurm/release.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "slurm/command.h"
+#include "slurm/conf_lines.h"
+
+/* Even for --version, sinfo needs a valid slurm.conf and waits a minute for a missing one. The real
+ * one may need our lines first, so it gets a stand-in. */
+int slurm_installed_release(const struct slurm_config *config)
+{
+    g_autofree char *path = NULL;
+    int fd = g_file_open_tmp("freshet-XXXXXX.conf", &path, NULL);
+    if (fd < 0)
+        return SLURM_RELEASE_UNKNOWN;
+    dprintf(fd, "ClusterName=none\nSlurmctldHost=localhost\n");
+    close(fd);
+    struct slurm_config slurm = {.conf = path, .bin_dir = config->bin_dir};
+    g_autoptr(GPtrArray) words = slurm_command_words("sinfo", "--version", NULL);
+    struct process_result result;
+    slurm_command_run(&slurm, words, NULL, &result);
+    unlink(path);
+    int release = conf_lines_parse_release(result.output->str);
+    process_result_clear(&result);
+    return release;
+}

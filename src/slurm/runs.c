@@ -1,0 +1,77 @@
+#include "slurm/runs.h"
+
+#define GOING_ON "R,S,ST"
+/* Not CG: it shows only the nodes that are left, and for a requeued job the next run's times. */
+#define OVER "CD,CA,F,TO,NF,PR,DL,OOM"
+
+enum column { ID, LABEL, STATE, START, END, UID, USER, ACCOUNT, NODES, TRES, NAME, COLUMN_COUNT };
+
+static const char *const column_names[COLUMN_COUNT] = {
+    "JobID",    "JobArrayID", "StateCompact", "StartTime",  "EndTime", "UserID",
+    "UserName", "Account",    "NodeList",     "tres-alloc", "Name"};
+
+GPtrArray *slurm_runs_words(const struct slurm_mark *mark)
+{
+    g_autoptr(GString) format = g_string_new(NULL);
+    for (int i = 0; i < COLUMN_COUNT; i++)
+        g_string_append_printf(format, "%s%s:0%s", i ? "," : "", column_names[i], mark->text);
+    return slurm_command_words("squeue", "-a", "--noconvert", "--states=" GOING_ON "," OVER, "-O",
+                               format->str, NULL);
+}
+
+static bool take_row(struct span *output, const struct slurm_mark *mark, struct span *row)
+{
+    for (int i = 0; i < COLUMN_COUNT; i++)
+        if (!span_cut(output, mark->text, &row[i]))
+            return false;
+    return span_skip(output, "\n");
+}
+
+static void read_tres(struct span tres, struct slurm_run *run)
+{
+    for (struct span item; span_next(&tres, ",", &item);) {
+        if (span_skip(&item, "cpu="))
+            run->cpus = span_count(item);
+        else if (span_skip(&item, "node="))
+            run->node_count = span_count(item);
+        else if (span_skip(&item, "gres/gpu="))
+            run->gpus = span_count(item);
+        else if (span_skip(&item, "mem="))
+            run->memory_mib = span_size_mib(item);
+    }
+}
+
+static struct slurm_run read_run(const struct span *row, GStringChunk *strings)
+{
+    bool goes_on =
+        span_is(row[STATE], "R") || span_is(row[STATE], "S") || span_is(row[STATE], "ST");
+    struct slurm_run run = {
+        .id = (uint32_t)span_number(row[ID]),
+        .label = span_keep(row[LABEL], strings),
+        .name = span_keep(row[NAME], strings),
+        .user = span_keep(row[USER], strings),
+        .account = span_is(row[ACCOUNT], "(null)") ? "" : span_keep(row[ACCOUNT], strings),
+        .nodes = span_keep(row[NODES], strings),
+        .uid = (uint32_t)span_number(row[UID]),
+        .start_s = (uint32_t)span_number(row[START]),
+    };
+    run.end_s = goes_on ? 0 : MAX((uint32_t)span_number(row[END]), run.start_s);
+    read_tres(row[TRES], &run);
+    return run;
+}
+
+struct slurm_runs *slurm_runs_parse(struct span output, const struct slurm_mark *mark)
+{
+    struct slurm_runs *runs = slurm_runs_new();
+    struct span row[COLUMN_COUNT];
+    bool is_whole = take_row(&output, mark, row);
+    while (is_whole && span_length(output) > 0) {
+        is_whole = take_row(&output, mark, row);
+        struct slurm_run run = is_whole ? read_run(row, runs->strings) : (struct slurm_run){0};
+        if (run.id && run.start_s)
+            g_array_append_val(runs->runs, run);
+    }
+    if (!is_whole)
+        g_clear_pointer(&runs, slurm_runs_free);
+    return runs;
+}

@@ -1,0 +1,161 @@
+/* Everything goes as arguments, and a change that is too large for them is split. scontrol's stdin
+ * will not do: it has no escapes, and it is read through readline or in pieces of 4 KiB. */
+#include "slurm/update.h"
+
+#include <string.h>
+
+#include "base/each.h"
+#include "base/hostlist.h"
+#include "base/text.h"
+#include "slurm/jobs.h"
+
+#define MAX_ARGUMENT_BYTES 130000 /* the kernel's limit is 128 KiB */
+#define MAX_JOBS_AT_ONCE 2000     /* each is a round trip, and all share one deadline */
+#define MAX_TEXT_BYTES 1000
+#define MAX_NAME_BYTES 255
+#define NAME_LETTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "._-"
+
+static const char *const node_states[] = {
+    [CHANGE_DRAIN] = "State=DRAIN",           [CHANGE_DOWN] = "State=DOWN",
+    [CHANGE_POWER_DOWN] = "State=POWER_DOWN", [CHANGE_POWER_DOWN_FORCE] = "State=POWER_DOWN_FORCE",
+    [CHANGE_UNDRAIN] = "State=UNDRAIN",       [CHANGE_RESUME] = "State=RESUME",
+    [CHANGE_POWER_UP] = "State=POWER_UP",
+};
+
+static bool has_text(const struct slurm_change *change)
+{
+    return change->text && *change->text;
+}
+
+static bool is_made_of(const char *text, const char *letters)
+{
+    size_t length = strspn(text, letters);
+    return length > 0 && length <= MAX_NAME_BYTES && !text[length];
+}
+
+static bool is_node_name(const char *text)
+{
+    return is_made_of(text, NAME_LETTERS) && g_ascii_strcasecmp(text, "ALL") != 0;
+}
+
+static bool is_address(const char *text)
+{
+    return is_made_of(text, NAME_LETTERS ":");
+}
+
+static int check_all(const GPtrArray *texts, bool (*is_valid)(const char *), const char *what,
+                     struct error *err)
+{
+    EACH (const char, text, texts) {
+        if (is_valid(text))
+            continue;
+        g_autofree char *shown = text_printable(text, 64);
+        return error_set(err, ERROR_INVALID, "\"%s\" is no %s", shown, what);
+    }
+    return 0;
+}
+
+int slurm_update_check(const struct slurm_change *change, struct error *err)
+{
+    if (!change->targets || change->targets->len == 0)
+        return error_set(err, ERROR_INVALID, "a change in Slurm needs a node or a job");
+    if (slurm_change_is_for_jobs(change))
+        return check_all(change->targets, slurm_is_job_label, "job", err);
+    if ((change->kind == CHANGE_DRAIN || change->kind == CHANGE_DOWN) && !has_text(change))
+        return error_set(err, ERROR_INVALID, "taking a node out of service needs a reason");
+    if (change->kind == CHANGE_ADDRESS) {
+        if (!change->addresses || change->addresses->len != change->targets->len)
+            return error_set(err, ERROR_INVALID, "each node needs one address");
+        if (check_all(change->addresses, is_address, "address", err) < 0)
+            return -1;
+    }
+    return check_all(change->targets, is_node_name, "node name", err);
+}
+
+/* Where the targets from `from` on stop fitting into one command. */
+static guint batch_end(const struct slurm_change *change, guint from)
+{
+    guint last = change->targets->len, to = from;
+    if (slurm_change_is_for_jobs(change))
+        last = MIN(last, from + MAX_JOBS_AT_ONCE);
+    for (size_t target_bytes = 0, address_bytes = 0; to < last; to++) {
+        target_bytes += strlen(change->targets->pdata[to]) + 2; /* a comma, and a bracket */
+        if (change->kind == CHANGE_ADDRESS)
+            address_bytes += strlen(change->addresses->pdata[to]) + 1;
+        if (MAX(target_bytes, address_bytes) > MAX_ARGUMENT_BYTES)
+            break;
+    }
+    return to;
+}
+
+static char *join(const char *prefix, const GPtrArray *texts, guint from, guint to)
+{
+    GString *word = g_string_new(prefix);
+    for (guint i = from; i < to; i++)
+        g_string_append(g_string_append(word, i > from ? "," : ""), texts->pdata[i]);
+    return g_string_free(word, FALSE);
+}
+
+static void add_node_words(GPtrArray *words, const struct slurm_change *change, guint from,
+                           guint to)
+{
+    g_autofree char *list =
+        hostlist_compress(&(GPtrArray){change->targets->pdata + from, to - from});
+    g_ptr_array_add(words, g_strconcat("NodeName=", list, NULL));
+    if (change->kind == CHANGE_ADDRESS) {
+        g_ptr_array_add(words, join("NodeAddr=", change->addresses, from, to));
+        return;
+    }
+    g_ptr_array_add(words, g_strdup(node_states[change->kind]));
+    if (change->kind <= CHANGE_POWER_DOWN_FORCE && has_text(change)) {
+        /* scontrol drops one quote from each end, whether or not they are a pair. */
+        g_autofree char *reason = text_printable(change->text, MAX_TEXT_BYTES);
+        g_ptr_array_add(words, g_strconcat("Reason=\"", reason, "\"", NULL));
+    }
+}
+
+static char *job_setting(const struct slurm_change *change)
+{
+    if (change->kind == CHANGE_JOB_EXCLUDE)
+        return g_strconcat("ExcNodeList=", change->text, NULL);
+    if (change->kind == CHANGE_JOB_COMMENT) {
+        g_autofree char *comment = text_printable(change->text, MAX_TEXT_BYTES);
+        bool would_append = g_str_has_prefix(comment, "+=");
+        return g_strconcat("AdminComment=", would_append ? " " : "", comment, NULL);
+    }
+    g_autoptr(GDateTime) start =
+        change->start_s ? g_date_time_new_from_unix_utc(change->start_s) : NULL;
+    /* Commands run in UTC. */
+    return start ? g_date_time_format(start, "StartTime=%FT%T") : g_strdup("StartTime=now");
+}
+
+GPtrArray *slurm_update_words(const struct slurm_change *change, guint *next)
+{
+    guint from = *next, to = *next = batch_end(change, from);
+    bool is_requeue = change->kind == CHANGE_JOB_REQUEUE;
+    GPtrArray *words = slurm_command_words("scontrol", is_requeue ? "requeue" : "update", NULL);
+    if (!slurm_change_is_for_jobs(change)) {
+        add_node_words(words, change, from, to);
+        return words;
+    }
+    g_ptr_array_add(words, join(is_requeue ? "" : "JobId=", change->targets, from, to));
+    if (!is_requeue)
+        g_ptr_array_add(words, job_setting(change));
+    return words;
+}
+
+static bool says_only_that_jobs_have_gone(const GString *errors)
+{
+    struct span rest = span_of(errors->str);
+    for (struct span line; span_next(&rest, "\n", &line);)
+        if (!span_find(line, "Invalid job id specified") && !span_find(line, "already finished"))
+            return false;
+    return errors->len > 0 && g_str_has_suffix(errors->str, "\n");
+}
+
+int slurm_update_result(const struct process_result *result, struct error *err)
+{
+    if (result->end == PROCESS_EXITED && says_only_that_jobs_have_gone(result->errors))
+        return 0;
+    return process_result_check(result, err);
+}

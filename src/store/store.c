@@ -1,0 +1,245 @@
+/* There is no busy timeout: if someone else locks the database, a commit fails at once and the
+ * daemon, which must never block, tries again later. */
+#include "store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/each.h"
+#include "base/protocol.h"
+#include "store/row_sql.h"
+#include "store/schema.h"
+#include "store/state.h"
+
+int store_fail(const struct store *store, struct error *err)
+{
+    return error_set(err, ERROR_STORAGE, "%s: %s", store->path, sqlite3_errmsg(store->db));
+}
+
+int store_execute(struct store *store, const char *sql, struct error *err)
+{
+    return sqlite3_exec(store->db, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : store_fail(store, err);
+}
+
+int store_prepare(struct store *store, char *sql, sqlite3_stmt **statement, struct error *err)
+{
+    int code = sqlite3_prepare_v2(store->db, sql, -1, statement, NULL);
+    g_free(sql);
+    return code == SQLITE_OK ? 0 : store_fail(store, err);
+}
+
+static int run(struct store *store, sqlite3_stmt *statement, struct error *err)
+{
+    int result = sqlite3_step(statement) == SQLITE_DONE ? 0 : store_fail(store, err);
+    sqlite3_reset(statement);
+    return result;
+}
+
+static int lock_folder(struct store *store, const char *state_dir, struct error *err)
+{
+    g_autofree char *path = g_build_filename(state_dir, LOCK_FILE, NULL);
+    store->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (store->lock_fd >= 0 && flock(store->lock_fd, LOCK_EX | LOCK_NB) == 0)
+        return 0;
+    if (errno == EWOULDBLOCK)
+        return error_set(err, ERROR_UNAVAILABLE, "another freshetd is already running on %s",
+                         state_dir);
+    return error_set(err, ERROR_STORAGE, "%s: %s", path, g_strerror(errno));
+}
+
+static int open_database(struct store *store, struct error *err)
+{
+    /* SQLite would make it readable by all, and gives its WAL the same mode. */
+    int fd = open(store->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_set(err, ERROR_STORAGE, "%s: %s", store->path, g_strerror(errno));
+    close(fd);
+    if (sqlite3_open_v2(store->path, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
+                        NULL) != SQLITE_OK)
+        return store_fail(store, err);
+
+    /* Closing a refused database must not move its WAL into it. */
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    if (schema_check(store->db, err) < 0)
+        return error_wrap(err, "%s is left untouched", store->path);
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+
+    if (chmod(store->path, 0600) < 0)
+        return error_set(err, ERROR_STORAGE, "%s: %s", store->path, g_strerror(errno));
+    if (store_execute(
+            store,
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",
+            err) < 0)
+        return -1;
+    return schema_migrate(store->db, err) < 0 ? error_wrap(err, "%s", store->path) : 0;
+}
+
+static int prepare_statements(struct store *store, struct error *err)
+{
+    for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
+        if (store_prepare(store, row_sql_upsert(kind), &store->upserts[kind], err) < 0)
+            return -1;
+        if (kind != ROW_EVENT &&
+            store_prepare(store, row_sql_delete(kind), &store->deletes[kind], err) < 0)
+            return -1;
+    }
+    const char *rest = ", sequence FROM events WHERE sequence > ? ORDER BY sequence LIMIT ?";
+    if (store_prepare(store, row_sql_select(ROW_EVENT, rest), &store->read_events, err) < 0)
+        return -1;
+    return store_prepare(store, g_strdup("DELETE FROM events WHERE sequence <= ?"),
+                         &store->trim_events, err);
+}
+
+static int find_last_event(struct store *store, struct error *err)
+{
+    sqlite3_stmt *query = NULL;
+    if (store_prepare(store, g_strdup("SELECT max(sequence) FROM events"), &query, err) < 0)
+        return -1;
+    int result = sqlite3_step(query) == SQLITE_ROW ? 0 : store_fail(store, err);
+    store->last_event = sqlite3_column_int64(query, 0);
+    sqlite3_finalize(query);
+    return result;
+}
+
+struct store *store_open(const char *state_dir, struct error *err)
+{
+    struct store *store = g_new0(struct store, 1);
+    store->path = g_build_filename(state_dir, STORE_FILE, NULL);
+    if (lock_folder(store, state_dir, err) == 0 && open_database(store, err) == 0 &&
+        prepare_statements(store, err) == 0 && find_last_event(store, err) == 0)
+        return store;
+    store_close(store);
+    return NULL;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
+        sqlite3_finalize(store->upserts[kind]);
+        sqlite3_finalize(store->deletes[kind]);
+    }
+    for (enum job_query query = 0; query < JOB_QUERIES; query++)
+        sqlite3_finalize(store->job_queries[query]);
+    sqlite3_finalize(store->read_events);
+    sqlite3_finalize(store->trim_events);
+    sqlite3_close(store->db);
+    if (store->lock_fd >= 0)
+        close(store->lock_fd);
+    g_free(store->path);
+    g_free(store);
+}
+
+static int load_kind(struct store *store, enum row_kind kind, int64_t now_ms, GPtrArray *rows,
+                     struct error *err)
+{
+    g_autoptr(GString) rest = g_string_new("FROM ");
+    g_string_append(rest, row_table(kind)->name);
+    if (kind == ROW_INSTANCE)
+        g_string_append_printf(
+            rest, " WHERE state != %d OR ended_ms >= %" G_GINT64_FORMAT " ORDER BY launched_ms, id",
+            INSTANCE_GONE, now_ms - INSTANCE_MEMORY_MS);
+    if (kind == ROW_USE)
+        g_string_append(rest, " WHERE end_ms = 0");
+    sqlite3_stmt *select = NULL;
+    if (store_prepare(store, row_sql_select(kind, rest->str), &select, err) < 0)
+        return -1;
+    int code;
+    while ((code = sqlite3_step(select)) == SQLITE_ROW)
+        g_ptr_array_add(rows, row_sql_read(select, kind));
+    int result = code == SQLITE_DONE ? 0 : store_fail(store, err);
+    sqlite3_finalize(select);
+    return result;
+}
+
+GPtrArray *store_load(struct store *store, int64_t now_ms, struct error *err)
+{
+    g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)row_free);
+    for (enum row_kind kind = 0; kind < ROW_EVENT; kind++) {
+        if (load_kind(store, kind, now_ms, rows, err) < 0)
+            return NULL;
+    }
+    return g_steal_pointer(&rows);
+}
+
+static int write_rows(struct store *store, const GPtrArray *rows, int64_t *last_event,
+                      struct error *err)
+{
+    EACH (const struct row, row, rows) {
+        sqlite3_stmt *statement = (row->deleted ? store->deletes : store->upserts)[row->kind];
+        g_assert(statement);
+        row_sql_bind(statement, row);
+        if (run(store, statement, err) < 0)
+            return -1;
+        if (row->kind == ROW_EVENT)
+            *last_event = sqlite3_last_insert_rowid(store->db);
+    }
+    if (history_expire(store->db, rows) != SQLITE_OK)
+        return store_fail(store, err);
+    if (*last_event == store->last_event)
+        return 0;
+    sqlite3_bind_int64(store->trim_events, 1, *last_event - STORE_EVENTS_KEPT);
+    return run(store, store->trim_events, err);
+}
+
+int store_commit(struct store *store, const GPtrArray *rows, struct error *err)
+{
+    if (rows->len == 0)
+        return 0;
+    int64_t last_event = store->last_event;
+    if (store_execute(store, "BEGIN IMMEDIATE", err) < 0 ||
+        write_rows(store, rows, &last_event, err) < 0 || store_execute(store, "COMMIT", err) < 0) {
+        if (!sqlite3_get_autocommit(store->db))
+            store_execute(store, "ROLLBACK", NULL);
+        return -1;
+    }
+    store->last_event = last_event;
+    return 0;
+}
+
+GPtrArray *store_read_history(struct store *store, struct period within,
+                              struct history_cursor *cursor, guint limit, struct error *err)
+{
+    return history_read(store->db, within, cursor, limit, err);
+}
+
+int64_t store_last_event(const struct store *store)
+{
+    return store->last_event;
+}
+
+int store_time_of_event(struct store *store, const char *kind, int64_t *time_ms, struct error *err)
+{
+    sqlite3_stmt *query = NULL;
+    if (store_prepare(store, g_strdup("SELECT max(time_ms) FROM events WHERE kind = ?"), &query,
+                      err) < 0)
+        return -1;
+    sqlite3_bind_text(query, 1, kind, -1, SQLITE_STATIC);
+    int result = sqlite3_step(query) == SQLITE_ROW ? 0 : store_fail(store, err);
+    *time_ms = sqlite3_column_int64(query, 0);
+    sqlite3_finalize(query);
+    return result;
+}
+
+GPtrArray *store_read_events(struct store *store, int64_t *after, int limit, struct error *err)
+{
+    GPtrArray *rows = g_ptr_array_new_with_free_func((GDestroyNotify)row_free);
+    sqlite3_stmt *select = store->read_events;
+    sqlite3_bind_int64(select, 1, *after);
+    sqlite3_bind_int(select, 2, limit);
+    int code;
+    while ((code = sqlite3_step(select)) == SQLITE_ROW) {
+        g_ptr_array_add(rows, row_sql_read(select, ROW_EVENT));
+        *after = sqlite3_column_int64(select, sqlite3_column_count(select) - 1);
+    }
+    if (code != SQLITE_DONE) {
+        store_fail(store, err);
+        g_clear_pointer(&rows, g_ptr_array_unref);
+    }
+    sqlite3_reset(select);
+    return rows;
+}
