@@ -1,0 +1,280 @@
+"""A fake EC2 on loopback, with its metadata service, DynamoDB and Route 53.
+
+    with FakeEc2() as ec2:
+        ec2.add_template("gpu")
+        ec2.set_capacity("p4d.24xlarge", "subnet-a", 0)
+        ...  # `endpoint` and `metadata_endpoint` are ec2.url; ec2.env() holds credentials
+        assert len(ec2.live()) == 3 and len(ec2.launch_calls()) == 2
+
+By default capacity and quotas are unlimited, and nothing lags, waits or is throttled.
+"""
+import ipaddress
+import math
+from dataclasses import dataclass, field
+
+from fakes import ec2_api, ec2_dynamodb, ec2_route53, ec2_wire
+from fakes.cloud import FakeCloud
+from fakes.ec2_metadata import Metadata
+from fakes.ec2_wire import ApiError
+from fakes.server import Response
+
+LAUNCH = ("CreateFleet", "RunInstances")
+OVERSIZED_BYTES = 65 << 20
+FIRST_ADDRESS = ipaddress.IPv4Address("127.1.0.4")
+
+
+@dataclass
+class Instance:
+    id: str
+    type: str
+    subnet: str
+    market: str
+    address: str
+    tags: dict
+    token: str
+    launched: float
+    visible_at: float
+    state: str = "running"
+    reason: str = None
+    impaired: str = None  # the check that fails: "instance" or "system"
+    protected: bool = False  # against termination
+
+
+@dataclass
+class Call:
+    action: str
+    params: dict  # named and typed as boto3 takes them
+    time: float
+    service: object  # the module that models it
+    key: str = None  # the access key that signed it
+    error: str = None  # the code, if the request as a whole was refused
+    launched: list = field(default_factory=list)  # ids
+
+
+class FakeEc2(FakeCloud):
+    def __init__(self, region="us-east-1", port=0, tls=None):
+        super().__init__()
+        self.region = region
+        self.access_key, self.secret_key = "AKIAFAKEFAKEFAKEFAKE", "fake/secret+key"
+        self.keys = {self.access_key: (self.secret_key, None)}  # key: (secret, session token)
+        self.templates = {}
+        self.tables, self.zones = {}, {}  # by name and by id
+        self.items_per_write = math.inf  # DynamoDB leaves the rest of a batch unprocessed
+        # What the look-ups know. None: anything, with each subnet in a zone of its own.
+        self.subnets = self.types = self.images = None  # {id: zone}, and two sets
+        self.honours_dry_run = True
+        self.lag_s = 0  # how long new instances are denied to exist
+        self.short_records = False  # about 0.6 KB an instance, tags included, instead of 1.8 KB
+        # Called with the Instance before the call is answered, outside the lock. on_terminate
+        # comes once, when it stops running for whatever reason.
+        self.on_launch = self.on_terminate = lambda instance: None
+        self.metadata = Metadata(self)
+        self._call = self._fleet_fault = None  # of the action that holds the lock
+        ec2_wire.model()
+        self._serve(port, tls)
+
+    def env(self):
+        """What a client needs in its environment."""
+        return {"AWS_ACCESS_KEY_ID": self.access_key, "AWS_SECRET_ACCESS_KEY": self.secret_key,
+                "AWS_EC2_METADATA_SERVICE_ENDPOINT": self.url}
+
+    # The account
+
+    def advance(self, seconds):
+        """Moves the clock of lag, throttle buckets and launch times."""
+        self._clock_offset += seconds
+
+    def add_template(self, name, type="c5.large", subnet="subnet-default", tags=None):
+        self.templates[name] = {"type": type, "subnet": subnet, "tags": tags or {}}
+
+    def add_table(self, name, key="Id"):
+        """Returns its items, by key."""
+        self.tables[name] = ec2_dynamodb.Table(key)
+        return self.tables[name].items
+
+    def add_zone(self, id, name):
+        """Returns its records, as {name with a final dot: (type, TTL, value)}."""
+        self.zones[id] = ec2_route53.Zone(name.removesuffix(".") + ".")
+        return self.zones[id].records
+
+    def set_capacity(self, type, subnet=None, count=math.inf):
+        """How many more can start; an instance that ends gives its place back.
+
+        With no subnet, the count is shared by the subnets that have none of their own.
+        """
+        with self.lock:
+            self._capacity[type, subnet] = count
+
+    def set_quota(self, type, count, market="on-demand"):
+        """The most instances of a type that may be live at once, in all subnets."""
+        self._quotas[type, market] = count
+
+    # What happened
+
+    def live(self):
+        with self.lock:
+            return [each for each in self.instances.values() if each.state != "terminated"]
+
+    def launch_calls(self):
+        return self.calls_to(*LAUNCH)
+
+    # What befalls instances
+
+    def add_instance(self, tags=None, type="c5.large", subnet="subnet-default", age_s=0):
+        """An instance that somebody else launched. on_launch is not called."""
+        with self.lock:
+            instance = self._create(type, subnet, "on-demand", tags or {}, None)
+            instance.launched = instance.visible_at = self.now() - age_s
+        return instance
+
+    def preempt(self, instance_id):
+        with self.lock:
+            self.end(self.instances[instance_id], "Server.SpotInstanceTermination")
+        self._notify()
+
+    def stop(self, instance_id):
+        with self.lock:
+            self.end(self.instances[instance_id], "Client.InstanceInitiatedShutdown", "stopped")
+        self._notify()
+
+    def vanish(self, instance_id):
+        """Ends it and forgets it, as EC2 does about an hour after a termination."""
+        with self.lock:
+            self.end(self.instances.pop(instance_id), "Server.InternalError")
+        self._notify()
+
+    def impair(self, instance_id, check="instance"):
+        self.instances[instance_id].impaired = check
+
+    # Faults, beside those of the base class
+
+    def fail(self, action, code, times=1, message="An injected error.", status=None, skip=0):
+        return self._add_fault(action, "error", times, skip, ApiError(code, message, status))
+
+    def fail_inside_fleet(self, code, times=1, message="An injected error.", skip=0):
+        """CreateFleet answers 200, with this error last among filler entries."""
+        return self._add_fault("CreateFleet", "inside", times, skip, ApiError(code, message))
+
+    def spoil(self, action, how, times=1, skip=0):
+        """Acts, then replies "cut-off", "malformed", "oversized" or an "empty" listing."""
+        assert how in ("empty", "cut-off", "malformed", "oversized")
+        return self._add_fault(action, how, times, skip)
+
+    # For the actions, which hold the lock
+
+    def is_visible(self, instance):
+        return instance is not None and instance.visible_at <= self.now()
+
+    def capacity(self, type, subnet):
+        return self._capacity.get((type, subnet), self._capacity.get((type, None), math.inf))
+
+    def quota_left(self, type, market):
+        if (type, market) not in self._quotas:
+            return math.inf
+        used = sum((each.type, each.market) == (type, market) for each in self.live())
+        return max(0, self._quotas[type, market] - used)
+
+    def draw(self, bucket, count=1):
+        if bucket in self._buckets:
+            size, refill, level, then = self._buckets[bucket]
+            level = min(size, level + (self.now() - then) * refill)
+            if level < count:
+                raise ApiError("RequestLimitExceeded", "Request limit exceeded.")
+            self._buckets[bucket] = size, refill, level - count, self.now()
+
+    def raise_fleet_fault(self):
+        if self._fleet_fault:
+            raise self._fleet_fault
+
+    def start(self, count, type, subnet, market, tags, token):
+        self._change_capacity(type, subnet, -count)
+        started = [self._create(type, subnet, market, tags, token) for _ in range(count)]
+        self._call.launched += [each.id for each in started]
+        self._notices += [(self.on_launch, each) for each in started]
+        return started
+
+    def end(self, instance, reason, state="terminated"):
+        if instance.state in ("pending", "running"):
+            self._change_capacity(instance.type, instance.subnet, 1)
+            self._notices.append((self.on_terminate, instance))
+        if instance.state != "terminated":
+            instance.state, instance.reason = state, reason
+
+    def _change_capacity(self, type, subnet, change):
+        key = (type, subnet) if (type, subnet) in self._capacity else (type, None)
+        if key in self._capacity:
+            self._capacity[key] += change
+
+    def _create(self, type, subnet, market, tags, token):
+        instance = Instance(f"i-{self._started + 1:017x}", type, subnet, market,
+                            str(FIRST_ADDRESS + self._started), dict(tags), token, self.now(),
+                            self.now() + self.lag_s)
+        self._started += 1
+        self.instances[instance.id] = instance
+        return instance
+
+    # Serving
+
+    def _answer(self, request):
+        if request.path.startswith(ec2_route53.ROOT):
+            service = ec2_route53
+        elif request.method != "POST":
+            return self.metadata.answer(request)
+        else:
+            service = ec2_dynamodb if "X-Amz-Target" in request.headers else ec2_api
+        call = Call("Unreadable", {}, self.now(), service)
+        try:
+            try:
+                call.action, call.params = service.parse(request)
+            finally:
+                self.calls.append(call)
+            region = "us-east-1" if service is ec2_route53 else self.region
+            call.key = ec2_wire.check_signature(request, self.keys, region, service.NAME)
+        except ApiError as error:
+            return self._refuse(call, error)
+        return self._answer_with_fault(call, self._take_fault(call.action))
+
+    def _answer_with_fault(self, call, fault):
+        self._closed.wait(self.delay_s.get(call.action, 0))
+        if fault.kind == "hang":
+            fault.hold()
+        if self._closed.is_set():
+            return None
+        if fault.kind in ("error", "raw"):
+            response = fault.detail if fault.kind == "raw" else self._refuse(call, fault.detail)
+        else:
+            response = self._act(call, fault)
+        if fault.kind == "hang-after":
+            fault.hold()
+        fault.reached.set()
+        if fault.kind == "empty":
+            response.body = ec2_wire.reply_xml(call.action, {"reservationSet": []})
+        if fault.kind == "malformed":
+            response.body = response.body[:len(response.body) // 2] + b"<<"
+        if fault.kind == "oversized":
+            response.body += b" " * OVERSIZED_BYTES
+        response.cut_off = fault.kind == "cut-off"
+        return None if fault.kind == "lost" else response
+
+    def _act(self, call, fault):
+        try:
+            with self.lock:
+                if call.action not in call.service.ACTIONS:
+                    raise ApiError("InvalidAction", f"{call.action} is not modelled")
+                self.draw(call.action)
+                if call.params.get("DryRun") and self.honours_dry_run:
+                    raise ApiError("DryRunOperation", "Request would have succeeded.", 412)
+                self._call = call
+                self._fleet_fault = fault.detail if fault.kind == "inside" else None
+                reply = call.service.ACTIONS[call.action](self, call.params)
+        except ApiError as error:
+            return self._refuse(call, error)
+        self._notify()
+        return Response(200, call.service.reply_body(call.action, reply),
+                        {"Content-Type": call.service.CONTENT_TYPE})
+
+    @staticmethod
+    def _refuse(call, error):
+        call.error = error.code
+        return Response(error.status, call.service.error_body(error),
+                        {"Content-Type": call.service.CONTENT_TYPE})

@@ -1,0 +1,35 @@
+# A target is fuzz_NAME.c, with seeds in seeds/NAME. The linker sends each call of a function under
+# REPLACE to the target's __wrap_ version, so that no input can run a program or reach a network.
+function(add_fuzzer name library)
+  cmake_parse_arguments(ARG "" "" "SOURCES;REPLACE" ${ARGN})
+  add_executable(fuzz_${name} fuzz_${name}.c ${ARG_SOURCES})
+  target_link_libraries(fuzz_${name} ${library} fuzz_support)
+  list(TRANSFORM ARG_REPLACE PREPEND -Wl,--wrap=)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer ${ARG_REPLACE})
+  add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+add_custom_target(fuzzers)
+add_library(fuzz_support STATIC support.c cloud_case.c)
+target_link_libraries(fuzz_support config engine)
+
+add_fuzzer(hostlist base)
+add_fuzzer(units base)
+add_fuzzer(config config)
+add_fuzzer(requirements capacity)
+add_fuzzer(slurm_nodes slurm)
+add_fuzzer(slurm_jobs slurm)
+add_fuzzer(slurm_conf slurm)
+add_fuzzer(trace sim)
+add_fuzzer(resume_file slurm SOURCES json_mutator.c)
+add_fuzzer(script_reply cloud SOURCES json_mutator.c)
+set(network http_client_new http_client_free http_send rsa_sign_base64 clock_now)
+add_fuzzer(ec2 cloud SOURCES json_mutator.c conversation.c REPLACE ${network})
+add_fuzzer(gce cloud SOURCES json_mutator.c conversation.c REPLACE ${network})
+add_fuzzer(oci cloud SOURCES json_mutator.c conversation.c
+           REPLACE ${network} oci_pace_take rsa_key_read EVP_PKEY_keygen)
+add_fuzzer(requests daemon SOURCES json_mutator.c
+           REPLACE getsockopt slurm_client_read slurm_client_change slurm_client_read_runs
+                   provider_call spawner_start spawner_stop runner_create runner_start
+                   runner_cancel runner_adopt runner_forget runner_forget_others runner_destroy
+                   runner_boot_id request_hold_until_exit process_start clock_now)

@@ -1,0 +1,194 @@
+/* Each line is a request on the socket of a whole daemon, which runs in this process with a Slurm
+ * and a shared queue. It comes from SlurmUser, or from another user if it starts with a space.
+ * Slurm's commands, the clouds and the runner are replaced, so nothing is run or contacted. */
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/protocol.h"
+#include "daemon/daemon.h"
+#include "slurm/client.h"
+#include "support.h"
+
+#define SLURM_UID 60000
+#define OTHER_UID 60001
+#define MAX_REQUESTS 8
+
+static struct daemon subject;
+static uid_t caller;
+static slurm_read_fn read_done;
+static void *read_arg;
+
+#pragma GCC diagnostic ignored "-Wmissing-prototypes"
+
+int __real_getsockopt(int fd, int level, int name, void *value, socklen_t *size);
+
+int __wrap_getsockopt(int fd, int level, int name, void *value, socklen_t *size)
+{
+    int result = __real_getsockopt(fd, level, name, value, size);
+    if (name == SO_PEERCRED)
+        ((struct ucred *)value)->uid = caller;
+    return result;
+}
+
+void __wrap_slurm_client_read(struct slurm_client *client G_GNUC_UNUSED, slurm_read_fn done,
+                              void *arg)
+{
+    read_done = done;
+    read_arg = arg;
+}
+
+void *__wrap_spawner_start(void)
+{
+    return &subject; /* anything but NULL */
+}
+
+void *__wrap_runner_create(void)
+{
+    return &subject;
+}
+
+const char *__wrap_runner_boot_id(void)
+{
+    return "boot";
+}
+
+#define DO_NOTHING(function) \
+    void __wrap_##function(void) \
+    { \
+    }
+
+DO_NOTHING(slurm_client_change)
+DO_NOTHING(slurm_client_read_runs)
+DO_NOTHING(provider_call)
+DO_NOTHING(runner_start)
+DO_NOTHING(runner_cancel)
+DO_NOTHING(runner_adopt)
+DO_NOTHING(runner_forget)
+DO_NOTHING(runner_forget_others)
+DO_NOTHING(runner_destroy)
+DO_NOTHING(spawner_stop)
+DO_NOTHING(request_hold_until_exit)
+
+/* Time stands still, so that an input fares the same under any load. */
+struct moment __wrap_clock_now(void)
+{
+    return (struct moment){1800000000 * SECOND_MS, HOUR_MS};
+}
+
+/* A way of starting a program that is not replaced above. */
+void __wrap_process_start(void)
+{
+    abort();
+}
+
+/* SQLite's; waiting for the disk would take most of the time. */
+int fdatasync(int fildes G_GNUC_UNUSED)
+{
+    return 0;
+}
+
+int fsync(int fd G_GNUC_UNUSED)
+{
+    return 0;
+}
+
+static struct slurm_view *make_view(void)
+{
+    static const struct node_shape shape = {"p", "a,b", "gpu:a10:2", 4, 8192, 1024};
+    static const struct slurm_node nodes[] = {
+        {"n1", "n1", "", NODE_BASE_BUSY, NODE_CLOUD | NODE_POWERING_UP, &shape},
+        {"n2", "n2", "", NODE_BASE_IDLE, NODE_CLOUD | NODE_POWERED_DOWN, &shape},
+        {"n3", "n3", "broken", NODE_BASE_DOWN, NODE_CLOUD, &shape},
+        {"own", "own", "", NODE_BASE_IDLE, 0, &shape},
+    };
+    struct slurm_view *view = slurm_view_new();
+    g_array_append_vals(view->nodes, nodes, G_N_ELEMENTS(nodes));
+    return view;
+}
+
+static void settle(void)
+{
+    event_base_loop(subject.events, EVLOOP_NONBLOCK);
+    slurm_read_fn done = read_done;
+    read_done = NULL;
+    if (done)
+        done(make_view(), NULL, read_arg);
+    event_base_loop(subject.events, EVLOOP_NONBLOCK);
+}
+
+static void restart(void)
+{
+    daemon_stop(&subject);
+    read_done = NULL;
+    g_autofree char *state_dir = fuzz_path("state");
+    g_autofree char *path = fuzz_path("freshet.yaml");
+    fuzz_remove(state_dir);
+    g_random_set_seed(1);
+    subject = (struct daemon){.config_given = path, .connection_share = 100};
+    struct error err;
+    if (daemon_start(&subject, &err) < 0)
+        g_error("%s", err.text);
+    subject.config_given = NULL;
+    settle();
+}
+
+int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
+{
+    fuzz_forget_environment();
+    g_setenv("HWLOC_SYNTHETIC", "package:2 core:2 pu:2", TRUE);
+    fuzz_write("slurm.conf", span_of("ClusterName=lab\nSlurmctldHost=head\nPrivateData=jobs\n"
+                                     "SlurmUser=" G_STRINGIFY(SLURM_UID) "\n"));
+    fuzz_write("freshet.yaml",
+               span_of("cluster: lab\nstate_dir: state\nslurm: {conf: slurm.conf}\nuser: nobody\n"
+                       "queue: {multi_user: true, order: fair, per_user: {cpus: 3}}\n"
+                       "clouds: {it: {provider: script, program: none}}\n"
+                       "nodesets: {n: {nodes: 'n[1-3]', cpus: 4, memory: 8G, gpus: 2,\n"
+                       "               pools: [{cloud: it, price: 1}]}}\n"));
+    restart();
+    return 0;
+}
+
+static int send_request(struct span line)
+{
+    caller = span_skip(&line, " ") ? OTHER_UID : SLURM_UID;
+    int fd = protocol_connect(subject.config->state_dir, MINUTE_MS);
+    g_assert(fd >= 0);
+    send(fd, line.start, span_length(line), MSG_DONTWAIT);
+    send(fd, "\n", 1, MSG_DONTWAIT);
+    settle();
+    return fd;
+}
+
+/* Checks each whole line that has come, and closes `fd`. True if the request was refused. */
+static bool check_answer(int fd)
+{
+    static char buffer[64 << 10];
+    ssize_t length = recv(fd, buffer, sizeof buffer, MSG_DONTWAIT);
+    close(fd);
+    bool answered = false, refused = false;
+    struct span rest = {buffer, buffer + MAX(length, 0)};
+    for (struct span line; span_cut(&rest, "\n", &line);) {
+        json_auto_t *json = json_loadb(line.start, span_length(line), 0, NULL);
+        g_assert(!answered && json_object_size(json) == 1);
+        refused = json_object_get(json, "error");
+        answered = refused || json_object_get(json, "result");
+        g_assert(answered || json_object_get(json, "item"));
+    }
+    return refused;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct span input = fuzz_span(data, size);
+    int connections[MAX_REQUESTS], count = 0;
+    for (struct span line; count < MAX_REQUESTS && span_next(&input, "\n", &line);)
+        connections[count++] = send_request(line);
+    bool all_refused = true;
+    for (int i = 0; i < count; i++)
+        all_refused &= check_answer(connections[i]);
+    settle();
+    /* So that a finding can be repeated from its input alone. */
+    if (!all_refused)
+        restart();
+    return 0;
+}

@@ -1,0 +1,48 @@
+/* slurm.conf, then a form feed and the file "other" that it may include. */
+#include "slurm/check.h"
+#include "slurm/prolog_wait.h"
+#include "support.h"
+
+static struct config *config;
+
+int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
+{
+    config = fuzz_config("cluster: lab\n"
+                         "clouds: {here: {provider: local}}\n"
+                         "nodesets:\n"
+                         "  gpu: {nodes: 'gpu-[1-3]', cpus: 4, memory: 8G, gpus: 1, static: 1,\n"
+                         "        features: [fast], scratch: 1G, pools: [{cloud: here}]}\n");
+    return 0;
+}
+
+static void use(const struct slurm_conf *conf)
+{
+    struct slurm_settings settings;
+    struct error err;
+    if (slurm_conf_settings(conf, &settings, &err) == 0)
+        g_assert(settings.resume_timeout_ms >= 0 &&
+                 prolog_wait_ms(conf) <= settings.resume_timeout_ms);
+    struct problems *problems = problems_new();
+    slurm_check_nodes(config, conf, problems);
+    problems_free(problems);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    /* With no slash, an Include stays inside our folder. */
+    g_autoptr(GString) text = g_string_new_len((const char *)data, (gssize)size);
+    for (char *slash; (slash = memchr(text->str, '/', text->len));)
+        *slash = '_';
+    struct span other = {text->str, text->str + text->len}, first;
+    span_cut(&other, "\f", &first);
+    fuzz_write("slurm.conf", first);
+    fuzz_write("other", other);
+
+    g_autofree char *path = fuzz_path("slurm.conf");
+    struct error err;
+    struct slurm_conf *conf = slurm_conf_load(path, &err);
+    if (conf)
+        use(conf);
+    slurm_conf_free(conf);
+    return 0;
+}

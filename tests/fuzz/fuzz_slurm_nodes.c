@@ -1,0 +1,25 @@
+/* scontrol's nodes, with MARK as the mark. */
+#include "slurm/nodes.h"
+#include "support.h"
+
+static void check_node(const struct slurm_node *node)
+{
+    const struct node_shape *shape = node->shape;
+    g_assert(node->name && node->address && node->reason);
+    g_assert(shape->partitions && shape->features && shape->gres);
+    g_assert(shape->cpus >= 0 && shape->memory_mib >= 0 && shape->scratch_mib >= 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const struct slurm_mark mark = {"MARK"};
+    struct slurm_view *view = slurm_view_new();
+    struct error err;
+    if (slurm_nodes_parse(fuzz_span(data, size), &mark, view, &err) == 0) {
+        g_assert(span_find(fuzz_span(data, size), mark.text));
+        for (guint i = 0; i < view->nodes->len; i++)
+            check_node(&g_array_index(view->nodes, struct slurm_node, i));
+    }
+    slurm_view_free(view);
+    return 0;
+}

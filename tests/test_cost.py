@@ -1,0 +1,147 @@
+"""`freshet cost` on real Slurm."""
+
+import csv
+import getpass
+import json
+import sqlite3
+import time
+from decimal import Decimal
+
+import pytest
+
+from harness.cluster import nodeset, pool
+from harness.scenes import (FIRST, QUICK_PASSES, SECOND, UNTIL_FINISHED, finish, instance_of,
+                            let_passes_go_by)
+from harness.wait import wait_for
+
+A_UNIT_A_SECOND = 3600
+NASTY = "=cmd|<b>\x1b[2J,\"x\"\nnext"
+
+
+def cost(cluster, *words):
+    report = json.loads(cluster.freshet("cost", "--json", *words).stdout, parse_float=Decimal)
+    assert sum(row["cost"] for row in report["rows"]) == report["total"]
+    return {row["key"]: row for row in report["rows"]}, report
+
+
+def seconds_run(cluster, job):
+    times = cluster.slurm.run("env", "SLURM_TIME_FORMAT=%s", "squeue", "-h", "--states=all",
+                              "-j", job, "-O", "StartTime,EndTime")
+    start, end = map(int, times.split())
+    return max(end - start, 1)
+
+
+def test_jobs_share_the_cost_of_their_node(cluster, user):
+    slurm = cluster.slurm
+    user.be_a_stranger_to_the_daemon()
+    cluster.start({"a": nodeset("a-1", pool(FIRST, price=A_UNIT_A_SECOND), cpus=4),
+                   "b": nodeset("b-1", pool(SECOND))}, slurm_conf="PrivateData=cloud,jobs\n")
+    with slurm.one_resume_call():
+        small = slurm.submit("-Ca", "-c1", "-Abio", f"-J{NASTY}", script=UNTIL_FINISHED)
+        large = slurm.submit("-Ca", "-c3", "-Achem", script=UNTIL_FINISHED)
+        unpriced = slurm.submit("-Cb")
+    slurm.wait_for_job(small, "RUNNING")
+    slurm.wait_for_job(large, "RUNNING")
+    together = int(time.time()) + 1
+    until = together + 2
+    wait_for(lambda: time.time() > until)
+    cluster.restart_daemon()
+    finish(cluster, small, large, unpriced)
+    # It starts and ends between two of the daemon's looks at Slurm.
+    brief = slurm.submit("-Ca", script="sleep 1")
+    slurm.wait_for_job(brief, "COMPLETED")
+    ended = time.time()
+    wait_for(lambda: time.time() > ended + 1)
+
+    rows, report = cost(cluster, "--by=job")
+    assert set(rows) - {"(booting)"} == {str(small), str(large), str(brief), "(idle)"}
+    assert rows[str(small)]["name"] == NASTY
+    assert 0 < rows[str(brief)]["cost"] <= seconds_run(cluster, brief)
+    assert (report["unpriced_instances"], report["stale"]) == (1, False)
+
+    window = [time.strftime(f"--{option}=%FT%TZ", time.gmtime(moment))
+              for option, moment in (("since", together), ("until", until))]
+    rows, _ = cost(cluster, "--by=account", *window)
+    assert {key: row["cost"] for key, row in rows.items()} == {"bio": 0.5, "chem": 1.5}
+    rows, _ = cost(cluster, *window)
+    assert (rows["a"]["running"], rows["a"]["idle"]) == (2, 0)
+    hidden = json.loads(user.freshet("cost", "--json", "--by=job", *window).stdout)
+    assert [(row["key"], row["name"], row["cost"]) for row in hidden["rows"]] == [
+        ("(others)", None, 2)]
+
+    table = cluster.freshet("cost", "--by=job", *window).stdout
+    assert "\x1b" not in table and "estimates from the configured prices" in table
+    sheet = list(csv.DictReader(cluster.freshet("cost", "--by=job", "--csv", *window)
+                                .stdout.splitlines()))
+    assert [row["cost"] for row in sheet] == ["1.500000", "0.500000"]
+    assert sheet[1]["name"].startswith("'=cmd|<b>") and sheet[1]["name"].endswith(',"x" next')
+
+    slurm.wrap("squeue", "exit 1")
+    rows, report = cost(cluster, "--by=user")
+    assert report["stale"] and getpass.getuser() in rows
+
+
+def test_a_job_pays_neither_for_a_boot_nor_after_its_requeue(cluster):
+    slurm = cluster.slurm
+    cluster.machines.boot_on_launch = False
+    cluster.start({"a": nodeset("a-1", pool(FIRST, price=A_UNIT_A_SECOND), cpus=4)},
+                  reconcile=QUICK_PASSES)
+    slurm.submit()
+    booting = instance_of(cluster, "a-1")
+    let_passes_go_by(cluster, 1)
+    # Slurm dates these two from their allocation, as they join a node that is booting already.
+    cancelled = slurm.submit()
+    requeued = slurm.submit("--time=60", script=f"trap '' TERM; {UNTIL_FINISHED}")
+    slurm.wait_for_job(requeued, "CONFIGURING")
+    let_passes_go_by(cluster, 2)
+    slurm.run("scancel", cancelled)
+    rows, _ = cost(cluster, "--by=job")
+    assert set(rows) == {"(booting)"}
+
+    cluster.machines.boot(booting)
+    slurm.wait_for_job(requeued, "RUNNING")
+    let_passes_go_by(cluster, 1)
+    later, _ = cost(cluster, "--by=job")
+    assert later["(booting)"]["cost"] >= rows["(booting)"]["cost"] and str(requeued) in later
+
+    # While it is being killed, Slurm shows the times at which its next run might start and end.
+    slurm.run("scontrol", "requeue", requeued)
+    rows, _ = cost(cluster, "--by=job")
+    let_passes_go_by(cluster, 1)
+    later, _ = cost(cluster, "--by=job")
+    assert slurm.job(requeued).state == "COMPLETING"
+    assert later[str(requeued)]["cost"] == rows[str(requeued)]["cost"]
+    finish(cluster)
+
+
+def test_a_long_history_adds_up_in_each_form(cluster):
+    cluster.start({"a": nodeset("a-1", pool(FIRST, price=1))})
+    cluster.stop_daemon()
+    start_ms = int(time.time() - 2 * 86400) * 1000
+    with sqlite3.connect(cluster.state_dir / "freshet.db") as db:
+        db.executemany(
+            "INSERT INTO instances (cloud, id, nodeset, state, launched_ms, ready_ms, ended_ms,"
+            " price_micros) VALUES ('aws', ?, ?, 4, ?, 0, ?, 333333)",
+            [(f"i-{n}", f"set{n % 7}", start_ms, start_ms + 3600000) for n in range(3000)])
+    db.close()
+    cluster.start_daemon()
+
+    rows, report = cost(cluster, "--since=3d")
+    assert len(rows) == 7 and report["total"] == report["discarded"] == Decimal("999.999")
+    *lines, total, _ = cluster.freshet("cost", "--since=3d").stdout.splitlines()[1:]
+    assert sum(Decimal(line.split()[-1]) for line in lines) == Decimal(total.split()[-1]) == 1000
+    assert cost(cluster, "--since=1d")[1]["total"] == 0
+    assert not report["before_history"]
+    assert "No history is kept" in cluster.freshet("cost", "--since=401d").stdout
+
+
+@pytest.mark.parametrize("words, complaint", [
+    (["--by=colour"], "--by needs job, user, account or nodeset"),
+    (["--since=yesterday"], "--since needs a time"),
+    (["--since=7"], "--since needs a time"),
+    (["--until=2026-02-30"], "--until needs a time"),
+    (["--since=2026-02", "--until=2026-01-31T23:59"], "--until is before --since"),
+])
+def test_wrong_usage(cluster, words, complaint):
+    refusal = cluster.freshet("cost", *words, check=False)
+    assert refusal.returncode == 2 and complaint in refusal.stderr

@@ -1,0 +1,255 @@
+"""The page at web.listen, in headless Chromium."""
+
+import contextlib
+import getpass
+import json
+import math
+import re
+import socket
+import sqlite3
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+
+from fakes.ec2 import LAUNCH
+from harness import processes
+from harness.cluster import BOOT_LISTEN, nodeset, pool
+from harness.paths import ROOT
+from harness.queue import HELD, Queue
+from harness.scenes import FIRST, QUICK_PASSES, SECOND, run_on, start, wait_for_event
+from harness.topologies import card, topology
+from harness.wait import wait_for
+from harness.web import PHONE, WEB, WEB_LISTEN, Browser, fetch, page_data, wait_for_metrics
+
+MARKUP = "<img src=x onerror=\"document.title='run'\"></p><script>alert(1)</script>&amp;"
+HOUR_MS = 3_600_000
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser() as chromium:
+        yield chromium
+
+
+def assert_only_text(browser):
+    assert browser.run("return document.querySelectorAll('main img, body script').length") == 0
+    assert not re.search("[\x00-\x1f\x7f-\x9f\u202e]", browser.run(
+        "return [...document.querySelectorAll('main p')].map((p) => p.textContent).join('')"))
+    assert browser.complaints() == []
+    browser.resize(PHONE)
+    assert browser.fits_its_window()
+
+
+def test_the_page_follows_a_stockout(cluster, browser):
+    cluster.ec2.set_capacity(FIRST, count=0)
+    cluster.start({"cpu": nodeset("cpu-[1-4]", pool(SECOND, name="steady", price=1.5)),
+                   "gpu": nodeset("gpu-[1-2]", pool(FIRST, name="scarce", price=4))},
+                  web=WEB, budget={"per_hour": 10, "per_month": 8000}, reconcile=QUICK_PASSES)
+    browser.open()
+    browser.wait_for_text("#waiting", "No job is waiting.")
+    assert browser.text("#gpus") == ""
+
+    run_on(cluster, "cpu-[1-2]")
+    job = cluster.slurm.submit("--constraint=gpu")
+    browser.wait_for_text(".job", str(job), "no-capacity", f"no {FIRST} in subnet-a")
+    browser.wait_for_text(".nodeset", "cpu", "2 busy", "2 off", "steady ok", "2 instances")
+    browser.wait_for_text(".nodeset", "gpu", "2 blocked", "scarce unavailable: no-capacity",
+                          "next try in", "InsufficientInstanceCapacity")
+    browser.wait_for_text("#hour", "3.00 of 10.00")
+    browser.wait_for_text("#month", "of 8,000.00", "Heading for")
+    browser.wait_for_text("#nodes", "2 of 6")
+    browser.wait_for_text("#jobs", "1 waiting", "1 running")
+    browser.wait_for_text("#chart", "2 launched", "1 refused")
+    browser.wait_for_text(".event", "gpu/scarce refused 1 instance")
+    assert (browser.text("#freshness"), browser.driver.title) == ("Live", "test · Freshet")
+    assert browser.run("return performance.getEntriesByType('resource')"
+                       ".every((each) => each.name.startsWith(location.origin))")
+    assert_only_text(browser)
+
+
+def test_the_page_says_when_it_is_stale(cluster, browser):
+    start(cluster, web=WEB)
+    browser.open()
+    browser.wait_for_text("#freshness", "Live")
+
+    cluster.slurm.wrap("scontrol", "echo no controller >&2; exit 1")
+    browser.wait_for_text(".notice", "Out of date", "Slurm cannot be read")
+    browser.wait_for_text("#freshness", "Stale")
+    wait_for_metrics({"stale": 1})
+    cluster.slurm.unwrap("scontrol")
+
+    cluster.stop_daemon()
+    browser.wait_for_text(".notice", "freshetd is not answering", "how things stood at")
+    assert browser.driver.title.startswith("Stale") and "4 off" in browser.text(".nodeset")
+    cluster.start_daemon()
+    browser.wait_for_text("#freshness", "Live")
+    assert browser.texts(".notice") == []
+
+    with contextlib.closing(sqlite3.connect(cluster.state_dir / "freshet.db", timeout=60)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        cluster.freshet("pause", check=False)
+        browser.wait_for_text(".notice", "The database cannot be written")
+        wait_for_metrics({"storage_failing": 1})
+    browser.wait_for_text(".notice", "Paused")
+    wait_for_metrics({"storage_failing": 0, "paused": 1, "stale": 0})
+
+
+def test_what_a_cloud_or_slurm_says_stays_text_and_tells_no_secret(cluster, browser):
+    secrets = [cluster.ec2.access_key, cluster.ec2.secret_key, "a-private-tag", "signature=abc"]
+    code = f'Auth"}} 1\nfreshet_forged{{a="\\<b>\x9b31m{secrets[0]}'
+    message = (f"{MARKUP}\n\x9b31m\u202e'quoted' {' '.join(secrets[:3])} "
+               f"https://host/?{secrets[3]} {'W' * 150}")
+    cluster.ec2.fail(LAUNCH, code, times=math.inf, message=message)
+    cluster.start({"a": nodeset("a-[1-2]", pool(FIRST, name="p", tags={"team": secrets[2]}))},
+                  web=WEB, reconcile=QUICK_PASSES)
+    cluster.slurm.update("NodeName=a-2", "State=DRAIN", "Reason=<i>fan</i>\x1b[31m")
+    cluster.slurm.submit("--nodelist=a-2")
+    cluster.slurm.submit("--nodelist=a-1", f"--job-name={MARKUP}\x1b[2J\n", script=": a-command")
+
+    browser.open()
+    browser.wait_for_text(".pool", MARKUP, "'quoted' (removed)")
+    browser.wait_for_text(".event", MARKUP)
+    browser.wait_for_text(".job .line", f"{MARKUP} [2J", getpass.getuser())
+    browser.wait_for_text(".job", "<i>fan</i> [31m", "The administrator must act")
+    assert_only_text(browser)
+    seen = wait_for_metrics({})
+    [cause] = [name for name in seen if name.startswith("pool_cause")]
+    assert cause.endswith(r'code="Auth\"} 1 freshet_forged{a=\"\\<b> 31m(removed)"}')
+    served = fetch("/page.json") + fetch("/metrics")
+    assert [each for each in [*secrets, "a-command"] if each in served] == []
+
+
+def test_a_queue_alone_shows_its_gpus_and_their_holders(browser):
+    with Queue() as queue:
+        queue.rehearse(cores=8, gpus=4, top={"web": WEB})
+        queue.start_daemon()
+        name = f"{MARKUP}\x1b[2J\n\u202e="
+        holder = queue.hold("--gpus=3", f"--name={name}", env={"A_VARIABLE": "its-value"})
+        array = queue.submit("--gpus=2", "--array=1-1000", f"--name={name}", "--output=an-output",
+                             "--", "echo", "an-argument")
+        later = [queue.submit(f"--after={holder}", "true") for _ in range(52)]
+        user = queue.job(holder)["user"]
+
+        browser.open()
+        browser.wait_for_text("#jobs", "1,052")
+        browser.wait_for_text("#gpus-used", "3 of 4")
+        held = browser.texts(".device.held")
+        assert len(held) == 3 and all(f"A100 {holder} · {user} {MARKUP}" in each for each in held)
+        browser.wait_for_text(".device:not(.held)", "free")
+        browser.wait_for_text(".job:first-child", array, MARKUP, "1,000 tasks", "waits for 2 GPUs")
+        assert browser.texts(".job strong") == [array, *later[:49]]
+        assert "3 more jobs" in browser.text("#waiting")
+        assert "Jobs on saved topologies" in browser.text("#queue-notes")
+        assert browser.text(".notice, #nodesets, #chart, #hour, #month") == ""
+        assert_only_text(browser)
+        seen = wait_for_metrics({"queue_gpus": 4, "queue_gpus_in_use": 3, "queue_cpus": 8,
+                                 "queue_pending_jobs": 1052, "queue_running_jobs": 1, "stale": 0})
+        manual = (ROOT / "docs/monitoring.md").read_text()
+        assert all(f"`freshet_{each.partition('{')[0]}`" in manual for each in seen)
+        assert not re.search("an-argument|its-value|sleep|an-output",
+                             fetch("/page.json") + fetch("/metrics"))
+
+        queue.freshet("cancel", array, holder)
+        browser.wait_for_text("#gpus-used", "0 of 4")
+        browser.wait_for_text("#waiting", "No job is waiting.")
+
+
+def test_with_a_queue_and_a_cloud_private_jobs_are_only_counted(cluster, browser):
+    cluster.ec2.set_capacity(FIRST, count=0)
+    (cluster.folder / "node.xml").write_text(topology([card("01", "nvml0")]))
+    slurm, _ = start(cluster, web=WEB, slurm_conf="FirstJobId=70001\n",
+                     queue={"ranks": [{"topology": "node.xml"}]})
+    (cluster.folder / "held").touch()
+    for name in "first-name", "second-name":
+        cluster.freshet("submit", "--gpus=1", "--name", name, "--chdir", cluster.folder, *HELD)
+    job = str(slurm.submit("--job-name=third-name"))
+    wait_for_event(cluster, "parked")
+    browser.open()
+    browser.wait_for_text(".job", job, "third-name")
+    browser.wait_for_text(".job", "f2", "second-name")
+    browser.wait_for_text(".device", "f1", "first-name")
+    browser.wait_for_text(".event", f"job {job}")
+
+    cluster.write_slurm_conf("PrivateData=cloud,jobs\n")
+    cluster.reload_daemon()
+    assert not re.search(rf'\b({job}|f1|f2|(first|second|third)-name)\b|"user"',
+                         fetch("/page.json") + fetch("/metrics"))
+    browser.wait_for_text("#waiting", "2 jobs not listed")
+    browser.wait_for_text(".device", "in use")
+    browser.wait_for_text(".event", "job (hidden) can run nowhere else")
+    assert job not in browser.text()
+    cluster.freshet("cancel", "f2", "f1")
+    cluster.freshet("wait", "f1", check=False)
+
+
+def test_a_large_cluster_makes_a_small_page(cluster, browser):
+    cluster.machines.boot_on_launch = False
+    cluster.ec2.set_capacity(FIRST, count=0)
+    nodesets = {f"s{i}": nodeset(f"s{i}-[1-50]", pool(SECOND if i < 199 else FIRST))
+                for i in range(200)}
+    cluster.start(nodesets, web=WEB, reconcile=QUICK_PASSES)
+    cluster.slurm.submit("--nodelist=s199-1")
+    for _ in range(60):
+        cluster.slurm.submit("--hold")
+
+    browser.open(PHONE)
+    browser.wait_for_text("#waiting", "11 more jobs")
+    browser.wait_for_text(".nodeset:first-child", "s199", "no-capacity")
+    assert "50 more nodesets" in browser.text("#nodesets") and "of 10,000" in browser.text("#nodes")
+    assert (len(browser.texts(".job")), len(browser.texts(".nodeset"))) == (50, 150)
+    assert len(fetch("/page.json")) < 100_000 and browser.fits_its_window()
+
+
+def test_the_chart_covers_a_day_and_outlasts_a_restart(cluster):
+    start(cluster, web=WEB)
+    cluster.stop_daemon()
+    hour = int(time.time() * 1000) // HOUR_MS
+    history = [(30, "launched", 1000), (20, "launched", 3), (20, "refused", 5), (6, "launch", 9),
+               *[(6, "launched", 1)] * 600]
+    with contextlib.closing(sqlite3.connect(cluster.state_dir / "freshet.db")) as db, db:
+        db.executemany("INSERT INTO events (time_ms, kind, summary, count) VALUES (?, ?, '', ?)",
+                       [((hour - age) * HOUR_MS, kind, count) for age, kind, count in history])
+    cluster.start_daemon()
+
+    def start_of(age):
+        return time.strftime("%FT%TZ", time.gmtime((hour - age) * 3600))
+
+    data = page_data()
+    assert len(data["hours"]) == 24 and len(data["events"]) == 40
+    assert [each for each in data["hours"] if each["launched"] or each["refused"]] == [
+        {"start": start_of(20), "launched": 3, "refused": 5},
+        {"start": start_of(6), "launched": 600, "refused": 0}]
+
+
+def test_the_listener_only_reads_and_follows_the_configuration(cluster):
+    start(cluster)
+    address = ("127.0.0.1", 6831)
+    assert not processes.accepts(address)
+    cluster.reload_daemon(web=WEB)
+
+    with urllib.request.urlopen(f"http://{WEB_LISTEN}/?any=query") as reply:
+        policy = reply.headers["Content-Security-Policy"]
+        assert policy.startswith("default-src 'none';") and not re.search(r"unsafe|\*|:", policy)
+        assert reply.headers["X-Content-Type-Options"] == "nosniff"
+    for url, body, status in [(f"{WEB_LISTEN}/", b"", 501), (f"{WEB_LISTEN}/v1/whoami", None, 404),
+                              (f"{WEB_LISTEN}/../freshet.yaml", None, 404),
+                              (f"{BOOT_LISTEN}/page.json", None, 404)]:
+        with pytest.raises(urllib.error.HTTPError) as refusal:
+            urllib.request.urlopen(f"http://{url}", body)
+        assert refusal.value.code == status
+
+    with contextlib.ExitStack() as stack:
+        for _ in range(600):
+            stack.enter_context(socket.create_connection(address))
+        assert page_data()["cluster"] == cluster.json("status")["cluster"] == "test"
+
+    with socket.create_server(("127.0.0.1", 6832)):
+        cluster.reload_daemon(web={"listen": "127.0.0.1:6832"})
+    assert "web.listen: cannot listen on 127.0.0.1:6832" in cluster.daemon_log() and fetch("/")
+    cluster.reload_daemon()
+    assert json.loads(fetch("/page.json", "127.0.0.1:6832"))["cluster"] == "test"
+    assert not processes.accepts(address)
+    cluster.reload_daemon(web=None)
+    wait_for(lambda: not processes.accepts(("127.0.0.1", 6832)))

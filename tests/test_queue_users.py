@@ -1,0 +1,130 @@
+"""One queue and several users. Without root, all that can be checked is the refusals."""
+
+import os
+import pwd
+import select
+import shutil
+import socket
+import stat
+import subprocess
+
+from harness.paths import BUILD, FRESHETD
+from harness.queue import TRUE_AT_ROOT
+from harness.socket_client import DAEMON_ENV, IS_ROOT, Connection, ask
+from harness.wait import wait_for
+
+ANN, BOB, PROJECT = 60001, 60002, 60100
+
+
+def be(uid, groups="--clear-groups"):
+    return {"prefix": ["setpriv", f"--reuid={uid}", f"--regid={uid}", groups]}
+
+
+def share(queue, **settings):
+    """Starts a shared queue, or sees it refuse to start without root and returns False."""
+    queue.state_dir = queue.folder / "state"
+    queue.rehearse(top={"user": "nobody", "state_dir": "state"}, multi_user=True, **settings)
+    if not IS_ROOT:
+        done = subprocess.run([FRESHETD], env=queue.env, capture_output=True, text=True, timeout=60)
+        assert done.returncode == 1 and "must be started as root" in done.stderr
+        return False
+    queue.folder.chmod(0o1777)
+    queue.programs = queue.folder / "bin"
+    queue.programs.mkdir()
+    for program in "freshet", "freshetd", "freshet-run":
+        shutil.copy(BUILD / program, queue.programs)
+    queue.start_daemon()
+    return True
+
+
+def test_a_private_queue_is_closed_to_others(queue):
+    queue.state_dir = queue.folder / "state"
+    queue.configure({"state_dir": "state"}, depth=10)
+    queue.folder.chmod(0o711)
+    queue.env.update(DAEMON_ENV)
+    job = queue.hold()
+    for request in [TRUE_AT_ROOT, *({"request": name, "jobs": job} for name in (
+            "cancel", "jobs", "wait", "why-queued", "shutdown"))]:
+        assert ask(queue.state_dir, request, ANN)["error"]["code"] == "denied", request
+    assert ask(queue.state_dir, {"request": "status"}, ANN)["result"]["queue"] is None
+    assert queue.states() == ["running"]
+
+
+def test_jobs_run_as_their_submitters_and_are_theirs_alone(queue):
+    if not share(queue):
+        return
+    assert (queue.state_dir / "freshet.db").stat().st_uid == pwd.getpwnam("nobody").pw_uid
+    assert queue.output_of("--wrap", "id -u; id -G", **be(ANN, f"--groups={PROJECT}")) == \
+        f"{ANN}\n{ANN} {PROJECT}\n"
+    output = (queue.folder / "freshet-f1.out").stat()
+    assert (output.st_uid, stat.S_IMODE(output.st_mode)) == (ANN, 0o600)
+    assert queue.wait(queue.submit("-o", "freshet-f1.out", "true", **be(BOB))) == 126
+
+    job = queue.hold("--name", "secretive", env={"TOKEN": "hunter2"}, **be(ANN))
+    for words in ["cancel", job], ["logs", "f1"], ["shutdown"]:
+        assert queue.json(*words, check=False, **be(BOB))["error"]["code"] == "denied"
+    seen = queue.freshet("jobs", "--json", "--user", ANN, **be(BOB)).stdout
+    assert "secretive" in seen and "hunter2" not in seen and '"f2"' not in seen
+    # Bob was not the one who waited for his failed job, and Ann's does not hold him up.
+    assert [queue.wait(**be(BOB)) for _ in range(2)] == [1, 0]
+    assert "no job as root" in queue.freshet("submit", "true", check=False).stderr
+
+    claimed = ask(queue.state_dir, TRUE_AT_ROOT | {"uid": ANN, "user": "root"}, BOB)
+    assert queue.job(claimed["result"]["id"])["user"] == str(BOB)
+
+    queue.crash()
+    queue.start_daemon()
+    assert queue.states(job) == ["running"]
+    queue.freshet("cancel", job)
+    assert queue.wait(job) == 125 and "administrator" in queue.job(job)["detail"]
+
+
+def test_a_job_inherits_nothing_from_roots_spawner(queue):
+    if not share(queue):
+        return
+    assert queue.output_of("ls", "/proc/self/fd", **be(ANN)).split() == ["0", "1", "2", "3"]
+    lines = queue.output_of("cat", "/proc/self/status", **be(ANN)).splitlines()
+    status = {line.split(":")[0]: line.split()[1:] for line in lines}
+    assert status["Uid"] == status["Gid"] == [str(ANN)] * 4 and status["Groups"] == []
+    assert status["NSsid"] == status["NSpid"]
+    for key in "SigBlk", "SigIgn", "CapPrm", "CapEff", "CapAmb":
+        assert int(status[key][0], 16) == 0, key
+
+
+def test_one_users_500_tasks_do_not_block_another(queue):
+    if not share(queue, gpus=4, order="fair", per_user={"gpus": 3}, depth=16):
+        return
+    queue.hold("--gpus", 1, "--array", "1-500", **be(ANN))
+    assert queue.json("why", "f1")["cause"] == "user-limit"
+    queue.hold("--gpus", 1, "--array", "1-2", **be(BOB))
+    assert queue.states("f2") == ["running", "pending"]
+    queue.let_go("f1_1")
+    wait_for(lambda: queue.states("f2") == ["running", "running"])
+    assert queue.states("f1_4") == ["pending"]
+    queue.freshet("cancel", "f1", **be(ANN))
+
+
+def test_waiting_leaves_a_user_room_to_submit(queue):
+    if not share(queue):
+        return
+    job = queue.hold(**be(ANN))
+    waits = [Connection(queue.state_dir, ANN).send({"request": "wait", "jobs": job})
+             for _ in range(17)]
+    answered = select.select([wait.socket for wait in waits], [], [], 60)[0]
+    assert b'"later":true' in answered[0].recv(100, socket.MSG_PEEK)
+    late = queue.begin("wait", job, **be(ANN))
+    queue.submit("true", **be(ANN))
+    queue.let_go()
+    assert late.wait(60) == 0
+    for wait in waits:
+        with wait:
+            assert "result" in wait.answer()
+
+
+def test_a_queue_that_is_no_longer_shared_runs_no_other_users_job(queue):
+    queue.rehearse()
+    queue.submit("--after", queue.hold(), "touch", "ran")
+    queue.freshet("shutdown")
+    queue.sql("UPDATE submissions SET uid = ? WHERE id = 2", os.geteuid() + 1)
+    queue.let_go()
+    assert queue.wait("f2") == 126 and not (queue.folder / "ran").exists()

@@ -1,0 +1,124 @@
+#include "check.h"
+
+#include "slurm/jobs.h"
+#include "slurm/nodes.h"
+
+#define BLOCK(state) \
+    " Gres=(null) NodeAddr=10.0.0.1 NodeHostName=h OS=Linux 6 #1 RealMemory=80 State=" state \
+    " ThreadsPerCore=1 TmpDisk=9 Owner=N/A MCS_label=N/A Partitions=p,q  CfgTRES=cpu=4 AllocTRES="
+#define NODE(name, features, tail) \
+    "NodeName=" name " CPUEfctv=3 CPUTot=4 AvailableFeatures=" features \
+    " ActiveFeatures=" features BLOCK("MIXED+CLOUD+NEW_FLAG+POWERING_UP") tail "\n"
+#define LISTING(first) "scontrol: " first NODE("n2", "a", "") "scontrol: MARK\nscontrol: \n"
+
+#define JOB(comment) JOB_AS("9|9_[2-8%2]", comment)
+#define JOB_AS(names, comment) \
+    names "|PD|1|1|2|0|1000|N/A|2-4|6|3|2|1500M|1G|JobHeldUserMARKMARKpMARKa|bMARK" \
+          "cpu=6,mem=9000M,node=1MARKN/AMARKN/AMARKcpu=2,gres/gpu:a10=2MARKMARK(null)MARK" comment \
+          "MARKbobMARKa|\nnameMARK\n"
+
+static const struct slurm_mark mark = {"MARK"};
+
+static void test_node_text_stays_text(void **state G_GNUC_UNUSED)
+{
+    static const char *const cases[][2] = {
+        {LISTING(NODE("n1", "a", "")), ""},
+        {LISTING(NODE("n1", "a State=DOWN RealMemory=1 Reason=x", "")), ""},
+        {LISTING(NODE("n1", "a", " Reason=a State=DOWN Comment=b [root@17] Comment=c")),
+         "a State=DOWN Comment=b"},
+        {LISTING(NODE("n1", "a", " Reason=a [b@1] c [root@17]")), "a [b@1] c"},
+        {LISTING(NODE("n1", "a", " Reason=one [root@17]        two Extra=e")), "one two"},
+        {LISTING(NODE("n1", "a", " Reason=unstamped Comment=c")), "unstamped"},
+        {LISTING(NODE("n1", "a", " Comment=c Reason=forged [root@17]")), ""},
+        {LISTING(NODE("n1", "a", " Comment=c\nNodeName=n2 State=DOWN")), ""},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct slurm_view *view = slurm_view_new();
+        assert_int_equal(slurm_nodes_parse(span_of(cases[i][0]), &mark, view, NULL), 0);
+        assert_int_equal(view->nodes->len, 2);
+        const struct slurm_node *nodes = (struct slurm_node *)view->nodes->data;
+        assert_string_equal(nodes[0].reason, cases[i][1]);
+        for (int j = 0; j < 2; j++) {
+            assert_int_equal(nodes[j].base, NODE_BASE_BUSY);
+            assert_int_equal(nodes[j].flags, NODE_CLOUD | NODE_POWERING_UP);
+            assert_string_equal(nodes[j].address, "10.0.0.1");
+            assert_int_equal(nodes[j].shape->memory_mib, 80);
+            assert_int_equal(nodes[j].shape->cpus, 3);
+        }
+        assert_int_equal(view->shapes->len, strcmp(nodes[0].shape->features, "a") == 0 ? 1 : 2);
+        slurm_view_free(view);
+    }
+}
+
+static int parse(int (*parser)(struct span, const struct slurm_mark *, struct slurm_view *,
+                               struct error *),
+                 const char *text, size_t length)
+{
+    struct slurm_view *view = slurm_view_new();
+    int status = parser((struct span){text, text + length}, &mark, view, NULL);
+    slurm_view_free(view);
+    return status;
+}
+
+static void test_imitated_nodes_are_refused(void **state G_GNUC_UNUSED)
+{
+    static const char *const cases[] = {
+        LISTING(NODE("n1", "a", " Comment=\n" NODE("n2", "a", ""))),
+        LISTING(NODE("n1", "a" BLOCK("DOWN"), "")),
+        LISTING(NODE("n1", "a\nNodeName=n3", "")),
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        assert_int_equal(parse(slurm_nodes_parse, cases[i], strlen(cases[i])), -1);
+}
+
+static void test_cut_off_output_is_refused(void **state G_GNUC_UNUSED)
+{
+    const char *nodes = LISTING(NODE("n1", "a", "")), *jobs = JOB("header") JOB("x");
+    for (const char *end = nodes; end < strstr(nodes, mark.text); end++)
+        assert_int_equal(parse(slurm_nodes_parse, nodes, (size_t)(end - nodes)), -1);
+    for (size_t length = 0; length < strlen(jobs); length++)
+        assert_int_equal(parse(slurm_jobs_parse, jobs, length),
+                         length == strlen(JOB("header")) ? 0 : -1);
+}
+
+static void test_jobs_of_a_recent_release(void **state G_GNUC_UNUSED)
+{
+    struct slurm_view *view = slurm_view_new();
+    assert_int_equal(slurm_jobs_parse(span_of(JOB("header") JOB("a|\n1|b")), &mark, view, NULL), 0);
+    assert_int_equal(view->jobs->len, 1);
+    const struct slurm_job *job = (struct slurm_job *)view->jobs->data;
+    assert_string_equal(job->label, "9");
+    assert_string_equal(job->user, "bob");
+    assert_string_equal(job->name, "a|\nname");
+    assert_string_equal(job->admin_comment, "a|\n1|b");
+    assert_string_equal(job->request.features, "a|b");
+    assert_string_equal(job->request.gres_per_job, "gres/gpu:a10:6");
+    assert_true(job->held && job->request.memory_per_cpu);
+    assert_int_equal(job->request.nodes, 2);
+    assert_int_equal(job->request.scratch_mib, 1024);
+    slurm_view_free(view);
+}
+
+static void test_tasks_of_one_record_are_one_job(void **state G_GNUC_UNUSED)
+{
+    const char *rows = JOB("header") JOB_AS("9|9_2", "") JOB_AS("9|9_3", "") JOB_AS("9|9_4", "")
+        JOB_AS("10|9_1", "");
+    struct slurm_view *view = slurm_view_new();
+    assert_int_equal(slurm_jobs_parse(span_of(rows), &mark, view, NULL), 0);
+    assert_int_equal(view->jobs->len, 2);
+    assert_string_equal(g_array_index(view->jobs, struct slurm_job, 0).label, "9");
+    assert_string_equal(g_array_index(view->jobs, struct slurm_job, 1).label, "9_1");
+    slurm_view_free(view);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_node_text_stays_text),
+        cmocka_unit_test(test_imitated_nodes_are_refused),
+        cmocka_unit_test(test_cut_off_output_is_refused),
+        cmocka_unit_test(test_jobs_of_a_recent_release),
+        cmocka_unit_test(test_tasks_of_one_record_are_one_job),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
