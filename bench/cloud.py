@@ -1,0 +1,252 @@
+"""Measures freshetd with a real slurmctld and the fake EC2.
+
+No slurmd runs, nothing is throttled, and there is no prolog.
+"""
+
+import functools
+import math
+import statistics
+import time
+from collections.abc import Callable
+
+from fakes.ec2 import LAUNCH
+from harness.cluster import Cluster, nodeset, pool
+from harness.paths import BUILD
+from harness.wait import wait_for
+from harness.web import WEB, fetch, page_data
+from table import Row, scaled
+from usage import Usage, usage_of
+
+NODESETS = 8
+STOCKED_OUT = (2, 6)
+JOBS = 200
+LARGE = 10_000
+PASSES = 2
+WHYS = 200
+FRESH_ANSWERS = 5
+ANSWER_REUSE_S = 3  # long enough for any answer that meets its target
+VIEWERS = 300
+VIEWING_S = 15
+PAGE_REFRESH_S = 3
+LIMIT_S = 600
+NO_TIMEOUTS = "ResumeTimeout=3600\nSlurmdTimeout=0\n"
+# With select/cons_tres, Slurm takes minutes over 10,000 jobs and calls the hook a hundred times.
+ONE_LARGE_PASS = """\
+SelectType=select/linear
+SelectTypeParameters=CR_Memory
+SchedulerType=sched/builtin
+MessageTimeout=100
+SchedulerParameters=batch_sched_delay=0,default_queue_depth=20000,max_sched_time=50
+"""
+
+
+def usage(cluster: Cluster) -> Usage:
+    return usage_of(cluster.daemon.pid)
+
+
+def spent(cluster: Cluster) -> str:
+    used = usage(cluster)
+    return f"{used.cpu_s:.3f} s CPU, {used.peak_mib:.0f} MiB"
+
+
+def addressed(cluster: Cluster) -> int:
+    addresses = {instance.address for instance in cluster.ec2.live()}
+    return sum(node.address in addresses for node in cluster.slurm.nodes().values())
+
+
+def submit_four_node_jobs(cluster: Cluster, jobs: int, nodes_of: Callable[[int], str]) -> float:
+    """Returns the time at which Slurm called ResumeProgram."""
+    called, hook = cluster.folder / "called", cluster.folder / "timed-resume"
+    hook.write_text(f'#!/bin/sh\n: >>{called}\nexec "{BUILD}/freshet-resume" "$@"\n')
+    hook.chmod(0o755)
+    cluster.ec2.delay_s = dict.fromkeys(LAUNCH, 1)
+    for index in STOCKED_OUT:
+        cluster.ec2.set_capacity(f"m{index}.large", count=0)
+    last = 4 * math.ceil(jobs / NODESETS) - 1
+    cluster.start({f"s{index}": nodeset(f"s{index}-[0-{last}]", pool(f"m{index}.large"))
+                   for index in range(NODESETS)}, f"{NO_TIMEOUTS}ResumeProgram={hook}")
+    with cluster.slurm.one_resume_call():
+        for job in range(jobs):
+            cluster.slurm.submit("--exclusive", f"--nodelist={nodes_of(job)}")
+    wait_for(called.exists)
+    return called.stat().st_mtime
+
+
+def wait_until_settled(cluster: Cluster, jobs: int, served_jobs: int) -> None:
+    """Until the served jobs' nodes have their addresses and every other job is requeued."""
+    wait_for(lambda: addressed(cluster) == 4 * served_jobs, timeout=LIMIT_S)
+    wait_for(lambda: sum(job.restarts > 0 for job in cluster.slurm.jobs().values())
+             == jobs - served_jobs, timeout=LIMIT_S)
+
+
+def stockout(cluster: Cluster, scale: float) -> list[Row]:
+    def nodes_of(job: int) -> str:
+        first = job // NODESETS * 4
+        return f"s{job % NODESETS}-[{first}-{first + 3}]"
+
+    jobs = scaled(JOBS, scale)
+    start = submit_four_node_jobs(cluster, jobs, nodes_of)
+    wait_until_settled(cluster, jobs, sum(job % NODESETS not in STOCKED_OUT for job in range(jobs)))
+    return [Row(f"{jobs} four-node jobs, 2 of 8 nodesets out, 1 s a call", "74 s, 58 calls",
+                "4 s, 10 calls",
+                f"{time.time() - start:.1f} s, {len(cluster.ec2.launch_calls())} calls, "
+                f"{spent(cluster)}")]
+
+
+def spanning(cluster: Cluster, scale: float) -> list[Row]:
+    def nodes_of(job: int) -> str:
+        first = job // NODESETS * 4
+        return (f"s{job % NODESETS}-[{first}-{first + 1}],"
+                f"s{(job + 1) % NODESETS}-[{first + 2}-{first + 3}]")
+
+    jobs = scaled(JOBS, scale)
+    served = sum({job % NODESETS, (job + 1) % NODESETS}.isdisjoint(STOCKED_OUT)
+                 for job in range(jobs))
+    submit_four_node_jobs(cluster, jobs, nodes_of)
+    wait_until_settled(cluster, jobs, served)
+    wait_for(lambda: len(cluster.ec2.live()) == 4 * served, timeout=LIMIT_S)
+    return [Row(f"{jobs} such jobs, each spanning two nodesets", "200 discarded", "16 discarded",
+                f"{len(cluster.ec2.instances) - 4 * served} discarded, "
+                f"{len(cluster.ec2.launch_calls())} calls, {spent(cluster)}")]
+
+
+def failover(cluster: Cluster, scale: float) -> list[Row]:
+    size = scaled(100, scale)
+    cluster.ec2.set_capacity("m0.large", count=0)
+    cluster.start({f"s{index}": nodeset(f"s{index}-[1-{size}]", pool(f"m{index}.large"),
+                                        weight=index + 1) for index in range(2)}, NO_TIMEOUTS)
+    job = cluster.slurm.submit("--nodes=4")
+    wait_for(lambda: cluster.slurm.job(job).nodes.startswith("s1"), timeout=LIMIT_S, interval=0.02)
+    return [Row(f"a 4-node job moves on from a refusing nodeset of {size}", "not measured", "10 s",
+                f"{time.time() - cluster.ec2.launch_calls()[0].time:.1f} s")]
+
+
+def large(cluster: Cluster, scale: float) -> list[Row]:
+    """With instance records as short as those that the baseline was measured with."""
+    cluster.ec2.short_records = True
+    return launch_and_watch(cluster, scaled(LARGE, scale), "0.6 KB records")
+
+
+def large_records(cluster: Cluster, scale: float) -> list[Row]:
+    """With records nearer to EC2's own, for which there is no baseline."""
+    return [row._replace(baseline="not measured")
+            for row in launch_and_watch(cluster, scaled(LARGE, scale), "1.8 KB records")]
+
+
+def large_priced(cluster: Cluster, scale: float) -> list[Row]:
+    """With those records, a price, and a budget that is never reached."""
+    cluster.configure(budget={"per_hour": 2 * LARGE, "per_month": 2000 * LARGE})
+    return [row._replace(baseline="not measured")
+            for row in launch_and_watch(cluster, scaled(LARGE, scale), "1.8 KB, priced", price=1)]
+
+
+def launch_and_watch(cluster: Cluster, count: int, label: str, **pool_settings: int) -> list[Row]:
+    cluster.start({"n": nodeset(f"n-[1-{count}]", pool("m5.large", **pool_settings))},
+                  NO_TIMEOUTS + ONE_LARGE_PASS)
+    with cluster.slurm.one_resume_call():
+        cluster.slurm.submit("--exclusive", f"--array=1-{count}")
+    wait_for(lambda: len(cluster.ec2.instances) >= count, timeout=LIMIT_S)
+    wait_for(lambda: addressed(cluster) == count, timeout=LIMIT_S, interval=0.5)
+    pages = sum("InstanceIds" not in call.params and call.time > cluster.ec2.launch_calls()[0].time
+                for call in cluster.ec2.calls_to("DescribeInstances"))
+    return [Row(f"{count:,} single-node jobs, {label}", "5.7 s CPU, 96 MiB", "0.5 s CPU, 40 MiB",
+                f"{spent(cluster)}, {pages} pages of listing "
+                f"(+ {usage(cluster).children_cpu_s:.1f} s in Slurm's commands)"),
+            healthy_pass(cluster, count, label)]
+
+
+def healthy_pass(cluster: Cluster, count: int, label: str) -> Row:
+    """With no slurmd to register, stand-ins edit what the real commands print."""
+    cluster.slurm.wrap("scontrol", 'case "$*" in -a*) "$real" "$@" | '
+                       "sed -E 's/\\+(POWERING_UP|NOT_RESPONDING)//g'; exit; esac")
+    cluster.slurm.wrap("squeue", '"$real" "$@" | sed -E "s/\\bCF\\b/R/"; exit')
+    wait_for(lambda: all(row["state"] == "running" for row in cluster.instances()),
+             timeout=LIMIT_S, interval=2)
+
+    def listings() -> int:
+        return sum("NextToken" not in call.params and "InstanceIds" not in call.params
+                   for call in cluster.ec2.calls_to("DescribeInstances"))
+
+    def cpu_s_at_listing(number: int) -> float:
+        wait_for(lambda: listings() >= number, timeout=LIMIT_S, interval=0.02)
+        return usage(cluster).cpu_s
+
+    first = listings() + 1
+    before_s = cpu_s_at_listing(first)
+    spent_s = cpu_s_at_listing(first + PASSES) - before_s
+    return Row(f"one pass over {count:,} healthy nodes, {label}", "2.1 s CPU",
+               "0.2 s CPU", f"{spent_s / PASSES:.3f} s CPU")
+
+
+def why(cluster: Cluster, scale: float) -> list[Row]:
+    """While the daemon reads Slurm every second, with the job's nodes behind a drain."""
+    count = scaled(LARGE, scale)
+    cluster.start({"n": nodeset(f"n-[1-{count}]", pool("m5.large"))}, reconcile={"interval": "1s"})
+    cluster.slurm.update("NodeName=n-1", "State=DRAIN", "Reason=repair")
+    job = cluster.slurm.submit("--nodelist=n-1")
+    wait_for(lambda: "repair" in cluster.json("why", job)["summary"])
+    times_ms = []
+    for _ in range(WHYS):
+        start = time.monotonic()
+        cluster.freshet("why", job)
+        times_ms.append(1000 * (time.monotonic() - start))
+    times_ms.sort()
+    return [Row(f"freshet why, {count:,} nodes", "has none", "50 ms",
+                f"median {times_ms[WHYS // 2]:.0f} ms, "
+                f"95th percentile {times_ms[WHYS * 95 // 100]:.0f} ms, "
+                f"{usage(cluster).peak_mib:.0f} MiB")]
+
+
+def page(cluster: Cluster, scale: float) -> list[Row]:
+    """Half of the nodes have instances, and the jobs of the other half wait out a stockout."""
+    half = scaled(LARGE // 2, scale)
+    cluster.ec2.set_capacity("m6.large", count=0)
+    cluster.start({name: nodeset(f"{name}-[1-{half}]", pool(type))
+                   for name, type in (("n", "m5.large"), ("out", "m6.large"))},
+                  NO_TIMEOUTS + ONE_LARGE_PASS, web=WEB)
+    with cluster.slurm.one_resume_call():
+        for name in "n", "out":
+            cluster.slurm.submit("--exclusive", f"--constraint={name}", f"--array=1-{half}")
+    wait_for(lambda: page_data()["slurm"]["counts"]
+             == {"pending": half, "booting": half, "running": 0}
+             and cluster.events("parked") and addressed(cluster) == half,
+             timeout=LIMIT_S, interval=2)
+    return [fresh_answers("/page.json", 2 * half), fresh_answers("/metrics", 2 * half),
+            many_viewers(cluster, scaled(VIEWERS, scale))]
+
+
+def fresh_answers(path: str, count: int) -> Row:
+    times_ms = []
+    for _ in range(FRESH_ANSWERS):
+        time.sleep(ANSWER_REUSE_S)
+        start = time.monotonic()
+        size = len(fetch(path))
+        times_ms.append(1000 * (time.monotonic() - start))
+    return Row(f"{path} made anew, {count:,} nodes and waiting jobs", "has none", "50 ms, 100 KB",
+               f"median {statistics.median(times_ms):.1f} ms, {size / 1000:.0f} KB")
+
+
+def many_viewers(cluster: Cluster, count: int) -> Row:
+    def cpu_share(viewers: int) -> float:
+        start, before_s = time.monotonic(), usage(cluster).cpu_s
+        requests = viewers * VIEWING_S // PAGE_REFRESH_S
+        for request in range(requests):
+            time.sleep(max(0, start + VIEWING_S * request / requests - time.monotonic()))
+            fetch("/page.json")
+        time.sleep(max(0, start + VIEWING_S - time.monotonic()))
+        return (usage(cluster).cpu_s - before_s) / (time.monotonic() - start)
+
+    return Row(f"{count} open pages on that cluster", "has none", "5% of a core more",
+               f"{cpu_share(count):.1%} of a core, against {cpu_share(0):.1%} with none, "
+               f"{usage(cluster).peak_mib:.0f} MiB")
+
+
+def in_cluster(case: Callable[[Cluster, float], list[Row]], scale: float) -> list[Row]:
+    with Cluster() as cluster:
+        cluster.machines.boot_on_launch = cluster.use_prolog = False
+        return case(cluster, scale)
+
+
+CASES = {case.__name__: functools.partial(in_cluster, case)
+         for case in (stockout, spanning, failover,
+                      large, large_records, large_priced, why, page)}

@@ -1,0 +1,115 @@
+"""Measures the local queue beside task-spooler and xargs, with its state on the build's disk."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+
+from harness.paths import BUILD, FRESHET
+from harness.queue import TRUE_AT_ROOT, Queue
+from harness.socket_client import Connection
+from table import Row, scaled
+from usage import usage_of
+
+JOBS = 1000
+ROUNDS = 3
+BATCHES, AT_ONCE = 1000, 100
+SUBMITS = 200
+
+
+def shell_s(queue: Queue, script: str) -> float:
+    env = {**queue.env, "TS_SOCKET": str(queue.folder / "ts"), "TMPDIR": str(queue.folder)}
+    start = time.monotonic()
+    subprocess.run(["sh", "-ec", script], cwd=queue.folder, env=env, check=True,
+                   stdout=subprocess.DEVNULL)
+    return time.monotonic() - start
+
+
+def repeated(count: int, command: str) -> str:
+    return f"for i in $(seq {count}); do {command}; done"
+
+
+def medians(*measures: Callable[[], float]) -> list[float]:
+    """They take turns, so that any other load falls on all alike."""
+    rounds = [[measure() for measure in measures] for _ in range(ROUNDS)]
+    return [statistics.median(column) for column in zip(*rounds)]
+
+
+def slots(queue: Queue) -> int:
+    queue.jobs()
+    return int(queue.json("status")["queue"]["cpus"])
+
+
+def daemon_mib(queue: Queue) -> str:
+    return f"{usage_of(queue.daemon_pid()).peak_mib:.0f} MiB"
+
+
+def syncs_s(queue: Queue, count: int) -> float:
+    with open(queue.folder / "synced", "wb", buffering=0) as file:
+        start = time.monotonic()
+        for _ in range(count):
+            file.write(bytes(4096))
+            os.fsync(file.fileno())
+        return time.monotonic() - start
+
+
+def submits(scale: float) -> list[Row]:
+    jobs = scaled(JOBS, scale)
+    with Queue(BUILD) as queue:
+        def spooler_s() -> float:
+            shell_s(queue, f"tsp -S {slots(queue)}")
+            try:
+                return shell_s(queue, repeated(jobs, "tsp true") + "; tsp -w")
+            finally:
+                shell_s(queue, "tsp -K")
+
+        script = repeated(jobs, f"'{FRESHET}' submit true") + f"; '{FRESHET}' wait"
+        spooler, syncs, own = medians(spooler_s, lambda: syncs_s(queue, jobs),
+                                      lambda: shell_s(queue, script))
+        assert queue.states() == ["completed"] * jobs * ROUNDS
+        return [Row(f"{jobs:,} jobs, submitted one by one",
+                    f"task-spooler {spooler:.2f} s, {jobs:,} fsyncs {syncs:.2f} s",
+                    f"{1.5 * spooler + syncs:.2f} s", f"{own:.2f} s, {daemon_mib(queue)}")]
+
+
+def array(scale: float) -> list[Row]:
+    jobs = scaled(JOBS, scale)
+    with Queue(BUILD) as queue:
+        width = slots(queue)
+        xargs, own = medians(
+            lambda: shell_s(queue, f"seq {jobs} | xargs -P{width} -n1 true"),
+            lambda: shell_s(queue, f"'{FRESHET}' submit --wait --array 1-{jobs} true"))
+        return [Row(f"an array of {jobs:,}", f"xargs -P{width} {xargs:.2f} s", f"{3 * xargs:.2f} s",
+                    f"{own:.2f} s, {daemon_mib(queue)}")]
+
+
+def submit_batch(queue: Queue) -> None:
+    """Separate submissions, which cost more memory than an array's tasks, sharing their commits."""
+    with contextlib.ExitStack() as stack:
+        batch = [stack.enter_context(Connection(queue.state_dir)).send(TRUE_AT_ROOT)
+                 for _ in range(AT_ONCE)]
+        assert all("result" in connection.answer() for connection in batch)
+
+
+def backlog(scale: float) -> list[Row]:
+    """One job holds the whole machine, so that all others wait."""
+    batches = scaled(BATCHES, scale)
+    with Queue(BUILD) as empty, Queue(BUILD) as full:
+        def submit_ms(queue: Queue) -> float:
+            return 1000 * shell_s(queue, repeated(SUBMITS, f"'{FRESHET}' submit true")) / SUBMITS
+
+        for queue in empty, full:
+            queue.hold("--exclusive")
+        for _ in range(batches):
+            submit_batch(full)
+        alone, behind = medians(lambda: submit_ms(empty), lambda: submit_ms(full))
+        peak = daemon_mib(full)
+        for queue in empty, full:
+            queue.freshet("shutdown")
+    return [Row(f"one submit, {batches * AT_ONCE:,} jobs waiting", f"empty queue {alone:.1f} ms",
+                f"{2 * alone:.1f} ms, 100 MiB", f"{behind:.1f} ms, {peak}")]
+
+
+CASES = {case.__name__: case for case in (submits, array, backlog)}
