@@ -92,7 +92,31 @@ static enum actor actor_for(const struct engine *engine, const struct nodeset *n
     return ACTOR_ADMINISTRATOR;
 }
 
-static void explain_blame(struct engine *engine, const struct slurm_job *job,
+/* Returns false, and says nothing, unless the job would not fit even with all other work gone. */
+static bool explain_too_dear(struct engine *engine, const struct slurm_job *job,
+                             struct explanation *out)
+{
+    int64_t cap = engine->config->budget.per_hour_micros;
+    int64_t cost = cap == PRICE_UNSET ? 0 : job_lowest_cost(engine, job);
+    int64_t room = MAX(0, cap - (cost > 0 && cost <= cap ? job_static_burden(engine, job) : 0));
+    if (cost <= room)
+        return false;
+    const struct pool *fallback = job_cheaper_fallback(engine, job);
+    g_autofree char *cure =
+        fallback ? g_strdup_printf("it needs a higher budget; pool %s costs less, but has `after` "
+                                   "and is used only while those before it refuse",
+                                   fallback->config->name)
+                 : g_strdup("it can never start unless the budget is raised");
+    g_autofree char *room_text = units_format_money(room);
+    g_autofree char *cost_text = units_format_money(cost);
+    explanation_say(out, CAUSE_BUDGET, ACTOR_ADMINISTRATOR,
+                    "The job's nodes would cost at least %s an hour and %s %s, so %s.", cost_text,
+                    room < cap ? "static nodes leave the budget only" : "the whole budget is",
+                    room_text, cure);
+    return true;
+}
+
+static void explain_cause(struct engine *engine, const struct slurm_job *job,
                           const struct blame *blame, const char *outlook, struct explanation *out)
 {
     const char *name = blame->nodeset->config->name;
@@ -102,19 +126,7 @@ static void explain_blame(struct engine *engine, const struct slurm_job *job,
     outlook = outlook ? outlook : next_try ? next_try : "";
     int need = census_need(engine, &job->request, blame->nodeset);
     int ceiling = quota_ceiling(blame->nodeset);
-    int64_t cap = engine->config->budget.per_hour_micros;
-    int64_t cost = cap == PRICE_UNSET ? 0 : job_lowest_cost(engine, job);
-    int64_t room = MAX(0, cap - (cost > 0 && cost <= cap ? job_static_burden(engine, job) : 0));
-    g_autofree char *room_text = units_format_money(room);
-    g_autofree char *cost_text = units_format_money(cost);
-    if (cost > room)
-        explanation_say(out, CAUSE_BUDGET, ACTOR_ADMINISTRATOR,
-                        "The job's nodes would cost at least %s an hour and %s %s, so "
-                        "it can never start unless the budget is raised.",
-                        cost_text,
-                        room < cap ? "static nodes leave the budget only" : "the whole budget is",
-                        room_text);
-    else if (blame->cause == CAUSE_BUDGET)
+    if (blame->cause == CAUSE_BUDGET)
         explanation_say(out, CAUSE_BUDGET, ACTOR_NOBODY, "The job waits for %s nodes: %s%s.", name,
                         phrase,
                         job->state == JOB_CONFIGURING && !job->requeueable ? outlook
@@ -134,9 +146,16 @@ static void explain_blame(struct engine *engine, const struct slurm_job *job,
         explanation_say(out, blame->cause, actor_for(engine, blame->nodeset),
                         "The job waits for %s nodes: %s%s%s.", name,
                         blame->cause == CAUSE_NO_CAPACITY ? "the cloud has " : "", phrase, outlook);
+}
+
+static void explain_blame(struct engine *engine, const struct slurm_job *job,
+                          const struct blame *blame, const char *outlook, struct explanation *out)
+{
+    if (!explain_too_dear(engine, job, out))
+        explain_cause(engine, job, blame, outlook, out);
     text_replace(&out->code, blame->code);
     text_replace(&out->message, blame_quote(blame));
-    text_replace(&out->nodeset, name);
+    text_replace(&out->nodeset, blame->nodeset->config->name);
     text_replace(&out->pool, blame->pool ? blame->pool->config->name : NULL);
     out->since_ms = engine_wall_ms(engine, blame->since_ms);
     out->next_try_ms = engine_wall_ms(engine, blame->next_try_ms);

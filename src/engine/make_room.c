@@ -3,11 +3,14 @@
 
 #define MAX_JOBS_CONSIDERED 1000
 
+/* A pool whose `after` has not begun to run is left out: waiting for money never opens it. */
 static int64_t nodeset_lowest_price(const struct nodeset *nodeset)
 {
     int64_t price = NO_CAP;
-    EACH (struct pool, pool, nodeset->pools)
-        price = MIN(price, MAX(0, pool->config->price_micros));
+    EACH (struct pool, pool, nodeset->pools) {
+        if (pool_opens_ms(pool) != NEVER_MS)
+            price = MIN(price, MAX(0, pool->config->price_micros));
+    }
     return price;
 }
 
@@ -76,6 +79,16 @@ int64_t job_lowest_cost(struct engine *engine, const struct slurm_job *job)
     if (lowest == NO_CAP)
         return spread_nodes == job->request.nodes ? spread : known ? displaced->row.cost_micros : 0;
     return lowest;
+}
+
+const struct pool *job_cheaper_fallback(struct engine *engine, const struct slurm_job *job)
+{
+    EACH (struct pool, pool, engine->pools) {
+        if (pool->config->price_micros < nodeset_lowest_price(pool->nodeset) &&
+            census_need(engine, &job->request, pool->nodeset) > 0)
+            return pool;
+    }
+    return NULL;
 }
 
 int64_t job_static_burden(struct engine *engine, const struct slurm_job *job)

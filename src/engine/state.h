@@ -515,6 +515,8 @@ int64_t nodeset_offer(const struct engine *engine, const struct nodeset *nodeset
 int64_t offers_sum(const struct engine *engine);
 /* The least that the job's nodes could cost an hour; 0 if that is not known. */
 int64_t job_lowest_cost(struct engine *engine, const struct slurm_job *job);
+/* A pool that would cost less than that, but whose `after` keeps it closed; or NULL. */
+const struct pool *job_cheaper_fallback(struct engine *engine, const struct slurm_job *job);
 /* What is spent an hour on static nodes that are of no use to the job. */
 int64_t job_static_burden(struct engine *engine, const struct slurm_job *job);
 void make_room_decide(struct engine *engine);

@@ -94,6 +94,33 @@ TEST(a_cheaper_pool_that_fits_is_used)
     scene_close(world);
 }
 
+#define WITH_CHEAP_FALLBACK \
+    NODESET("a", 8, "", PRICED("dear", 2) POOL_WITH("cheap", "subnet: s, price: 1, after: 5m"))
+
+TEST(a_job_that_only_a_pool_with_after_could_pay_for_is_told_so)
+{
+    struct world *world = open_settled(BUDGET("per_hour: 5") WITH_CHEAP_FALLBACK);
+    struct model_job *job = SUBMIT(world, .parts = {{"a", 4}});
+    RUN_WHILE(world, job->state == JOB_PENDING && launch_calls(world) == 0, 20 * MINUTE_MS);
+    assert_waits_for_money(world, job, false, "at least 8.00");
+    assert_waits_for_money(world, job, false, "pool cheap costs less");
+
+    set_capacity(world, "dear", 0);
+    SUBMIT(world, .nodes = "a8", .run_ms = SECOND_MS);
+    RUN_UNTIL(world, job->state == JOB_RUNNING, HOUR_MS);
+    assert_int_equal(nodes_of_type(job, "cheap"), 4);
+    scene_close(world);
+}
+
+TEST(a_job_in_two_nodesets_does_not_count_on_a_pool_with_after)
+{
+    struct world *world = open_settled(BUDGET("per_hour: 7") WITH_CHEAP_FALLBACK B_AT(2));
+    struct model_job *job = SUBMIT(world, .parts = {{"a", 2}, {"b", 2}});
+    RUN_WHILE(world, job->restarts <= 1 && launch_calls(world) == 0, 20 * MINUTE_MS);
+    assert_waits_for_money(world, job, false, "pool cheap costs less");
+    scene_close(world);
+}
+
 TEST(a_job_in_two_nodesets_takes_the_cheap_pools_if_it_must)
 {
     struct world *world = open_settled(
@@ -311,6 +338,8 @@ int main(void)
         cmocka_unit_test(a_job_does_not_avoid_a_static_node_for_ever),
         cmocka_unit_test(a_job_stops_avoiding_a_live_node_once_that_is_powered_down),
         cmocka_unit_test(a_cheaper_pool_that_fits_is_used),
+        cmocka_unit_test(a_job_that_only_a_pool_with_after_could_pay_for_is_told_so),
+        cmocka_unit_test(a_job_in_two_nodesets_does_not_count_on_a_pool_with_after),
         cmocka_unit_test(a_job_in_two_nodesets_takes_the_cheap_pools_if_it_must),
         cmocka_unit_test(idle_nodes_are_let_go_to_make_room),
         cmocka_unit_test(a_job_that_could_never_fit_is_told_so_and_blocks_nobody),
