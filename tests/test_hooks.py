@@ -79,6 +79,11 @@ def test_resume_sends_each_jobs_nodes_in_order(site, listener):
     ("c5-1,n[1-1000000000],c5-2", '{"jobs": []}', "n[1-1000000000]"),
     ("c5-[1,2],n[3-", '{"jobs": []}', "n[3-"),
     ("c5-1,stray,c5-2", '{"jobs": []}', "stray"),
+    pytest.param("c5-[1-2]", '{"jobs": []}' + " " * (32 << 20), "larger than the limit",
+                 id="large"),
+    pytest.param("c5-[1-2]", '{"jobs": [' + "{}," * 2_000_000 + "{}]}", "more than 2000000 values",
+                 id="many values"),
+    pytest.param("c5-[1-2]", '{"jobs": ' + "[" * 100_000, "more than 64 deep", id="deep"),
 ])
 def test_bad_input_is_named_and_the_good_nodes_are_still_sent(site, listener, nodes, text, cause):
     hook = start_as_slurm_does(site, "resume", nodes, **(resume_file(site, text) if text else {}))
