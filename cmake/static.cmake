@@ -21,7 +21,7 @@ function(find_archives package)
 endfunction()
 
 set_target_properties(freshet PROPERTIES LINKS_ARCHIVES ON)
-foreach(package glib-2.0 libevent_core libevent_extra jansson yaml-0.1)
+foreach(package glib-2.0 libevent_core libevent_extra jansson yaml-0.1 zlib)
   find_archives(${package})
   if(${package}_ARCHIVES)
     get_target_property(shared PkgConfig::${package} INTERFACE_LINK_LIBRARIES)

@@ -76,7 +76,9 @@ static struct series *series_of(const struct trace *trace, const struct replay_m
 static double round_step(double range, int most)
 {
     double least = MAX(range / most, 1);
-    double power = pow(10, floor(log10(least)));
+    double power = 1; /* pow() would make every `freshet submit` load libm */
+    while (10 * power <= least)
+        power *= 10;
     return power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
 }
 
