@@ -6,6 +6,9 @@
 #define COMMIT_RETRY_MS SECOND_MS
 #define SOON_MS 100
 #define LONGEST_SLEEP_MS HOUR_MS
+/* A step of the engine looks at every node, however little has happened. So after one, the outcomes
+ * of calls gather for this many times as long as it took, and share the next. */
+#define REST_PER_STEP 20
 
 struct driver {
     struct store *store;
@@ -17,6 +20,7 @@ struct driver {
     struct event *wakeup;
     struct event *timer;
     bool fed;             /* since the last step */
+    int64_t rested_us;    /* when the engine's rest is over, on the monotonic clock */
     GPtrArray *own_rows;  /* the daemon's events, for the next step */
     struct step *step;    /* taken and not yet committed */
     struct error failure; /* of the last commit; it has no kind after a good one */
@@ -48,11 +52,21 @@ static struct step *idle_step(void)
     return step;
 }
 
+static struct step *step_engine(struct driver *driver)
+{
+    int64_t start_us = g_get_monotonic_time();
+    struct step *step = engine_step(driver->fleet->engine, clock_now());
+    int64_t end_us = g_get_monotonic_time();
+    driver->rested_us = MAX(driver->rested_us, end_us + REST_PER_STEP * (end_us - start_us));
+    driver->rested_us = MIN(driver->rested_us, end_us + SOON_MS * INT64_C(1000));
+    return step;
+}
+
 static void take_step(struct driver *driver, bool last)
 {
     driver->fed = false;
     event_del(driver->wakeup);
-    driver->step = driver->fleet ? engine_step(driver->fleet->engine, clock_now()) : idle_step();
+    driver->step = driver->fleet ? step_engine(driver) : idle_step();
     if (driver->dispatcher)
         dispatcher_step(driver->dispatcher, !last, driver->step);
     while (driver->own_rows->len > 0) {
@@ -147,9 +161,22 @@ void driver_destroy(struct driver *driver)
     g_free(driver);
 }
 
+static void wake_within(struct driver *driver, int64_t delay_ms)
+{
+    struct timeval delay = clock_timeval(delay_ms);
+    if (!driver->fed)
+        evtimer_add(driver->wakeup, &delay);
+    driver->fed = true;
+}
+
 static void on_fed(void *arg)
 {
-    driver_wake(arg);
+    struct driver *driver = arg;
+    int64_t rest_ms = (driver->rested_us - g_get_monotonic_time()) / 1000;
+    if (rest_ms > 0)
+        wake_within(driver, rest_ms);
+    else
+        driver_wake(driver);
 }
 
 int driver_replace_fleet(struct driver *driver, struct fleet *fleet, struct error *err)
@@ -187,10 +214,7 @@ struct dispatcher *driver_dispatcher(const struct driver *driver)
 
 void driver_wake_soon(struct driver *driver)
 {
-    struct timeval delay = clock_timeval(SOON_MS);
-    if (!driver->fed)
-        evtimer_add(driver->wakeup, &delay);
-    driver->fed = true;
+    wake_within(driver, SOON_MS);
 }
 
 void driver_wake(struct driver *driver)

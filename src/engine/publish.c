@@ -4,11 +4,15 @@
 #define FIRST_BACKOFF_MS 500
 #define LONGEST_BACKOFF_MS (10 * SECOND_MS)
 
+static bool cloud_publishes(const struct cloud *cloud)
+{
+    return cloud->config->dynamodb_table || cloud->config->hosted_zone;
+}
+
 bool instance_unpublished(const struct instance *instance)
 {
-    const struct cloud_config *cloud = instance->cloud->config;
-    return (cloud->dynamodb_table || cloud->hosted_zone) && !instance->published &&
-           !instance->addressed && instance->row.state == INSTANCE_BOOTING;
+    return cloud_publishes(instance->cloud) && !instance->published && !instance->addressed &&
+           instance->row.state == INSTANCE_BOOTING;
 }
 
 static void on_published(struct engine *engine, struct cloud *cloud,
@@ -47,7 +51,7 @@ static void on_published(struct engine *engine, struct cloud *cloud,
 
 void publish_due(struct engine *engine, struct cloud *cloud)
 {
-    if (cloud->publishing || engine->observe)
+    if (!cloud_publishes(cloud) || cloud->publishing || engine->observe)
         return;
     struct cloud_request *request = NULL;
     EACH (struct node, node, engine->nodes) {

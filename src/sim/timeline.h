@@ -29,6 +29,7 @@ enum fault {
     FAULT_READ_WITHOUT_JOBS,
     FAULT_CHANGE_HALF_APPLIED,
     FAULT_COMMIT_FAILS,
+    FAULT_STEP_LATE, /* as in a large cluster, where the daemon lets outcomes gather */
     FAULT_KINDS,
 };
 

@@ -9,6 +9,7 @@
 #define MAX_COMMAND_MS 150
 #define MAX_SLOW_READ_MS (20 * SECOND_MS)
 #define MAX_CLOUD_HOP_MS 150
+#define LATEST_STEP_MS 100
 #define COMMIT_RETRY_MS 200
 #define WHOAMI_RETRY_MS (3 * SECOND_MS)
 #define MAX_SLURMD_START_MS (3 * SECOND_MS)
@@ -106,13 +107,18 @@ static void deliver(struct world *world, struct flight *flight)
     }
 }
 
+static void step_at(struct world *world, int64_t due_ms);
+
 static void on_returned(void *owner, void *subject)
 {
     struct world *world = owner;
     struct flight *flight = subject;
     if (world->engine && flight->life == world->life) {
         deliver(world, flight);
-        world_wake(world);
+        if (!world->uncommitted && timeline_strikes(world->timeline, FAULT_STEP_LATE))
+            step_at(world, world->timeline->now_ms + LATEST_STEP_MS);
+        else
+            world_wake(world);
     }
     g_ptr_array_remove_fast(world->flights, flight);
 }
