@@ -103,21 +103,16 @@ static bool really_free(const struct scheduler *scheduler, const struct sched_jo
 }
 
 /* A promise would be empty if the user's limit could still hold the job back when it is due. */
-static bool within_limit_for_good(const struct scheduler *scheduler, struct sched_job *job)
+static bool within_limit_for_good(const struct scheduler *scheduler, const struct sched_job *job,
+                                  struct holding holding)
 {
     if (!scheduler->options.cpus_per_user && !scheduler->options.gpus_per_user)
         return true;
-    struct account *real = job->account;
-    struct account all = *real;
     EACH (struct sched_job, other, scheduler->promised) {
-        all.cpus += other->account == real ? job_most_cpus(scheduler, &other->needs) : 0;
-        all.gpus +=
-            other->account == real ? (int64_t)other->needs.each.gpus * other->needs.nodes : 0;
+        if (other->account == job->account)
+            holding_add(&holding, scheduler, &other->needs);
     }
-    job->account = &all;
-    bool within = !line_over_limit(scheduler, job);
-    job->account = real;
-    return within;
+    return !holding_bars(holding, scheduler, &job->needs);
 }
 
 const GPtrArray *scheduler_promised(const struct scheduler *scheduler)
@@ -128,7 +123,8 @@ const GPtrArray *scheduler_promised(const struct scheduler *scheduler)
 void scheduler_renew(struct scheduler *scheduler, struct sched_job *job, int64_t start_ms,
                      struct placement *placements)
 {
-    if (!scheduler->calendar || !within_limit_for_good(scheduler, job))
+    struct holding running = {job->account->cpus, job->account->gpus};
+    if (!scheduler->calendar || !within_limit_for_good(scheduler, job, running))
         return;
     job->start_ms = calendar_earliest_there(scheduler->calendar, job, start_ms, placements);
     if (job->start_ms == NEVER_MS)
@@ -185,7 +181,8 @@ int64_t conservative_pass(struct scheduler *scheduler, int64_t now_ms, GPtrArray
     line_rewind(scheduler);
     struct sched_job *job;
     for (int left = scheduler->options.depth; left > 0 && (job = line_next(scheduler));) {
-        if (job->promised || !within_limit_for_good(scheduler, job) ||
+        if (job->promised ||
+            !within_limit_for_good(scheduler, job, line_holding_before(scheduler, job)) ||
             !consider(scheduler, job, &behind_unknown, now_ms, started))
             left--;
     }

@@ -59,14 +59,36 @@ int64_t job_most_cpus(const struct scheduler *scheduler, const struct job_needs 
            needs->nodes;
 }
 
-bool line_over_limit(const struct scheduler *scheduler, const struct sched_job *job)
+void holding_add(struct holding *holding, const struct scheduler *scheduler,
+                 const struct job_needs *needs)
+{
+    holding->cpus += job_most_cpus(scheduler, needs);
+    holding->gpus += (int64_t)needs->each.gpus * needs->nodes;
+}
+
+bool holding_bars(struct holding holding, const struct scheduler *scheduler,
+                  const struct job_needs *needs)
 {
     const struct sched_options *options = &scheduler->options;
-    const struct job_needs *needs = &job->needs;
-    return (options->cpus_per_user &&
-            job->account->cpus + job_most_cpus(scheduler, needs) > options->cpus_per_user) ||
-           (options->gpus_per_user && needs->each.gpus &&
-            job->account->gpus + (int64_t)needs->each.gpus * needs->nodes > options->gpus_per_user);
+    holding_add(&holding, scheduler, needs);
+    return (options->cpus_per_user && holding.cpus > options->cpus_per_user) ||
+           (options->gpus_per_user && needs->each.gpus && holding.gpus > options->gpus_per_user);
+}
+
+/* Or a stream of the user's small jobs would keep the limit filled, and the first out for ever. */
+struct holding line_holding_before(const struct scheduler *scheduler, const struct sched_job *job)
+{
+    const struct sched_job *first = job->account->first;
+    struct holding holding = {job->account->cpus, job->account->gpus};
+    if (first != job && !first->promised && !job->promised &&
+        scheduler->options.policy != POLICY_FIRST_FIT)
+        holding_add(&holding, scheduler, &first->needs);
+    return holding;
+}
+
+bool line_over_limit(const struct scheduler *scheduler, const struct sched_job *job)
+{
+    return holding_bars(line_holding_before(scheduler, job), scheduler, &job->needs);
 }
 
 /* The largest part that the user holds of any one resource. */
@@ -102,11 +124,11 @@ void line_rewind(struct scheduler *scheduler)
 
 static struct sched_job *next_of_all(struct scheduler *scheduler)
 {
+    int depth = scheduler->options.policy == POLICY_FCFS ? 1 : scheduler->options.depth;
     struct sched_job *next = NULL;
     EACH (struct account, account, scheduler->accounts) {
         while (account->cursor && line_over_limit(scheduler, account->cursor))
-            account->cursor =
-                ++account->skipped < scheduler->options.depth ? account->cursor->next : NULL;
+            account->cursor = ++account->skipped < depth ? account->cursor->next : NULL;
         if (account->cursor && (!next || goes_before(scheduler, account->cursor, next)))
             next = account->cursor;
     }
@@ -115,10 +137,15 @@ static struct sched_job *next_of_all(struct scheduler *scheduler)
     return next;
 }
 
-struct sched_job *line_next(struct scheduler *scheduler)
+bool line_is_plain(const struct scheduler *scheduler)
 {
     const struct sched_options *options = &scheduler->options;
-    if (scheduler->accounts->len != 1 || options->cpus_per_user || options->gpus_per_user)
+    return scheduler->accounts->len == 1 && !options->cpus_per_user && !options->gpus_per_user;
+}
+
+struct sched_job *line_next(struct scheduler *scheduler)
+{
+    if (!line_is_plain(scheduler))
         return next_of_all(scheduler);
     /* A deep queue spends most of each pass here, and one user with no limit needs no choosing. */
     struct account *account = scheduler->accounts->pdata[0];

@@ -18,6 +18,11 @@ struct scheduler *scheduler_create(const GPtrArray *nodes, const struct sched_op
     };
     scheduler->shadow.cursor = g_sequence_get_end_iter(scheduler->running);
     hosts_create(scheduler, nodes);
+    /* A job that waits for the machine has a start to protect; one that waits for a limit, none. */
+    if (options->cpus_per_user >= scheduler->total_cpus)
+        scheduler->options.cpus_per_user = 0;
+    if (options->gpus_per_user >= scheduler->total_gpus)
+        scheduler->options.gpus_per_user = 0;
     if (options->policy == POLICY_CONSERVATIVE)
         scheduler->calendar = calendar_create(scheduler);
     return scheduler;
@@ -53,7 +58,7 @@ void scheduler_add(struct scheduler *scheduler, struct sched_job *job)
     job->account = account_of(scheduler, job->user);
     line_insert(job);
     /* A job at the end of the only line changes nothing for those ahead of it. */
-    scheduler->changed |= job->next || scheduler->accounts->len > 1;
+    scheduler->changed |= job->next || !line_is_plain(scheduler);
     scheduler->arrivals++;
 }
 

@@ -172,6 +172,20 @@ void line_insert(struct sched_job *job);
 void line_unlink(struct sched_job *job);
 /* The CPUs that count against its user: an exclusive job may get the largest nodes, whole. */
 int64_t job_most_cpus(const struct scheduler *scheduler, const struct job_needs *needs);
+/* Whether there is one user, with no limit. */
+bool line_is_plain(const struct scheduler *scheduler);
+/* What counts against a user's limits. */
+struct holding {
+    int64_t cpus;
+    int64_t gpus;
+};
+void holding_add(struct holding *holding, const struct scheduler *scheduler,
+                 const struct job_needs *needs);
+/* Whether a job would take it past a limit. */
+bool holding_bars(struct holding holding, const struct scheduler *scheduler,
+                  const struct job_needs *needs);
+/* For a waiting job: its user's running jobs, and their first waiting one if it has no promise. */
+struct holding line_holding_before(const struct scheduler *scheduler, const struct sched_job *job);
 bool line_over_limit(const struct scheduler *scheduler, const struct sched_job *job);
 void line_rewind(struct scheduler *scheduler);
 /* The waiting jobs in turn, without those that a user's limit holds back; then NULL. */

@@ -201,6 +201,40 @@ static void one_users_flood_blocks_no_other(void **state G_GNUC_UNUSED)
     }
 }
 
+static void a_users_small_jobs_leave_room_in_the_limit_for_the_first(void **state G_GNUC_UNUSED)
+{
+    for (enum queue_policy policy = POLICY_FCFS; policy <= POLICY_FIRST_FIT; policy++) {
+        struct bench bench = bench_new();
+        add_node(&bench, 16, 8);
+        bench.scheduler =
+            scheduler_create(bench.nodes, &(struct sched_options){policy, 8, .gpus_per_user = 4});
+        struct sched_job *running = submit(&bench, 1, 1, 100);
+        struct sched_job *first = submit(&bench, 1, 4, 100);
+        struct sched_job *small = submit(&bench, 1, 1, 500);
+        assert_int_equal(small->running, policy == POLICY_FIRST_FIT);
+        assert_int_equal(submit(&bench, 1, 0, 500)->running, policy != POLICY_FCFS);
+        assert_true(submit_as(&bench, 2, (struct job_needs){{1, 1}})->running);
+        finish(&bench, running, 100);
+        assert_int_equal(first->running, policy != POLICY_FIRST_FIT);
+        bench_free(&bench);
+    }
+}
+
+static void a_limit_as_large_as_the_machine_changes_nothing(void **state G_GNUC_UNUSED)
+{
+    struct bench bench = bench_new();
+    add_node(&bench, 8, 4);
+    bench.scheduler =
+        scheduler_create(bench.nodes, &(struct sched_options){POLICY_EASY, 8, .cpus_per_user = 8,
+                                                              .gpus_per_user = 4});
+    submit(&bench, 1, 1, 100);
+    struct sched_job *first = submit(&bench, 1, 4, 100);
+    assert_false(submit(&bench, 1, 1, 500)->running);
+    assert_true(submit(&bench, 1, 1, 50)->running);
+    assert_int_equal(scheduler_outlook(bench.scheduler, first, 0).start_ms, 100);
+    bench_free(&bench);
+}
+
 static void an_adopted_job_keeps_its_devices(void **state G_GNUC_UNUSED)
 {
     struct bench bench = bench_new();
@@ -424,6 +458,8 @@ int main(void)
         cmocka_unit_test(cores_are_near_the_gpus_and_small_jobs_spare_large_nodes),
         cmocka_unit_test(what_can_never_start_is_refused_with_the_largest_there_is),
         cmocka_unit_test(one_users_flood_blocks_no_other),
+        cmocka_unit_test(a_users_small_jobs_leave_room_in_the_limit_for_the_first),
+        cmocka_unit_test(a_limit_as_large_as_the_machine_changes_nothing),
         cmocka_unit_test(an_adopted_job_keeps_its_devices),
         cmocka_unit_test(seeded_runs_share_nothing_and_keep_their_promises),
     };

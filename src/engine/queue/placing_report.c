@@ -40,7 +40,7 @@ static void say_outlook(const struct job_needs *needs, const struct outlook *out
         say_resources(needs, outlook, out);
     else if (outlook->reason == WAIT_USER_LIMIT)
         explanation_say(out, CAUSE_USER_LIMIT, ACTOR_NOBODY,
-                        "The job waits for its owner's other jobs: with it, they would hold more "
+                        "The job waits for its owner's other jobs: with it, they would need more "
                         "than `per_user` allows.");
     else
         explanation_say(out, CAUSE_PRIORITY, ACTOR_NOBODY, "The job waits its turn: %s.",
