@@ -118,10 +118,61 @@ def test_jobs_go_only_to_nodes_that_meet_their_minimums(gate):
 
 def test_what_slurm_refuses_fails_with_its_words(gate):
     gate.start_on({"n1": SMALL}, slurm_conf="EnforcePartLimits=ALL",
-                  partitions={"main": "n1 Default=YES MaxTime=10"})
-    job = gate.submit("--time", "1h", "--", "true")
+                  partitions={"main": "n1 Default=YES MaxMemPerNode=10"})
+    job = gate.submit("--mem", "500", "--", "true")
     assert gate.wait(job) == 126
-    assert "time limit is invalid" in gate.why(job)["summary"]
+    assert "Memory required" in gate.why(job)["summary"]
+
+
+def test_a_job_goes_to_a_partition_whose_limits_allow_it(gate):
+    gate.start_on({"n1": SMALL, "n2": SMALL},
+                  {"short": "n1 Default=YES MaxTime=10", "long": "n2 MaxTime=2-0",
+                   "narrow": "n1,n2 MaxNodes=1", "wide": "n1,n2 MinNodes=2"})
+    for options, words in [(["-t", "1h"], "short allows a --time of at most 10m"),
+                           (["-p", "narrow", "-N2"], "narrow has MaxNodes=1"),
+                           (["-p", "wide"], "wide has MinNodes=2")]:
+        assert words in gate.refusal(*options)
+    for options, nodes in [(["-p", "short,long", "-t", "10m"], ["n1"]),
+                           (["-p", "short,long", "-t", "1d"], ["n2"]),
+                           (["-p", "narrow,wide", "-N2"], ["n1", "n2"])]:
+        job = gate.submit(*options, "--", "true")
+        assert (gate.wait(job), gate.nodes_of(job)) == (0, nodes)
+
+
+def test_memory_that_is_kept_for_the_system_is_not_offered(gate):
+    gate.start_on({"n1": "CPUs=4 RealMemory=4000 MemSpecLimit=500"},
+                  slurm_conf="SelectTypeParameters=CR_Core_Memory")
+    assert gate.json("resources")["nodes"][0]["memory_mib"] == 3500
+    assert "is 3500" in gate.refusal("--mem", "3501")
+    for options in ["--cpus", "4"], ["--mem", "3500"]:
+        assert gate.wait(gate.submit(*options, "--", "true")) == 0
+
+
+def test_an_exclusive_job_counts_whole_against_its_users_limit(gate):
+    gate.start_on({"big": "CPUs=8 RealMemory=1000 Weight=1 Features=big",
+                   "n1": SMALL + " Weight=2", "n2": SMALL + " Weight=2"}, per_user={"cpus": 3})
+    assert "`per_user`" in gate.refusal("--exclusive", "-C", "big")
+    first, second = (gate.submit("--exclusive", "--wrap", UNTIL_FINISHED) for _ in range(2))
+    gate.wait_for_state(first, "running")
+    gate.cluster.restart_daemon()
+    gate.wait_for_cause(second, "user-limit")
+    assert gate.nodes_of(first) == ["n1"]
+    (gate.folder / "finish").touch()
+    assert gate.wait(first, second) == 0
+
+
+def test_a_job_that_someone_requeues_and_holds_stays_held(gate):
+    gate.start_on({"n1": SMALL})
+    job = gate.submit("--wrap", f"{COUNT_RUN}; {UNTIL_FINISHED}")
+    number = gate.wait_for_state(job, "running")["slurm_job"]
+    wait_for((gate.folder / "runs").exists)
+    gate.slurm.run("scontrol", "requeuehold", number)
+    gate.wait_for_cause(job, "held")
+    assert gate.wait(gate.submit("--", "true")) == 0
+    assert (gate.job(job)["state"], gate.job(job)["slurm_job"]) == ("pending", number)
+    (gate.folder / "finish").touch()
+    gate.slurm.run("scontrol", "release", number)
+    assert (gate.wait(job), runs(gate)) == (0, [job, job])
 
 
 def test_the_queue_is_held_for_its_first_job_and_then_lets_others_pass(gate):

@@ -8,7 +8,7 @@ struct node_shape {
     const char *partitions; /* comma-separated */
     const char *features;   /* comma-separated */
     const char *gres;       /* such as gpu:a10:4(S:0-1),scratch:1 */
-    int cpus;
+    int cpus;               /* that jobs may have, as is the next */
     int64_t memory_mib;
     int64_t scratch_mib;
     int cpus_per_core; /* 0 counts as 1 */

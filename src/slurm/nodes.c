@@ -22,7 +22,7 @@ struct parser {
 
 struct record {
     struct span cpus, features, gres, address, memory, state, scratch, partitions;
-    struct span cores, sockets, threads, weight, cpus_used, memory_used, gres_used;
+    struct span cores, sockets, threads, weight, cpus_used, memory_used, gres_used, memory_kept;
     struct span tail; /* from CfgTRES on */
 };
 
@@ -102,6 +102,7 @@ static bool split_record(struct span text, struct record *record)
     record->memory = take_last_value(&head, " RealMemory=");
     struct span numbers = {head.end, end};
     record->memory_used = first_value(numbers, " AllocMem=");
+    record->memory_kept = first_value(numbers, " MemSpecLimit=");
     record->sockets = first_value(numbers, " Sockets=");
     record->threads = first_value(numbers, " ThreadsPerCore=");
     record->weight = first_value(numbers, " Weight=");
@@ -219,9 +220,9 @@ static const char *read_gres_in_use(struct span text, GStringChunk *strings)
 
 static const struct node_shape *intern_shape(struct parser *parser, const struct record *record)
 {
-    const struct span parts[] = {record->partitions, record->gres,    record->cpus,
-                                 record->memory,     record->scratch, record->features,
-                                 record->sockets,    record->cores,   record->threads};
+    const struct span parts[] = {
+        record->partitions, record->gres,    record->cpus,  record->memory,  record->scratch,
+        record->features,   record->sockets, record->cores, record->threads, record->memory_kept};
     GString *key = g_string_truncate(parser->shape_key, 0);
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
         g_string_append_len(key, parts[i].start, (gssize)span_length(parts[i]));
@@ -237,7 +238,7 @@ static const struct node_shape *intern_shape(struct parser *parser, const struct
         .features = keep_text(record->features, strings),
         .gres = keep_text(record->gres, strings),
         .cpus = (int)MIN(span_number(record->cpus), INT_MAX),
-        .memory_mib = span_number(record->memory),
+        .memory_mib = MAX(0, span_number(record->memory) - span_number(record->memory_kept)),
         .scratch_mib = span_number(record->scratch),
         .cpus_per_core = cpus_per_core(record),
     };

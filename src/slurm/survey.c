@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "base/hostlist.h"
+#include "base/units.h"
 #include "slurm/nodes.h"
 
 #define MAX_GPU_INDEX 4096
@@ -159,6 +160,13 @@ char *slurm_layout_input(const struct slurm_mark *mark)
     return g_strconcat("show partitions\n", nodes, NULL);
 }
 
+static int64_t read_time_limit_ms(struct span value)
+{
+    g_autofree char *text = g_strndup(value.start, span_length(value));
+    int64_t limit_ms;
+    return units_parse_time_limit(text, &limit_ms, NULL) < 0 ? 0 : limit_ms;
+}
+
 int slurm_layout_parse(struct span output, const struct slurm_mark *mark, struct survey *survey,
                        struct error *err)
 {
@@ -174,6 +182,9 @@ int slurm_layout_parse(struct span output, const struct slurm_mark *mark, struct
             span_is(value_of(line, " OverSubscribe="), "EXCLUSIVE"),
             {span_number(value_of(line, " DefMemPerCPU=")),
              span_number(value_of(line, " DefMemPerNode="))},
+            read_time_limit_ms(value_of(line, " MaxTime=")),
+            span_count(value_of(line, " MinNodes=")),
+            span_count(value_of(line, " MaxNodes=")),
         };
         g_array_append_val(survey->partitions, partition);
     }

@@ -277,6 +277,16 @@ static const struct {
      {{{.cpus = 1}, "1-9", .uid = 1}, {{.cpus = 1}, .uid = 2}},
      "f1_1:n1 f1_2:n1 f2:n1",
      {.cpus_per_user = 2, .depth = 4}},
+    {"a user's small jobs leave room in the limit for the first",
+     {{&big}},
+     {{{.cpus = 1}}, {{.cpus = 4}}, {{.cpus = 1}}, {{.cpus = 1}, .uid = 2}},
+     "f1:n1 f4:n1",
+     {.cpus_per_user = 4}},
+    {"an exclusive job holds all of a node's GPUs",
+     {{&big}, {&big}},
+     {{{.cpus = 1, .gpus = 1, .exclusive = true}, "1-2"}},
+     "f1_1:n1",
+     {.gpus_per_user = 3}},
     {"a hold", {{&small, 0, 1}}, {{{.cpus = 2}}, {{.cpus = 1}}}, "", {.node_wait_ms = MINUTE_MS}},
     {"no hold when nothing can arrive",
      {{&small}, {&big, NODE_DRAIN}},
@@ -319,6 +329,19 @@ static void test_a_hold_is_bounded_and_rare(void **state G_GNUC_UNUSED)
     bench->nodes[0].flags = NODE_RESERVED;
     bench->nodes[1].shape = &small;
     expect(bench, "f4:n2");
+    bench_free(bench);
+}
+
+static void test_users_with_equal_shares_take_turns(void **state G_GNUC_UNUSED)
+{
+    struct bench *bench =
+        bench_new((struct node[MAX_NODES]){{&small}}, (struct queue_config){.order = ORDER_FAIR});
+    submit(bench, (struct job){{.cpus = 2}});
+    submit(bench, (struct job){{.cpus = 2}});
+    submit(bench, (struct job){{.cpus = 2}, .uid = 2});
+    expect(bench, "f1:n1");
+    show(bench, SEEN_COMPLETED, "n1");
+    expect(bench, "f3:n1");
     bench_free(bench);
 }
 
@@ -536,6 +559,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_placements),
         cmocka_unit_test(test_a_hold_is_bounded_and_rare),
+        cmocka_unit_test(test_users_with_equal_shares_take_turns),
         cmocka_unit_test(test_a_job_is_not_counted_twice_while_slurm_takes_it_in),
         cmocka_unit_test(test_a_failed_survey_dispatches_nothing),
         cmocka_unit_test(test_a_withdrawal_survives_a_restart),

@@ -18,6 +18,14 @@ static int64_t count_gpus(const char *gres)
     return gres_offered(span_of(gres), &(struct gres){span_of("gpu"), span_of("")});
 }
 
+/* Slurm gives an exclusive job all of a node's GPUs, though one that asked for none sees none. */
+struct charge shape_charge(const struct node_shape *shape, const struct node_needs *each)
+{
+    if (!shape || !each->exclusive)
+        return (struct charge){each->cpus, each->gpus};
+    return (struct charge){shape_cores(shape), each->gpus ? count_gpus(shape->gres) : 0};
+}
+
 struct berth *berths_find(const struct berths *berths, const char *name)
 {
     return berths ? g_hash_table_lookup(berths->by_name, name) : NULL;
@@ -148,6 +156,8 @@ void berths_renew(struct gate *gate, struct survey *survey)
     g_ptr_array_sort(berths->all, compare_preference);
     berths_free(gate->berths);
     gate->berths = berths;
+    EACH_HANDED (ticket, gate)
+        lineup_charge(gate, ticket);
 }
 
 void berths_free(struct berths *berths)

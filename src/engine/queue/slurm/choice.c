@@ -2,6 +2,7 @@
  * count for all), and one alternative of a constraint such as [a|b]. */
 #include <inttypes.h>
 
+#include "base/units.h"
 #include "capacity/constraint.h"
 #include "capacity/gres.h"
 #include "engine/queue/slurm/state.h"
@@ -27,6 +28,38 @@ struct hunt {
     GPtrArray *found;
 };
 
+/* Steps through a list of partitions, in which "" is the default one. NULL at the end. */
+static const struct partition *next_partition(const struct berths *berths, char ***names)
+{
+    const struct partition *partition = NULL;
+    while (!partition && **names)
+        partition = berths_partition(berths, *(*names)++);
+    return partition;
+}
+
+static char **split_partitions(const char *list)
+{
+    return *list ? g_strsplit(list, ",", -1) : g_strdupv((char *[]){"", NULL});
+}
+
+static bool partition_allows(const struct partition *partition, const struct job_needs *needs)
+{
+    return (!partition->max_time_ms || needs->time_ms <= partition->max_time_ms) &&
+           needs->nodes >= partition->min_nodes &&
+           (!partition->max_nodes || needs->nodes <= partition->max_nodes);
+}
+
+static bool any_partition_allows(const struct berths *berths, struct ask ask)
+{
+    g_auto(GStrv) names = split_partitions(ask.partitions);
+    const struct partition *partition;
+    for (char **next = names; (partition = next_partition(berths, &next));) {
+        if (partition_allows(partition, ask.needs))
+            return true;
+    }
+    return false;
+}
+
 struct ask ask_of(const struct gate *gate, const struct queued_job *job)
 {
     const struct submission *submission = submission_of(job);
@@ -36,8 +69,14 @@ struct ask ask_of(const struct gate *gate, const struct queued_job *job)
 struct ask ask_for(const struct gate *gate, const struct job_needs *needs, const char *partitions,
                    const char *constraint)
 {
-    partitions = partitions ? partitions : gate->queue->options.config->partition;
-    return (struct ask){needs, partitions ? partitions : "", constraint ? constraint : ""};
+    const struct queue_config *config = gate->queue->options.config;
+    partitions = partitions ? partitions : config->partition;
+    struct ask ask = {needs, partitions ? partitions : "", constraint ? constraint : "",
+                      .per_user = {config->cpus_per_user, config->gpus_per_user}};
+    /* A QOS may lift them, which only Slurm can tell. There is none without slurmdbd. */
+    ask.heeds_partition_limits = gate->berths && (!gate->berths->survey->rules.has_slurmdbd ||
+                                                  any_partition_allows(gate->berths, ask));
+    return ask;
 }
 
 static bool takes_whole_nodes(const struct berths *berths, struct ask ask,
@@ -63,6 +102,13 @@ static int64_t gpus_in(const char *gres, const char *type)
     return gres_offered(span_of(gres), &(struct gres){span_of("gpu"), span_of(type ? type : "")});
 }
 
+static bool within_user_limits(struct ask ask, const struct node_shape *shape)
+{
+    struct charge each = shape_charge(shape, &ask.needs->each);
+    return (!ask.per_user.cores || each.cores * ask.needs->nodes <= ask.per_user.cores) &&
+           (!ask.per_user.gpus || each.gpus * ask.needs->nodes <= ask.per_user.gpus);
+}
+
 static struct offer make_offer(const struct berths *berths, struct ask ask,
                                const struct partition *partition, const struct node_shape *shape)
 {
@@ -74,7 +120,8 @@ static struct offer make_offer(const struct berths *berths, struct ask ask,
                                     each->memory_mib, each->scratch_mib}}};
     if (!each->memory_mib && berths->survey->rules.counts_memory)
         offer_memory(&offer, &berths->survey->rules, partition, shape);
-    offer.suits = constraint.allows &&
+    offer.suits = constraint.allows && within_user_limits(ask, shape) &&
+                  (!ask.heeds_partition_limits || partition_allows(partition, ask.needs)) &&
                   constraint_list_has(span_of(shape->partitions), span_of(partition->name)) &&
                   offer.load.of[LOAD_CPUS] <= shape->cpus &&
                   offer.load.of[LOAD_MEMORY_MIB] <= shape->memory_mib &&
@@ -156,20 +203,6 @@ static bool hunt_in_partition(struct hunt *hunt)
     return false;
 }
 
-/* Steps through a list of partitions, in which "" is the default one. NULL at the end. */
-static const struct partition *next_partition(const struct berths *berths, char ***names)
-{
-    const struct partition *partition = NULL;
-    while (!partition && **names)
-        partition = berths_partition(berths, *(*names)++);
-    return partition;
-}
-
-static char **split_partitions(const char *list)
-{
-    return *list ? g_strsplit(list, ",", -1) : g_strdupv((char *[]){"", NULL});
-}
-
 static bool hunt_in_any_partition(struct hunt *hunt)
 {
     g_auto(GStrv) names = split_partitions(hunt->ask.partitions);
@@ -210,15 +243,33 @@ bool choice_find(const struct berths *berths, struct ask ask, struct search sear
     return fits;
 }
 
-bool choice_may_include(const struct berths *berths, struct ask ask, const struct berth *berth)
+static bool shape_suits(const struct berths *berths, struct ask ask, const struct node_shape *shape)
 {
     g_auto(GStrv) names = split_partitions(ask.partitions);
     const struct partition *partition;
     for (char **next = names; (partition = next_partition(berths, &next));) {
-        if (make_offer(berths, ask, partition, berth->node->shape).suits)
+        if (make_offer(berths, ask, partition, shape).suits)
             return true;
     }
     return false;
+}
+
+bool choice_may_include(const struct berths *berths, struct ask ask, const struct berth *berth)
+{
+    return shape_suits(berths, ask, berth->node->shape);
+}
+
+struct charge choice_most_charge(const struct berths *berths, struct ask ask)
+{
+    const struct node_needs *each = &ask.needs->each;
+    struct charge most = shape_charge(NULL, each);
+    EACH (const struct node_shape, shape, berths->survey->view->shapes) {
+        if (!each->exclusive || !shape_suits(berths, ask, shape))
+            continue;
+        struct charge charge = shape_charge(shape, each);
+        most = (struct charge){MAX(most.cores, charge.cores), MAX(most.gpus, charge.gpus)};
+    }
+    return (struct charge){most.cores * ask.needs->nodes, most.gpus * ask.needs->nodes};
 }
 
 static int check_partitions(const struct berths *berths, const char *list, struct error *err)
@@ -276,10 +327,38 @@ static int refuse_for_size(const struct berths *berths, struct ask ask, struct e
                      fitting < ask.needs->nodes ? "" : ", too few of them are alike");
 }
 
+/* Names the limit of the first of the job's partitions that has one in its way. */
+static int refuse_for_partition(const struct berths *berths, struct ask ask, struct error *err)
+{
+    g_auto(GStrv) names = split_partitions(ask.partitions);
+    char **next = names;
+    const struct partition *partition = next_partition(berths, &next);
+    while (partition_allows(partition, ask.needs))
+        partition = next_partition(berths, &next);
+    int nodes = ask.needs->nodes;
+    bool too_few = nodes < partition->min_nodes;
+    if (too_few || (partition->max_nodes && nodes > partition->max_nodes))
+        return error_set(err, ERROR_INVALID, "partition %.80s has %s=%d, and the job asks for %d",
+                         partition->name, too_few ? "MinNodes" : "MaxNodes",
+                         too_few ? partition->min_nodes : partition->max_nodes, nodes);
+    g_autofree char *longest = units_format_duration(partition->max_time_ms);
+    return error_set(err, ERROR_INVALID, "partition %.80s allows a --time of at most %s",
+                     partition->name, longest);
+}
+
 int choice_check(const struct berths *berths, struct ask ask, struct error *err)
 {
     const struct search anywhere = {OUTLOOK_OUT, .as_if_empty = true, .any_partition_state = true};
     if (check_partitions(berths, ask.partitions, err) < 0)
         return -1;
-    return choice_find(berths, ask, anywhere, NULL) ? 0 : refuse_for_size(berths, ask, err);
+    if (choice_find(berths, ask, anywhere, NULL))
+        return 0;
+    struct ask looser = ask;
+    looser.per_user = (struct charge){0};
+    if (choice_find(berths, looser, anywhere, NULL))
+        return error_set(err, ERROR_INVALID,
+                         "with --exclusive the job would hold more than `per_user` allows");
+    looser.heeds_partition_limits = false;
+    return choice_find(berths, looser, anywhere, NULL) ? refuse_for_partition(berths, ask, err)
+                                                       : refuse_for_size(berths, looser, err);
 }

@@ -41,6 +41,14 @@ static bool is_pending(const struct ticket *ticket)
     return ticket->attempt.seen && ticket->attempt.state == SEEN_PENDING;
 }
 
+/* Slurm itself also holds a job, as after a failed launch, and then it is ours to place again. */
+static bool is_held_by_someone(const struct ticket *ticket)
+{
+    return is_pending(ticket) && ticket->attempt.held && !ticket->job->running->withdrawing &&
+           (g_str_has_prefix(ticket->reason, "JobHeld") ||
+            g_pattern_match_simple("job?requeued?in?held?state", ticket->reason));
+}
+
 bool ticket_is_allocated(const struct ticket *ticket)
 {
     return ticket->attempt.seen && ticket->attempt.state != SEEN_PENDING;
@@ -82,6 +90,17 @@ static void note_start(struct gate *gate, struct ticket *ticket, const struct si
     row->started_ms = MAX(seen->start_s * SECOND_MS, row->handed_ms);
     g_free(row->allocation);
     row->allocation = describe_allocation(gate, ticket, NULL);
+    queue_job_record(gate->queue, ticket->job, row);
+}
+
+static void note_stop(struct gate *gate, struct ticket *ticket)
+{
+    struct task_row *row = ticket->job->running;
+    if (row->state != JOB_STATE_RUNNING)
+        return;
+    row->state = JOB_STATE_PENDING;
+    row->started_ms = 0;
+    g_clear_pointer(&row->allocation, g_free);
     queue_job_record(gate->queue, ticket->job, row);
 }
 
@@ -180,6 +199,8 @@ static void take_sighting(struct gate *gate, struct ticket *ticket, const struct
         text_replace(&ticket->reason, seen->reason);
     if (seen->state == SEEN_RUNNING)
         note_start(gate, ticket, seen);
+    else if (is_held_by_someone(ticket))
+        note_stop(gate, ticket);
 }
 
 static void take_absence(struct gate *gate, struct ticket *ticket, const struct slurm_rules *rules)
@@ -271,7 +292,7 @@ static const char *reason_to_withdraw(const struct gate *gate, struct ticket *ti
     bool overfull = false;
     if (ticket->job->running->withdrawing)
         return "it was being withdrawn already";
-    if (attempt->held && g_str_has_prefix(ticket->reason, "JobHeld"))
+    if (is_held_by_someone(ticket))
         return NULL;
     if (attempt->requeued)
         return "Slurm has requeued it";

@@ -25,6 +25,9 @@ struct partition {
     bool up;
     bool whole_nodes;
     struct memory_default memory;
+    int64_t max_time_ms; /* 0 for no limit, as are the next two */
+    int min_nodes;
+    int max_nodes;
 };
 
 enum sighting_state {

@@ -40,7 +40,6 @@ static struct ticket *hand(struct gate *gate, struct queued_job *job, GPtrArray 
     ticket->deferred = false;
     ticket->attempt = (struct attempt){0};
     g_queue_push_tail_link(&gate->handed, &ticket->link);
-    lineup_charge(gate, ticket, +1);
     return ticket;
 }
 
@@ -58,6 +57,7 @@ void handover_begin(struct gate *gate, struct queued_job *job, const struct choi
         g_ptr_array_add(ticket->nodes, g_strdup(berth->node->name));
         berth_take(berth, ticket);
     }
+    lineup_charge(gate, ticket);
 }
 
 static struct gate_call *await_receipt(struct gate *gate, struct ticket *ticket,
@@ -80,6 +80,7 @@ void handover_resume(struct gate *gate, struct queued_job *job)
     ticket->whole_nodes = each->exclusive;
     ticket->each = (struct load){{0, each->gpus, each->memory_mib, each->scratch_mib}};
     ticket->phase = PHASE_KNOWN;
+    lineup_charge(gate, ticket);
     if (!row->slurm_id)
         await_receipt(gate, ticket, GATE_ADOPT)->boot = g_strdup(row->boot);
 }
@@ -94,7 +95,7 @@ void handover_release(struct gate *gate, struct ticket *ticket)
     if (ticket->phase == PHASE_IN_DOUBT)
         forget_sbatch(gate, ticket);
     g_queue_unlink(&gate->handed, &ticket->link);
-    lineup_charge(gate, ticket, -1);
+    lineup_refund(gate, ticket);
     ticket->phase = PHASE_IN_LINE;
     gate_stir(gate);
 }

@@ -62,30 +62,50 @@ void lineup_leave(struct gate *gate, struct queued_job *job)
         end_hold(gate);
 }
 
-static int64_t cores_of(const struct queued_job *job)
+static struct charge charge_sum(struct charge a, struct charge b)
 {
-    return (int64_t)job->sched.needs.each.cpus * job->sched.needs.nodes;
+    return (struct charge){a.cores + b.cores, a.gpus + b.gpus};
 }
 
-static int64_t gpus_of(const struct queued_job *job)
-{
-    return (int64_t)job->sched.needs.each.gpus * job->sched.needs.nodes;
-}
-
-void lineup_charge(struct gate *gate, const struct ticket *ticket, int sign)
+void lineup_refund(struct gate *gate, struct ticket *ticket)
 {
     struct user_line *line = line_of(gate, ticket->job);
-    line->cores += sign * cores_of(ticket->job);
-    line->gpus += sign * gpus_of(ticket->job);
+    line->held.cores -= ticket->charge.cores;
+    line->held.gpus -= ticket->charge.gpus;
+    ticket->charge = (struct charge){0};
+}
+
+void lineup_charge(struct gate *gate, struct ticket *ticket)
+{
+    lineup_refund(gate, ticket);
+    EACH (const char, name, ticket->nodes) {
+        const struct berth *berth = berths_find(gate->berths, name);
+        ticket->charge = charge_sum(ticket->charge, shape_charge(berth ? berth->node->shape : NULL,
+                                                                 &ticket->job->sched.needs.each));
+    }
+    struct user_line *line = line_of(gate, ticket->job);
+    line->held = charge_sum(line->held, ticket->charge);
+}
+
+static bool passes_limit(const struct queue_config *config, struct charge held, struct charge more)
+{
+    return (config->cpus_per_user && held.cores + more.cores > config->cpus_per_user) ||
+           (config->gpus_per_user && more.gpus && held.gpus + more.gpus > config->gpus_per_user);
 }
 
 bool lineup_over_limit(const struct gate *gate, const struct queued_job *job)
 {
     const struct queue_config *config = gate->queue->options.config;
+    if (!config->cpus_per_user && !config->gpus_per_user)
+        return false;
     const struct user_line *line = line_of(gate, job);
-    return (config->cpus_per_user && line->cores + cores_of(job) > config->cpus_per_user) ||
-           (config->gpus_per_user && gpus_of(job) &&
-            line->gpus + gpus_of(job) > config->gpus_per_user);
+    const struct queued_job *first = g_sequence_get(g_sequence_get_begin_iter(line->jobs));
+    struct charge held = line->held, kept = choice_most_charge(gate->berths, ask_of(gate, first));
+    /* Or a stream of the user's small jobs would keep the limit filled, and the first out. */
+    if (first != job && passes_limit(config, held, kept) &&
+        !passes_limit(config, (struct charge){0}, kept))
+        held = charge_sum(held, kept);
+    return passes_limit(config, held, choice_most_charge(gate->berths, ask_of(gate, job)));
 }
 
 static const struct ticket *ticket_if_resting(const struct gate *gate, const struct queued_job *job)
@@ -108,8 +128,19 @@ static double share_of(const struct gate *gate, const struct user_line *line)
 {
     if (gate->queue->options.config->order != ORDER_FAIR || !gate->berths)
         return 0;
-    return MAX((double)line->cores / (double)MAX(gate->berths->cores, 1),
-               (double)line->gpus / (double)MAX(gate->berths->gpus, 1));
+    return MAX((double)line->held.cores / (double)MAX(gate->berths->cores, 1),
+               (double)line->held.gpus / (double)MAX(gate->berths->gpus, 1));
+}
+
+/* Negative if `a` goes first, and 0 if that is left to the order of submission. Among equals, as
+ * where one job fills the cluster, users take turns. */
+static int compare_users(const struct gate *gate, const struct user_line *a,
+                         const struct user_line *b)
+{
+    double lead = share_of(gate, a) - share_of(gate, b);
+    if (lead != 0 || gate->queue->options.config->order != ORDER_FAIR)
+        return (lead > 0) - (lead < 0);
+    return (a->last_turn > b->last_turn) - (a->last_turn < b->last_turn);
 }
 
 static GPtrArray *walk_begin(const struct gate *gate)
@@ -132,10 +163,9 @@ static struct user_line *walk_next(const struct gate *gate, const GPtrArray *lin
     EACH (struct user_line, line, lines) {
         if (g_sequence_iter_is_end(line->next))
             continue;
-        double lead = best ? share_of(gate, best) - share_of(gate, line) : 0;
-        if (!best || lead > 0 ||
-            (lead == 0 &&
-             compare_order(g_sequence_get(line->next), g_sequence_get(best->next), NULL) < 0))
+        int rank = best ? compare_users(gate, line, best) : -1;
+        if (rank < 0 || (rank == 0 && compare_order(g_sequence_get(line->next),
+                                                    g_sequence_get(best->next), NULL) < 0))
             best = line;
     }
     return best;
@@ -154,13 +184,12 @@ static int walk_past(struct user_line *line, const struct queued_job *job)
 int lineup_place(struct gate *gate, const struct queued_job *job)
 {
     g_autoptr(GPtrArray) lines = walk_begin(gate);
-    double own_share = share_of(gate, line_of(gate, job));
     int place = 0;
     EACH (struct user_line, line, lines) {
-        double share = share_of(gate, line);
-        if (share < own_share)
+        int rank = compare_users(gate, line, line_of(gate, job));
+        if (rank < 0)
             place += g_sequence_get_length(line->jobs);
-        else if (share == own_share)
+        else if (rank == 0)
             place += g_sequence_iter_get_position(
                 g_sequence_search(line->jobs, (void *)job, compare_order, NULL));
     }
@@ -238,10 +267,12 @@ static bool try_to_place(struct pass *pass, struct queued_job *job, const struct
         return false;
     }
     bool held_back = is_held_back(pass, &choice);
-    if (held_back)
+    if (held_back) {
         note_kept_back(gate);
-    else
+    } else {
+        line_of(gate, job)->last_turn = ++gate->turns;
         handover_begin(gate, job, &choice);
+    }
     g_ptr_array_unref(choice.berths);
     return !held_back;
 }

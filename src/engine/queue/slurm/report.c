@@ -156,7 +156,7 @@ static void explain_in_line(struct gate *gate, const struct queued_job *job, int
         explanation_say(out, CAUSE_TOO_LARGE, ACTOR_USER, "The job cannot start: %s.", err.text);
     else if (lineup_over_limit(gate, job))
         explanation_say(out, CAUSE_USER_LIMIT, ACTOR_NOBODY,
-                        "The job waits for its owner's other jobs: with it, they would hold more "
+                        "The job waits for its owner's other jobs: with it, they would need more "
                         "than `per_user` allows.");
     else if (sibling)
         explain_handed(gate, sibling, out);

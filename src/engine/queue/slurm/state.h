@@ -16,6 +16,12 @@ struct load {
     int64_t of[LOAD_KINDS];
 };
 
+/* What counts against `per_user`. */
+struct charge {
+    int64_t cores;
+    int64_t gpus;
+};
+
 /* A node, with what is taken of it. */
 struct berth {
     const struct slurm_node *node;
@@ -92,6 +98,7 @@ struct ticket {
     bool whole_nodes;
     struct load each;
     int64_t memory_per_cpu_mib;
+    struct charge charge;
     struct attempt attempt;
     char *reason;  /* Slurm's */
     char *setback; /* why its last attempt came to nothing */
@@ -102,9 +109,9 @@ struct ticket {
 };
 
 struct user_line {
-    GSequence *jobs; /* struct queued_job, in order */
-    int64_t cores;   /* of its jobs that have nodes, as is the next */
-    int64_t gpus;
+    GSequence *jobs;    /* struct queued_job, in order */
+    struct charge held; /* by its jobs that have nodes */
+    uint64_t last_turn;
     GSequenceIter *next; /* during a walk */
 };
 
@@ -141,6 +148,7 @@ struct gate {
 
     GHashTable *lines; /* by uid */
     int in_line;
+    uint64_t turns;
     struct hold hold;
     GHashTable *tickets; /* by job */
     GQueue handed;       /* struct ticket, oldest first */
@@ -175,12 +183,16 @@ void berth_take(struct berth *berth, const struct ticket *ticket);
 bool berth_overfull(const struct berth *berth);
 int shape_cpus_per_core(const struct node_shape *shape);
 int shape_cores(const struct node_shape *shape);
+/* For one of a job's nodes. `shape` is NULL if it is not known. */
+struct charge shape_charge(const struct node_shape *shape, const struct node_needs *each);
 
 /* choice.c */
 struct ask {
     const struct job_needs *needs;
     const char *partitions; /* "" for Slurm's default */
     const char *constraint;
+    bool heeds_partition_limits;
+    struct charge per_user; /* 0 for no limit */
 };
 
 struct ask ask_of(const struct gate *gate, const struct queued_job *job);
@@ -192,6 +204,8 @@ bool choice_find(const struct berths *berths, struct ask ask, struct search sear
                  struct choice *choice);
 /* Whether the node could be one of the job's if it were empty. */
 bool choice_may_include(const struct berths *berths, struct ask ask, const struct berth *berth);
+/* The most that the job could count against its user's limits, whichever nodes it gets. */
+struct charge choice_most_charge(const struct berths *berths, struct ask ask);
 /* Fails, naming the cause, if the job could not start even with every node idle and in service. */
 int choice_check(const struct berths *berths, struct ask ask, struct error *err);
 
@@ -199,8 +213,9 @@ int choice_check(const struct berths *berths, struct ask ask, struct error *err)
 void user_line_free(struct user_line *line);
 void lineup_join(struct gate *gate, struct queued_job *job);
 void lineup_leave(struct gate *gate, struct queued_job *job);
-/* Counts the job's nodes against its user's limits, or with -1 no longer. */
-void lineup_charge(struct gate *gate, const struct ticket *ticket, int sign);
+/* Counts the job's nodes, as they are known now, against its user's limits; and no longer. */
+void lineup_charge(struct gate *gate, struct ticket *ticket);
+void lineup_refund(struct gate *gate, struct ticket *ticket);
 bool lineup_over_limit(const struct gate *gate, const struct queued_job *job);
 /* The job's own ticket if it rests, or that of the task which its array waits for, or NULL. */
 const struct ticket *lineup_resting(const struct gate *gate, const struct queued_job *job);
