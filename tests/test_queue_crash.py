@@ -127,6 +127,17 @@ def test_after_a_reboot_running_jobs_have_failed_and_waiting_ones_start(queue):
     assert len(queue.read("ran-f1").split()) == 1
 
 
+def test_the_first_answer_after_a_restart_knows_what_ended_meanwhile(queue):
+    queue.rehearse()
+    for _ in range(4):
+        job = queue.submit("--", *COUNTED, *HELD, "3")
+        watcher = int(queue.read(f"ran-{job}"))
+        queue.freshet("shutdown")
+        (queue.folder / f"go-{job}").touch()
+        wait_for(lambda: not is_alive(watcher))
+        assert queue.job(job)["exit_code"] == 3
+
+
 def test_a_job_that_cannot_be_recorded_gets_no_name_and_never_runs(queue):
     daemon = queue.start_daemon()
     queue.jobs()

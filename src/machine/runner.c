@@ -223,6 +223,21 @@ void runner_adopt(struct runner *runner, const char *id, const char *boot_id)
     wake_after(run, 0);
 }
 
+void runner_catch_up(struct runner *runner)
+{
+    g_autoptr(GPtrArray) ids = g_ptr_array_new_with_free_func(g_free);
+    GHashTableIter iter;
+    struct run *run;
+    g_hash_table_iter_init(&iter, runner->runs);
+    while (g_hash_table_iter_next(&iter, NULL, (void **)&run))
+        g_ptr_array_add(ids, g_strdup(run->id));
+    EACH (const char, id, ids) {
+        run = g_hash_table_lookup(runner->runs, id);
+        if (run && run->wake && run->control < 0)
+            on_wake(-1, 0, run);
+    }
+}
+
 void runner_cancel(struct runner *runner, const char *id)
 {
     struct run *run = g_hash_table_lookup(runner->runs, id);

@@ -1,7 +1,7 @@
 /* Runs jobs on this machine. Jobs outlive the runner, and a later one adopts them.
  *
  * Every runner_start() and runner_adopt() leads to exactly one call of the callback, from the event
- * loop and never from inside a call here, once the job's whole process tree is gone. */
+ * loop or runner_catch_up(), once the job's whole process tree is gone. */
 #pragma once
 
 #include <event2/event.h>
@@ -80,6 +80,8 @@ const char *runner_boot_id(const struct runner *runner);
 void runner_start(struct runner *runner, const struct run_spec *spec);
 /* Watches a job that an earlier daemon meant to start during the boot `boot_id`. */
 void runner_adopt(struct runner *runner, const char *id, const char *boot_id);
+/* Reports now the adopted jobs that have ended already, so that none is taken for running. */
+void runner_catch_up(struct runner *runner);
 /* TERM and then KILL to the whole tree of a started or adopted job. Safe to repeat, and after the
  * job's end. */
 void runner_cancel(struct runner *runner, const char *id);

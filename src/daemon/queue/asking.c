@@ -47,7 +47,13 @@ bool queue_defer_until_open(struct request *request)
 int queue_settle(const struct request *request, struct error *err)
 {
     struct driver *driver = request->daemon->driver;
-    return driver_is_settled(driver) ? 0 : driver_turn(driver, err);
+    /* The first turn of a daemon finds the jobs that ended before it, and the second records that.
+     */
+    for (int turns = 0; turns < 2 && !driver_is_settled(driver); turns++) {
+        if (driver_turn(driver, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 struct row *queue_first_job(struct store *store, struct job_name name, struct error *err)

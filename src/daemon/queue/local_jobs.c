@@ -183,7 +183,9 @@ void local_jobs_perform(struct local_jobs *jobs, const struct queue *queue, cons
         }
     }
     /* The first step has all the adoptions. */
-    if (!jobs->tidied)
-        runner_forget_others(jobs->runner);
+    if (jobs->tidied)
+        return;
     jobs->tidied = true;
+    runner_forget_others(jobs->runner);
+    runner_catch_up(jobs->runner);
 }
