@@ -79,6 +79,10 @@ static void test_files(void **state G_GNUC_UNUSED)
         {"Submit,Elapsed,NCPUS\n0,60,1\n", "1 0 60 60 0 1 0; ", "no Timelimit"},
         {"Submit,Elapsed,NCPUS,ReqGRES\n0,60,1,gpu:1\n", "1 0 60 60 0 1 0; ",
          "ReqGRES is not read"},
+        {"Submit|Elapsed|AllocTRES|AllocGRES\n0|60|cpu=1|gpu:2\n", "1 0 60 60 0 1 0; ",
+         "AllocGRES is not read"},
+        {HEADER "1,20240304,60,1m,1,1,x\n", "1 20240304 60 60 1 1 0; ", "write a date as"},
+        {HEADER "1,24/03/04,60,1m,1,1,x\n", "1 1080086400 60 60 1 1 0; ", "ending with its year"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *notes = NULL;

@@ -166,6 +166,15 @@ static const char *missing_column(const struct csv *csv)
     return csv->has[CPUS] || csv->has[NODES] ? NULL : "NCPUS (or NNodes, or AllocTRES)";
 }
 
+static bool is_known(struct span field)
+{
+    for (size_t column = 0; column < COLUMNS; column++) {
+        if (is_named(field, columns[column].name))
+            return true;
+    }
+    return false;
+}
+
 /* A trace whose GPUs or limits went unread would still give figures, and wrong ones. */
 static void note_unread_columns(struct reader *reader, const struct csv *csv)
 {
@@ -173,7 +182,7 @@ static void note_unread_columns(struct reader *reader, const struct csv *csv)
         struct span field = FIELD(csv->fields, i);
         g_autofree char *raw = g_strndup(field.start, span_length(field));
         g_autofree char *name = text_printable(raw, MAX_NAME_BYTES);
-        if (!csv->has[GPUS] && (strcasestr(name, "gpu") || strcasestr(name, "gres")))
+        if (!is_known(field) && (strcasestr(name, "gpu") || strcasestr(name, "gres")))
             reader_note(reader, NOTE_GPU_COLUMN,
                         "the column %s is not read; GPUs come from NGPUS or AllocTRES", name);
     }

@@ -165,8 +165,13 @@ int date_parse(struct reader *reader, struct span text, int64_t *seconds)
     int64_t month = pieces.month ? pieces.month : pieces.numbers[day_at == 1 ? 0 : 1];
     int64_t day = pieces.numbers[day_at];
     int64_t year = pieces.numbers[year_at];
-    if (pieces.digits[year_at] == 2)
+    if (pieces.digits[year_at] == 2) {
         year += year < 70 ? 2000 : 1900;
+        if (pieces.digits[0] == 2 && year <= 2031 && year > 2000 && day_at == 0)
+            reader_note(reader, NOTE_SHORT_YEAR,
+                        "a date such as 14/03/24 is read as ending with its year; if it starts "
+                        "with it, write four digits");
+    }
     if (year < 1970 || month > 12 || day > 31 || !g_date_valid_dmy(day, month, year))
         return value_refuse(reader, text,
                             year_at == 0 || pieces.month

@@ -16,6 +16,8 @@ enum note {
     NOTE_TWO_SIZES,
     NOTE_GPU_COLUMN,
     NOTE_NO_LIMITS,
+    NOTE_SHORT_YEAR,
+    NOTE_LIKE_A_DATE,
 };
 
 struct reader {

@@ -199,6 +199,14 @@ static bool is_spreadsheet_date(const struct reader *reader, struct span text)
            number.whole >= SPREADSHEET_1990 && number.whole < SPREADSHEET_2070;
 }
 
+static bool is_compact_date(struct span text)
+{
+    int64_t number;
+    return span_length(text) == 8 && span_take_number(&text, &number) && number / 10000 >= 1990 &&
+           number / 10000 < 2070 &&
+           g_date_valid_dmy(number % 100, number / 100 % 100, number / 10000);
+}
+
 int value_time(struct reader *reader, struct span text, int64_t *seconds)
 {
     if (is_absent(text))
@@ -208,6 +216,9 @@ int value_time(struct reader *reader, struct span text, int64_t *seconds)
         return value_refuse(reader, text,
                             "looks like a spreadsheet's count of days; save it as a date, or as "
                             "whole seconds");
+    if (number && !reader->saw_seconds && is_compact_date(text))
+        reader_note(reader, NOTE_LIKE_A_DATE,
+                    "a time such as 20240304 is read as seconds; write a date as 2024-03-04");
     if ((number ? value_seconds : date_parse)(reader, text, seconds) < 0)
         return -1;
     *(number ? &reader->saw_seconds : &reader->saw_dates) = true;
