@@ -47,9 +47,10 @@ def test_every_command_has_help_and_is_in_the_manual(site):
 def test_wrong_usage_is_status_2(site, words, cause):
     done = site.freshet(*words, check=False)
     assert (done.returncode, done.stdout) == (2, "") and cause in done.stderr
-    done = site.freshet(*words, "--json", check=False)
-    error = json.loads(done.stdout)["error"]
-    assert (done.returncode, error["code"]) == (2, "usage") and cause in error["message"]
+    for at in 1, len(words):
+        done = site.freshet(*words[:at], "--json", *words[at:], check=False)
+        error = json.loads(done.stdout)["error"]
+        assert (done.returncode, error["code"]) == (2, "usage") and cause in error["message"]
 
 
 def test_config_goes_before_or_after_the_command(site):

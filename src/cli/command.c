@@ -46,9 +46,11 @@ int command_parse(struct invocation *invocation, const GOptionEntry *options)
     g_auto(GStrv) words = g_strv_builder_end(builder);
 
     /* A failed parse undoes its options, but its error is still wanted as JSON. */
-    invocation->json |= g_strv_contains((const char *const *)words, "--json");
-    if (parse_options(invocation, options, &words) < 0)
+    bool json = invocation->json || g_strv_contains((const char *const *)words, "--json");
+    if (parse_options(invocation, options, &words) < 0) {
+        invocation->json = json;
         return -1;
+    }
 
     g_strv_builder_addv(builder, (const char **)words + 1);
     if (*rest)
