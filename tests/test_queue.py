@@ -329,3 +329,16 @@ def test_a_name_cannot_act_on_a_terminal(queue):
     queue.submit("--name", "a\x1b[2J\nb", "true")
     assert "\x1b" not in queue.freshet("jobs").stdout + queue.freshet("jobs", "--json").stdout
     assert queue.job("f1")["name"] == "a\x1b[2J\nb"
+
+
+def test_a_daemon_that_has_other_settings_than_the_file_is_pointed_out(queue):
+    def warnings():
+        return [queue.freshet(*words).stderr.count("other settings")
+                for words in (["submit", "true"], ["status"], ["resources"])]
+
+    assert warnings() == [0, 0, 0]
+    for limit in "1h", "2h":
+        queue.configure(defaults={"time": limit})
+        assert warnings() == [1, 1, 1]
+        queue.freshet("shutdown")
+        assert warnings() == [0, 0, 0]

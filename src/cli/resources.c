@@ -3,6 +3,7 @@
 #include "cli/client.h"
 #include "cli/command.h"
 #include "cli/errand.h"
+#include "cli/queue/self_start.h"
 #include "cli/table.h"
 
 #define MIB_PER_GIB 1024.0
@@ -106,6 +107,8 @@ static json_t *find_resources(struct invocation *invocation)
     if (invocation->config->queue.run_on == RUN_ON_SLURM)
         return client_ask(invocation->config, &question, &invocation->error);
     json_t *resources = client_ask(invocation->config, &question, &unheard);
+    if (resources)
+        self_start_warn_if_outdated(invocation->config);
     return resources ? resources
                      : read_hardware("--config", invocation->config->path, &invocation->error);
 }

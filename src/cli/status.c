@@ -4,6 +4,7 @@
 #include "cli/client.h"
 #include "cli/command.h"
 #include "cli/queue/queue_status.h"
+#include "cli/queue/self_start.h"
 #include "cli/table.h"
 #include "cli/when.h"
 
@@ -150,6 +151,7 @@ static int run(struct invocation *invocation)
         client_ask(invocation->config, &(struct question){request}, &invocation->error);
     if (!status)
         return EXIT_FAILED;
+    self_start_warn_if_outdated(invocation->config);
     if (invocation->json)
         command_print_json(status);
     else

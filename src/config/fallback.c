@@ -10,15 +10,23 @@
 #define COPY_NAME "accepted.yaml"
 #define COPY_MODE 0644
 
+/* A pipe cannot be read a second time. */
+static bool has_plain_file(const struct config *config, struct stat *file)
+{
+    return config->path && stat(config->path, file) == 0 && S_ISREG(file->st_mode);
+}
+
 int config_keep_fallback(const struct config *config, struct error *err)
 {
     struct stat file;
-    if (!config->path || stat(config->path, &file) < 0 || !S_ISREG(file.st_mode))
+    g_autofree char *copy = g_build_filename(config->state_dir, COPY_NAME, NULL);
+    if (!has_plain_file(config, &file)) {
+        unlink(copy);
         return 0;
+    }
     g_autoptr(GString) text = file_read_text(config->path, CONFIG_MAX_BYTES, err);
     if (!text)
         return error_wrap(err, "%s", config->path);
-    g_autofree char *copy = g_build_filename(config->state_dir, COPY_NAME, NULL);
     g_autoptr(GError) failure = NULL;
     if (!g_file_set_contents_full(copy, text->str, (gssize)text->len,
                                   G_FILE_SET_CONTENTS_CONSISTENT, COPY_MODE, &failure))
@@ -27,6 +35,18 @@ int config_keep_fallback(const struct config *config, struct error *err)
     if (chmod(copy, file.st_mode & COPY_MODE) < 0)
         return error_set(err, ERROR_STORAGE, "%s: %s", copy, g_strerror(errno));
     return 0;
+}
+
+bool config_differs_from_accepted(const struct config *config)
+{
+    struct stat file;
+    struct error ignored;
+    if (!has_plain_file(config, &file))
+        return false;
+    g_autofree char *copy = g_build_filename(config->state_dir, COPY_NAME, NULL);
+    g_autoptr(GString) accepted = file_read(copy, CONFIG_MAX_BYTES, &ignored);
+    g_autoptr(GString) text = file_read_text(config->path, CONFIG_MAX_BYTES, &ignored);
+    return text && !(accepted && g_string_equal(text, accepted));
 }
 
 /* The copy names programs to run, and a state_dir may be shared with other users. */

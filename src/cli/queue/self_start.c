@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -12,6 +13,8 @@
 #include "base/file.h"
 #include "base/protocol.h"
 #include "base/streams.h"
+#include "base/text.h"
+#include "config/fallback.h"
 
 #define STARTERS_LOCK_FILE "start.lock"
 #define START_TIMEOUT_MS (2 * MINUTE_MS)
@@ -23,6 +26,17 @@ bool self_start_is_allowed(const struct config *config)
 {
     return !config->slurm.present && config->clouds->len == 0 && !config->queue.multi_user &&
            g_strcmp0(g_getenv(QUEUE_VARIABLE), config->state_dir) != 0;
+}
+
+void self_start_warn_if_outdated(const struct config *config)
+{
+    if (!self_start_is_allowed(config) || !config_differs_from_accepted(config))
+        return;
+    g_autofree char *path = text_printable(config->path, PATH_MAX);
+    fprintf(stderr,
+            "freshet: warning: the daemon was started with other settings than %s has. After "
+            "'freshet shutdown' the next command starts it anew; jobs run on.\n",
+            path);
 }
 
 static int open_state_file(const struct config *config, const char *name, int flags,

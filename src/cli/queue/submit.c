@@ -5,6 +5,7 @@
 
 #include "base/words.h"
 #include "cli/queue/queue_client.h"
+#include "cli/queue/self_start.h"
 #include "cli/queue/submit_options.h"
 #include "engine/queue/output.h"
 
@@ -49,6 +50,8 @@ static int submit(struct invocation *invocation, json_t *request)
     json_object_set_new(request, "request", json_string("submit"));
     struct question question = {request};
     json_auto_t *result = queue_client_ask(invocation->config, &question, &invocation->error);
+    if (question.answered)
+        self_start_warn_if_outdated(invocation->config);
     if (!result && question.connected && !question.answered)
         error_wrap(&invocation->error, "the job may or may not be queued; see `freshet jobs`");
     if (!result)
