@@ -277,3 +277,23 @@ def test_each_cause_reaches_slurm_by_its_own_name(cluster, code, cause, state):
     else:
         cluster.freshet("retry", "a")
     assert finish(cluster, job) == [1]
+
+
+@pytest.mark.parametrize("size", ["-n16", "-N1-4", "--gpus=4"])
+def test_a_job_that_names_no_one_count_moves_to_fewer_and_larger_nodes(cluster, size):
+    cluster.ec2.set_capacity(FIRST, count=0)
+    cluster.machines.boot_on_launch = False
+    cluster.start({"a": nodeset("a-[1-4]", pool(FIRST), cpus=4, gpus=1, partition="small"),
+                   "b": nodeset("b-1", pool(SECOND), cpus=16, gpus=4, partition="large")})
+    cluster.slurm.update("PartitionName=small", "PriorityTier=10")
+    job = cluster.slurm.submit("--partition=small,large", size)
+    wait_for(lambda: cluster.slurm.job(job).nodes == "b-1")
+    assert cluster.slurm.job(job).restarts == 1
+
+
+def test_a_job_that_turns_out_to_need_all_its_nodes_is_parked(cluster):
+    slurm, _ = start_sold_out(cluster, b="b-[1-2]", slurm_conf=NO_BACKFILL)
+    wide = slurm.submit("-N4", "-n5", "-C[a|b]")
+    wait_until_parked(cluster, wide)
+    slurm.wait_for_job(slurm.submit("-Cb"), "COMPLETED")
+    assert len(cluster.events("released")) == 1 and slurm.job(wide).restarts == 1

@@ -8,6 +8,7 @@ import pytest
 
 from fakes.ec2 import LAUNCH
 from harness.cluster import nodeset, pool
+from harness.scenes import FIRST, QUICK_PASSES, SECOND, drained, start
 from harness.socket_client import IS_ROOT, ask
 from harness.wait import wait_for
 
@@ -250,3 +251,23 @@ def test_private_jobs(cluster, user):
     for command in "events", "status", "instances":
         assert not re.search(rf"\b({booting}|{parked})\b", user.freshet(command).stdout)
     assert "job (hidden) can run nowhere else" in user.freshet("events").stdout
+
+
+def test_the_alternative_is_in_a_partition_that_would_run_the_job(cluster):
+    cluster.ec2.set_capacity(FIRST, count=0)
+    cluster.start({name: nodeset(f"{name}-1", pool(kind), partition=name) for name, kind in
+                   zip("abcd", [FIRST, SECOND, SECOND, SECOND])}, reconcile=QUICK_PASSES)
+    cluster.slurm.update("PartitionName=b", "MaxTime=10")
+    cluster.slurm.update("PartitionName=c", "State=DOWN")
+    job = cluster.slurm.submit("--partition=a", "--time=60")
+    assert wait_for(lambda: cluster.json("why", job)["alternative"])["nodeset"] == "d"
+
+
+def test_a_dropped_nodesets_drain_is_the_administrators_to_lift(cluster):
+    cluster.ec2.set_capacity(FIRST, count=0)
+    slurm, _ = start(cluster, b="b-1")
+    slurm.submit("-Ca")
+    wait_for(lambda: len(drained(cluster)) == 4)
+    cluster.reload_daemon(nodesets={"a": None})
+    job = slurm.submit("-Ca")
+    wait_for(lambda: cluster.json("why", job)["who_must_act"] == "administrator")

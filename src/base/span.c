@@ -45,6 +45,15 @@ int64_t span_size_mib(struct span text)
     return units_parse_size(copy, &size, NULL) == 0 ? size : 0;
 }
 
+int64_t span_time_limit_ms(struct span text)
+{
+    if (span_length(text) == 0 || !g_ascii_isdigit(*text.start))
+        return 0;
+    g_autofree char *copy = g_strndup(text.start, span_length(text));
+    int64_t limit_ms;
+    return units_parse_time_limit(copy, &limit_ms, NULL) < 0 ? 0 : limit_ms;
+}
+
 const char *span_keep(struct span span, GStringChunk *strings)
 {
     if (span.start == span.end)

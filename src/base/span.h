@@ -76,6 +76,15 @@ static inline bool span_cut(struct span *span, const char *separator, struct spa
     return at != NULL;
 }
 
+/* What follows the first `key`, up to a space; empty if there is none. */
+static inline struct span span_word_after(struct span text, const char *key)
+{
+    struct span word;
+    span_cut(&text, key, &word);
+    span_cut(&text, " ", &word);
+    return word;
+}
+
 /* As span_cut(), for loops: false once nothing is left. */
 bool span_next(struct span *span, const char *separator, struct span *piece);
 /* Takes the leading digits. False if there are none, or more than 18. */
@@ -85,6 +94,8 @@ int64_t span_number(struct span text);
 int span_count(struct span text);
 /* 0 if it is no size. */
 int64_t span_size_mib(struct span text);
+/* 0 for none, or if it is no time limit. */
+int64_t span_time_limit_ms(struct span text);
 
 /* A copy that lives as long as `strings`. */
 const char *span_keep(struct span span, GStringChunk *strings);

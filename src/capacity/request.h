@@ -28,5 +28,15 @@ struct job_request {
     int64_t memory_mib; /* as squeue shows it: for each node, or for each CPU */
     int64_t scratch_mib;
     bool memory_per_cpu;
-    int cores_per_node; /* only the queue's jobs ask for cores */
+    int cores_per_node;    /* only the queue's jobs ask for cores */
+    int64_t time_limit_ms; /* 0 for none */
+    bool nodes_in_doubt;   /* `nodes` is what it had before a requeue, and fewer may do */
 };
+
+/* What the job needs for certain. */
+static inline struct job_request job_request_least(const struct job_request *request)
+{
+    struct job_request least = *request;
+    least.nodes = request->nodes_in_doubt ? 1 : request->nodes;
+    return least;
+}

@@ -131,6 +131,7 @@ static void displace(struct engine *engine, uint32_t id, int restarts, const GPt
     text_replace(&row->pool, pool ? pool->config->name : NULL);
     text_replace(&row->avoid, nodes_to_avoid(engine, demand));
     job->pending_ms = 0;
+    job->needs_all_nodes = false;
     outbox_save(engine, ROW_JOB, row);
 }
 
@@ -334,6 +335,11 @@ static int64_t parking_end_s(struct engine *engine, const struct job_row *row)
     return (end_ms + engine->skew_ms) / SECOND_MS + 1;
 }
 
+static bool parking_is_ending(struct engine *engine, const struct slurm_job *job)
+{
+    return engine_due(engine, (job->eligible_s - REPARK_MARGIN_S) * SECOND_MS - engine->skew_ms);
+}
+
 static void decide_exclusion(struct batch *batch, const struct job_row *row,
                              const struct slurm_job *job, bool exclude)
 {
@@ -342,6 +348,26 @@ static void decide_exclusion(struct batch *batch, const struct job_row *row,
         exclude ? g_strconcat(own, *own ? "," : "", row->avoid, NULL) : g_strdup(own);
     if (exclude ? !row->own_excluded || row->phase == DISPLACED_LEAVING : row->own_excluded != NULL)
         batch_add(batch, CHANGE_JOB_EXCLUDE, job->label, wanted, 0);
+}
+
+/* Only Slurm knows whether fewer nodes than it had would do. So it is let try on those that are
+ * open, and once more at the end of each parking. */
+static bool may_fit_fewer_nodes(struct engine *engine, struct displaced *displaced,
+                                const struct slurm_job *job, const struct job_request *request,
+                                const char *avoid)
+{
+    struct job_request least = job_request_least(request);
+    bool fits =
+        request->nodes_in_doubt && census_fit(engine, &least, avoid, REACH_NOW, NULL) != FIT_NO;
+    enum cause verdict = job_reason_cause(job);
+    if (!fits || (displaced->row.phase == DISPLACED_PARKED && parking_is_ending(engine, job)))
+        displaced->needs_all_nodes = false;
+    else if (displaced->row.phase == DISPLACED_RELEASED)
+        displaced->needs_all_nodes |=
+            verdict == CAUSE_NODES_DOWN ||
+            (verdict == CAUSE_RESOURCES &&
+             census_fit(engine, &least, avoid, REACH_FREE, NULL) != FIT_NO);
+    return fits && !displaced->needs_all_nodes;
 }
 
 static void decide_pending(struct engine *engine, struct batch *batch, struct displaced *displaced,
@@ -358,6 +384,8 @@ static void decide_pending(struct engine *engine, struct batch *batch, struct di
         request.excluded_nodes = row->own_excluded;
     const char *avoid = still_avoids(engine, row, kept) ? row->avoid : NULL;
     enum fit fit = census_fit(engine, &request, avoid, REACH_NOW, NULL);
+    if (fit == FIT_NO && may_fit_fewer_nodes(engine, displaced, job, &request, avoid))
+        fit = FIT_UNKNOWN;
     /* A job that lacks nodes for reasons not ours is left to Slurm. */
     bool blocked =
         fit == FIT_NO && census_fit(engine, &request, NULL, REACH_UNBLOCKED, NULL) != FIT_NO;
@@ -366,8 +394,7 @@ static void decide_pending(struct engine *engine, struct batch *batch, struct di
     if (!blocked && (delayed || row->phase == DISPLACED_LEAVING)) {
         batch_add(batch, CHANGE_JOB_START, job->label, NULL, 0);
     } else if (blocked && (row->phase != DISPLACED_PARKED || job->eligible_s != row->start_s ||
-                           engine_due(engine, (job->eligible_s - REPARK_MARGIN_S) * SECOND_MS -
-                                                  engine->skew_ms))) {
+                           parking_is_ending(engine, job))) {
         batch_add(batch, CHANGE_JOB_START, job->label, NULL, parking_end_s(engine, row));
     }
 }

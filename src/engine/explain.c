@@ -45,6 +45,14 @@ static char *option_for(const struct engine *engine, const struct nodeset *nodes
     return g_strchomp(g_string_free(option, FALSE));
 }
 
+static bool partition_would_run(const struct engine *engine, const char *name,
+                                const struct job_request *request)
+{
+    const struct partition *partition = slurm_view_partition(engine->slurm.view, name);
+    int64_t time_ms = request->time_limit_ms ? request->time_limit_ms : NEVER_MS;
+    return !partition || (partition->up && partition_allows(partition, request->nodes, time_ms));
+}
+
 static void find_alternative(struct engine *engine, const struct slurm_job *job,
                              const struct nodeset *blamed, struct explanation *out)
 {
@@ -58,7 +66,8 @@ static void find_alternative(struct engine *engine, const struct slurm_job *job,
             struct job_request loose = job->request;
             loose.partitions = *partition;
             loose.features = loose.required_nodes = loose.excluded_nodes = "";
-            if (census_fit(engine, &loose, NULL, REACH_FREE, nodeset) == FIT_YES &&
+            if (partition_would_run(engine, *partition, &loose) &&
+                census_fit(engine, &loose, NULL, REACH_FREE, nodeset) == FIT_YES &&
                 (!best || list_has(job->request.partitions, *partition)))
                 best = *partition;
         }
@@ -297,7 +306,8 @@ void engine_explain(struct engine *engine, const struct slurm_job *job, struct m
     }
     if (ours || !engine->slurm.view || !job_waits_for_nodes(engine, job))
         return;
-    struct sight sight = {engine->slurm.view->nodes, hidden_node(engine, job)};
+    struct sight sight = {engine->slurm.view->nodes, hidden_node(engine, job),
+                          .ours = engine->node_by_name};
     obstacle_explain_without_launches(&sight, job, out);
 }
 

@@ -130,6 +130,11 @@ bool job_reason_is_nodes(const struct slurm_job *job)
     return job->state == JOB_PENDING && !job->held && plain_reason_of(job)->about_nodes;
 }
 
+enum cause job_reason_cause(const struct slurm_job *job)
+{
+    return plain_reason_of(job)->cause;
+}
+
 void explanation_from_job(struct explanation *explanation, const struct slurm_job *job)
 {
     static const char *const states[] = {[JOB_RUNNING] = "The job is running.",
@@ -137,6 +142,11 @@ void explanation_from_job(struct explanation *explanation, const struct slurm_jo
                                          [JOB_ENDED] = "The job has ended."};
     if (job->state == JOB_CONFIGURING) {
         explanation_say(explanation, CAUSE_BOOTING, ACTOR_NOBODY, "The job's nodes are starting.");
+        return;
+    }
+    if (job->suspended) {
+        explanation_say(explanation, CAUSE_OTHER, ACTOR_NOBODY,
+                        "The job is suspended, for another job's sake or by an administrator.");
         return;
     }
     if (job->state != JOB_PENDING) {

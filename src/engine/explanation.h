@@ -42,6 +42,8 @@ bool cause_needs_administrator(enum cause cause);
 void explanation_from_job(struct explanation *explanation, const struct slurm_job *job);
 /* Whether the job's reason says that nothing but nodes keeps it from starting. */
 bool job_reason_is_nodes(const struct slurm_job *job);
+/* What Slurm's reason for a pending job comes to. */
+enum cause job_reason_cause(const struct slurm_job *job);
 
 /* The caller frees it. */
 char *explanation_to_comment(const struct explanation *explanation);

@@ -2,7 +2,7 @@
  * drained, so that Slurm sends jobs elsewhere instead of to a nodeset that would fail them. */
 #include <string.h>
 
-#include "engine/state.h"
+#include "engine/job_nodes.h"
 
 /* If the first waiting job has not taken a probe by then, something else is holding it. */
 #define PROBE_PATIENCE_MS MINUTE_MS
@@ -56,6 +56,30 @@ static bool offer_ignored(struct engine *engine, const struct nodeset *nodeset)
     return false;
 }
 
+/* Whether the gate decides on it: it has no machine, or is about to lose it. */
+static bool node_at_gate(const struct node *node)
+{
+    if (!node->known || node->hold == HOLD_ADMIN)
+        return false;
+    if (node_asleep(node))
+        return node->slurm.base != NODE_BASE_BUSY;
+    return (node->slurm.flags & NODE_POWER_DOWN) || node->slurm.base == NODE_BASE_DOWN ||
+           node_lost(node) || node->failing || node->blamed;
+}
+
+/* The nodes that the job names and that are up already need neither a probe nor money. */
+static int nodes_to_launch(struct engine *engine, const struct slurm_job *job,
+                           const struct nodeset *nodeset)
+{
+    int need = census_need(engine, &job->request, nodeset);
+    if (need == 0 || !*job->request.required_nodes)
+        return need;
+    g_autoptr(GPtrArray) named = view_nodes_in(engine, job->request.required_nodes);
+    EACH (struct node, node, named)
+        need -= node->nodeset == nodeset && !node_at_gate(node);
+    return need;
+}
+
 /* The waiting job that a probe is sized for, and in `*size` how many nodes it needs here. */
 static const struct slurm_job *probe_job(struct engine *engine, const struct nodeset *nodeset,
                                          int most, int *size)
@@ -64,7 +88,7 @@ static const struct slurm_job *probe_job(struct engine *engine, const struct nod
     bool largest = offer_ignored(engine, nodeset);
     int considered = 0;
     EACH_WAITING_JOB (job, engine) {
-        int need = census_need(engine, &job->request, nodeset);
+        int need = nodes_to_launch(engine, job, nodeset);
         if (need <= *size || need > most)
             continue;
         if (census_fit(engine, &job->request, NULL, REACH_PROBE, NULL) != FIT_NO) {
@@ -77,53 +101,44 @@ static const struct slurm_job *probe_job(struct engine *engine, const struct nod
     return chosen;
 }
 
-/* Whether the gate decides on it: it has no machine, or is about to lose it. */
-static bool node_at_gate(const struct node *node)
-{
-    if (!node->known || node->hold == HOLD_ADMIN)
-        return false;
-    if (node_asleep(node))
-        return node->slurm.base != NODE_BASE_BUSY;
-    return (node->slurm.flags & NODE_POWER_DOWN) || node->slurm.base == NODE_BASE_DOWN ||
-           node_lost(node) || node->failing || node->blamed;
-}
-
-enum preference { NAMED_BY_JOB, STATIC, ALREADY_OPEN, FRESH, FAILED_LAST, UNSUITED, PREFERENCES };
+enum preference {
+    NAMED_BY_JOB,
+    RESERVED_FOR_JOB,
+    STATIC,
+    ALREADY_OPEN,
+    FRESH,
+    FAILED_LAST,
+    RESERVED_FOR_OTHERS,
+    UNSUITED,
+    PREFERENCES
+};
 
 /* A node that failed stays closed longest, since its Reason is where people look first. */
-static enum preference preference_of(const struct node *node, const struct slurm_job *job,
-                                     GHashTable *named, GHashTable *excluded)
+static enum preference preference_of(const struct node *node, const struct job_nodes *wanted)
 {
-    if (g_hash_table_contains(named, node))
+    if (g_hash_table_contains(wanted->named, node))
         return NAMED_BY_JOB;
-    if (job && (g_hash_table_contains(excluded, node) ||
-                (node->slurm.shape && fit_shape(&job->request, node->slurm.shape) == FIT_NO)))
+    if (job_nodes_rule_out(wanted, node))
         return UNSUITED;
+    if (g_hash_table_contains(wanted->reserved, node))
+        return RESERVED_FOR_JOB;
     if (node->is_static)
         return STATIC;
+    if (node->reserved)
+        return RESERVED_FOR_OTHERS;
     if (node->open && node_asleep(node) && !node->failed_ms)
         return ALREADY_OPEN;
     return node->failed_ms ? FAILED_LAST : FRESH;
 }
 
-static GHashTable *node_set(const struct engine *engine, const char *hostlist)
-{
-    GHashTable *set = g_hash_table_new(NULL, NULL);
-    g_autoptr(GPtrArray) nodes = view_nodes_in(engine, hostlist);
-    EACH (struct node, node, nodes)
-        g_hash_table_add(set, node);
-    return set;
-}
-
 static void open_some(struct engine *engine, const struct nodeset *nodeset, int count,
                       const struct slurm_job *job)
 {
-    g_autoptr(GHashTable) named = node_set(engine, job ? job->request.required_nodes : NULL);
-    g_autoptr(GHashTable) excluded = node_set(engine, job ? job->request.excluded_nodes : NULL);
+    g_auto(job_nodes_t) wanted = job_nodes_of(engine, job);
     g_autofree enum preference *preferences = g_new(enum preference, nodeset->nodes->len);
     EACH (struct node, node, nodeset->nodes) {
         bool at_gate = node_at_gate(node);
-        preferences[node_at] = at_gate ? preference_of(node, job, named, excluded) : PREFERENCES;
+        preferences[node_at] = at_gate ? preference_of(node, &wanted) : PREFERENCES;
         node->open = !at_gate;
     }
     for (enum preference preference = NAMED_BY_JOB; preference < PREFERENCES; preference++) {

@@ -1,5 +1,5 @@
 /* Finds the idle nodes to let go so that the first job that waits for money can have it. */
-#include "engine/state.h"
+#include "engine/job_nodes.h"
 
 #define MAX_JOBS_CONSIDERED 1000
 
@@ -17,7 +17,7 @@ static int64_t nodeset_lowest_price(const struct nodeset *nodeset)
 static bool node_is_idle(const struct node *node)
 {
     return node->instance && node_registered(node) && node->slurm.base == NODE_BASE_IDLE &&
-           node->hold == HOLD_NONE && !node->changed &&
+           node->hold == HOLD_NONE && !node->changed && !node->has_suspended_job &&
            !(node->slurm.flags & (NODE_POWER_DOWN | NODE_COMPLETING | NODE_RESERVED | NODE_REBOOT));
 }
 
@@ -58,6 +58,27 @@ static bool holds_alone(struct engine *engine, const struct slurm_job *job,
            census_fit(engine, &job->request, NULL, REACH_UNBLOCKED, nodeset) != FIT_NO;
 }
 
+/* The nodeset's static nodes are paid for whether the job uses them or not, and with `single_pool`
+ * they tie one that does to their own pool's price. */
+static int64_t cost_beside_statics(const struct engine *engine, const struct nodeset *nodeset,
+                                   int need)
+{
+    int64_t lowest = nodeset_lowest_price(nodeset), fixed = 0, tied = NO_CAP;
+    int count = 0;
+    EACH (char, name, nodeset->config->static_nodes) {
+        const struct instance *instance = engine_node(engine, name)->instance;
+        if (!instance || !instance->pool)
+            continue;
+        count++;
+        fixed += MAX(0, instance->row.price_micros);
+        tied = MIN(tied, MAX(0, instance->pool->config->price_micros));
+    }
+    if (need <= count)
+        return 0;
+    int64_t with = (need - count) * (count && nodeset->config->single_pool ? tied : lowest);
+    return fixed + (need + count <= (int)nodeset->nodes->len ? MIN(with, need * lowest) : with);
+}
+
 int64_t job_lowest_cost(struct engine *engine, const struct slurm_job *job)
 {
     int64_t lowest = NO_CAP;
@@ -66,10 +87,9 @@ int64_t job_lowest_cost(struct engine *engine, const struct slurm_job *job)
     int spread_nodes = 0;
     EACH (struct nodeset, nodeset, engine->nodesets) {
         int need = census_need(engine, &job->request, nodeset);
-        int64_t cost = need * nodeset_lowest_price(nodeset);
         if (holds_alone(engine, job, nodeset))
-            lowest = MIN(lowest, cost);
-        spread += cost;
+            lowest = MIN(lowest, cost_beside_statics(engine, nodeset, need));
+        spread += need * nodeset_lowest_price(nodeset);
         spread_nodes += need;
         best_offers += nodeset_lowest_price(nodeset);
     }
@@ -106,24 +126,52 @@ int64_t job_static_burden(struct engine *engine, const struct slurm_job *job)
     return cost;
 }
 
-/* What the job lacks an hour in the nodeset where that is least, given the idle nodes there. */
-static int64_t cost_to_start(struct engine *engine, const struct slurm_job *job,
-                             struct nodeset **where)
+static bool job_could_take(const struct job_nodes *wanted, const struct node *node)
 {
+    bool has_reservation = g_hash_table_size(wanted->reserved) > 0;
+    return node_is_idle(node) && !job_nodes_rule_out(wanted, node) &&
+           (!has_reservation || g_hash_table_contains(wanted->reserved, node));
+}
+
+/* Adds to `kept` the idle nodes that the job would take there, and returns how many more it needs.
+ */
+static int lack_in(struct engine *engine, const struct job_nodes *wanted,
+                   const struct nodeset *nodeset, bool only_static, GHashTable *kept)
+{
+    int lack = census_need(engine, &wanted->job->request, nodeset);
+    int unnamed = lack;
+    EACH (struct node, node, nodeset->nodes)
+        unnamed -= g_hash_table_contains(wanted->named, node);
+    EACH (struct node, node, nodeset->nodes) {
+        if (job_could_take(wanted, node) && (node->is_static || !only_static) &&
+            (g_hash_table_contains(wanted->named, node) || unnamed-- > 0)) {
+            g_hash_table_add(kept, node);
+            lack--;
+        }
+    }
+    return lack;
+}
+
+/* What the job lacks an hour in the nodeset where that is least, and in `*kept` what it has there.
+ */
+static int64_t cost_to_start(struct engine *engine, const struct job_nodes *wanted,
+                             bool only_static, GHashTable **kept)
+{
+    const struct slurm_job *job = wanted->job;
     int64_t lowest = NO_CAP;
     bool spreads = true;
     EACH (struct nodeset, nodeset, engine->nodesets) {
         if (!holds_alone(engine, job, nodeset))
             continue;
         spreads = false;
-        int lack = census_need(engine, &job->request, nodeset);
-        EACH (struct node, node, nodeset->nodes)
-            lack -= node_is_idle(node);
+        g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
+        int lack = lack_in(engine, wanted, nodeset, only_static, taken);
         int64_t price = price_on_offer(engine, nodeset, lack);
         if (lack > 0 && price != NO_CAP && lack * price < lowest &&
             nodeset_has_closed_nodes(nodeset)) {
             lowest = lack * price;
-            *where = nodeset;
+            g_hash_table_unref(*kept);
+            *kept = g_steal_pointer(&taken);
         }
     }
     if (spreads && displaced_lacks_money(engine, job))
@@ -132,12 +180,12 @@ static int64_t cost_to_start(struct engine *engine, const struct slurm_job *job,
 }
 
 /* Marks idle nodes outside `kept` until they come to `lack`, or none if they all would not. */
-static bool mark_idle_nodes(struct engine *engine, const struct nodeset *kept, int64_t lack)
+static bool mark_idle_nodes(struct engine *engine, GHashTable *kept, int64_t lack)
 {
     g_autoptr(GPtrArray) chosen = g_ptr_array_new();
     EACH (struct node, node, engine->nodes) {
-        if (lack > 0 && node->nodeset != kept && !node->is_static && node_is_idle(node) &&
-            node->instance->row.price_micros > 0) {
+        if (lack > 0 && !node->is_static && node_is_idle(node) &&
+            node->instance->row.price_micros > 0 && !g_hash_table_contains(kept, node)) {
             lack -= node->instance->row.price_micros;
             g_ptr_array_add(chosen, node);
         }
@@ -145,6 +193,24 @@ static bool mark_idle_nodes(struct engine *engine, const struct nodeset *kept, i
     for (guint i = 0; lack <= 0 && i < chosen->len; i++)
         ((struct node *)chosen->pdata[i])->makes_room = true;
     return lack <= 0;
+}
+
+/* The idle nodes that suit the job are kept, unless only cheaper ones in their place would fit. */
+static bool make_room_for(struct engine *engine, const struct slurm_job *job)
+{
+    const struct spending *spending = &engine->spending;
+    int64_t over = spending->committed_micros - spending->leaving_micros -
+                   engine->config->budget.per_hour_micros;
+    g_auto(job_nodes_t) wanted = job_nodes_of(engine, job);
+    for (int replaces = 0; replaces <= 1; replaces++) {
+        g_autoptr(GHashTable) kept = g_hash_table_new(NULL, NULL);
+        int64_t cost = cost_to_start(engine, &wanted, replaces, &kept);
+        if (cost == NO_CAP || cost <= spending->room_micros)
+            return false;
+        if (mark_idle_nodes(engine, kept, over + cost))
+            return true;
+    }
+    return false;
 }
 
 void make_room_decide(struct engine *engine)
@@ -166,12 +232,7 @@ void make_room_decide(struct engine *engine)
         if (census_fit(engine, &job->request, NULL, REACH_FREE, NULL) != FIT_NO &&
             !displaced_lacks_money(engine, job))
             continue;
-        struct nodeset *where = NULL;
-        int64_t cost = cost_to_start(engine, job, &where);
-        int64_t over = spending->committed_micros - spending->leaving_micros -
-                       engine->config->budget.per_hour_micros;
-        if (cost != NO_CAP && cost > spending->room_micros &&
-            mark_idle_nodes(engine, where, over + cost))
+        if (make_room_for(engine, job))
             return;
     }
 }

@@ -19,7 +19,7 @@ struct tally {
 };
 
 struct survey {
-    const struct job_request *request;
+    struct job_request request;
     GArray *tallies;
     enum standing required; /* the worst among the nodes that the job names */
     bool required_busy;
@@ -53,14 +53,19 @@ static struct tally *tally_for(struct survey *survey, const struct node_shape *s
         if (g_array_index(tallies, struct tally, i).shape == shape)
             return &g_array_index(tallies, struct tally, i);
     }
-    struct tally tally = {shape, fit_shape(survey->request, shape) != FIT_NO};
+    struct tally tally = {shape, fit_shape(&survey->request, shape) != FIT_NO};
     g_array_append_val(tallies, tally);
     return &g_array_index(tallies, struct tally, tallies->len - 1);
 }
 
-static void count_node(struct survey *survey, const struct slurm_node *node, bool named)
+static void count_node(struct survey *survey, const struct sight *sight,
+                       const struct slurm_node *node, bool named)
 {
     enum standing standing = standing_of(node);
+    /* As when its nodeset was dropped during a stockout. */
+    if (standing == FRESHETS_TO_OPEN && sight->ours &&
+        !g_hash_table_contains(sight->ours, node->name))
+        standing = ADMINISTRATORS_TO_OPEN;
     bool busy = node->base == NODE_BASE_BUSY;
     struct tally *tally = tally_for(survey, node->shape);
     for (enum standing level = standing; level < STANDINGS; level++)
@@ -75,9 +80,11 @@ static void count_node(struct survey *survey, const struct slurm_node *node, boo
 }
 
 /* The caller releases `tallies`. */
-static struct survey survey_take(const GArray *nodes, const struct job_request *request)
+static struct survey survey_take(const struct sight *sight, const struct job_request *request)
 {
-    struct survey survey = {request, g_array_new(FALSE, FALSE, sizeof(struct tally))};
+    const GArray *nodes = sight->nodes;
+    struct survey survey = {job_request_least(request),
+                            g_array_new(FALSE, FALSE, sizeof(struct tally))};
     g_autoptr(GHashTable) required = name_set(request->required_nodes);
     g_autoptr(GHashTable) excluded = name_set(request->excluded_nodes);
     bool takes_only_named = (int)g_hash_table_size(required) >= MAX(request->nodes, 1);
@@ -87,7 +94,7 @@ static struct survey survey_take(const GArray *nodes, const struct job_request *
             continue;
         bool named = g_hash_table_remove(required, node->name);
         if (named || !takes_only_named)
-            count_node(&survey, node, named);
+            count_node(&survey, sight, node, named);
     }
     if (g_hash_table_size(required) > 0)
         survey.required = STANDINGS;
@@ -104,7 +111,7 @@ static bool fits(const struct survey *survey, enum standing level, bool only_fre
         groups[i] =
             (struct fit_group){tally->shape, only_free ? tally->free : tally->counts[level]};
     }
-    enum fit fit = fit_job(survey->request, groups, survey->tallies->len);
+    enum fit fit = fit_job(&survey->request, groups, survey->tallies->len);
     g_free(groups);
     return fit != FIT_NO;
 }
@@ -143,7 +150,7 @@ static void correct_unavailable(const struct survey *survey, struct explanation 
 void obstacle_explain_without_launches(const struct sight *sight, const struct slurm_job *job,
                                        struct explanation *out)
 {
-    struct survey survey = survey_take(sight->nodes, &job->request);
+    struct survey survey = survey_take(sight, &job->request);
     if (!explain_lasting(&survey, sight->hidden, out))
         correct_unavailable(&survey, out);
     g_array_unref(survey.tallies);
@@ -227,7 +234,7 @@ void obstacle_explain(const struct sight *sight, const struct slurm_job *job,
             explanation_daemon_down(out);
         return;
     }
-    struct survey survey = survey_take(sight->nodes, &job->request);
+    struct survey survey = survey_take(sight, &job->request);
     explain_pending(sight, &survey, out);
     g_array_unref(survey.tallies);
 }

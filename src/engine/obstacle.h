@@ -7,6 +7,7 @@ struct sight {
     const GArray *nodes; /* struct slurm_node: all that Slurm shows */
     const char *hidden;  /* a node that the job's partition should have and Slurm does not show */
     bool daemon_down;
+    GHashTable *ours; /* the names of the nodesets' nodes; NULL where they are not known */
 };
 
 /* Whether the nodes could add anything to the job's own reason. */

@@ -5,6 +5,8 @@ struct slurm_view *slurm_view_new(void)
     struct slurm_view *view = g_new0(struct slurm_view, 1);
     view->nodes = g_array_new(FALSE, TRUE, sizeof(struct slurm_node));
     view->jobs = g_array_new(FALSE, TRUE, sizeof(struct slurm_job));
+    view->partitions = g_array_new(FALSE, TRUE, sizeof(struct partition));
+    view->reservations = g_array_new(FALSE, TRUE, sizeof(struct reservation));
     view->shapes = g_ptr_array_new_with_free_func(g_free);
     view->strings = g_string_chunk_new(4096);
     return view;
@@ -16,10 +18,29 @@ void slurm_view_free(struct slurm_view *view)
         return;
     g_array_unref(view->nodes);
     g_array_unref(view->jobs);
+    g_array_unref(view->partitions);
+    g_array_unref(view->reservations);
     g_free(view->job_error);
     g_ptr_array_unref(view->shapes);
     g_string_chunk_free(view->strings);
     g_free(view);
+}
+
+const struct partition *slurm_view_partition(const struct slurm_view *view, const char *name)
+{
+    for (guint i = 0; i < view->partitions->len; i++) {
+        const struct partition *partition = &g_array_index(view->partitions, struct partition, i);
+        if (name && *name ? g_str_equal(partition->name, name) : partition->is_default)
+            return partition;
+    }
+    return NULL;
+}
+
+bool partition_allows(const struct partition *partition, int nodes, int64_t time_ms)
+{
+    return (!partition->max_time_ms || time_ms <= partition->max_time_ms) &&
+           nodes >= partition->min_nodes &&
+           (!partition->max_nodes || nodes <= partition->max_nodes);
 }
 
 struct slurm_runs *slurm_runs_new(void)

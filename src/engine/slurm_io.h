@@ -43,6 +43,31 @@ struct slurm_node {
     const char *gres_in_use; /* "" unless scontrol was asked for details */
 };
 
+/* What Slurm gives a job that names no memory; 0 where it is not set. */
+struct memory_default {
+    int64_t per_cpu_mib;
+    int64_t per_node_mib;
+};
+
+struct partition {
+    const char *name;
+    bool is_default;
+    bool up;
+    bool whole_nodes;
+    struct memory_default memory;
+    int64_t max_time_ms; /* 0 for no limit, as are the next two */
+    int min_nodes;
+    int max_nodes;
+};
+
+bool partition_allows(const struct partition *partition, int nodes, int64_t time_ms);
+
+/* One that has begun, or is to come. */
+struct reservation {
+    const char *name;
+    const char *nodes; /* a hostlist */
+};
+
 enum slurm_job_state { JOB_PENDING, JOB_CONFIGURING, JOB_RUNNING, JOB_COMPLETING, JOB_ENDED };
 
 /* No text is NULL. */
@@ -63,12 +88,15 @@ struct slurm_job {
     int64_t eligible_s; /* Unix time from which it may start; 0 if none */
     const char *admin_comment;
     struct job_request request;
+    bool suspended;
 };
 
 /* All nodes, and the jobs that have not ended. The jobs are read first, then the nodes. */
 struct slurm_view {
     GArray *nodes;         /* struct slurm_node; whole */
     GArray *jobs;          /* struct slurm_job */
+    GArray *partitions;    /* struct partition */
+    GArray *reservations;  /* struct reservation */
     char *job_error;       /* set, with no jobs, if only the nodes could be read */
     GPtrArray *shapes;     /* owns the nodes' shapes */
     GStringChunk *strings; /* owns all text */
@@ -76,6 +104,8 @@ struct slurm_view {
 
 struct slurm_view *slurm_view_new(void);
 void slurm_view_free(struct slurm_view *view);
+/* NULL if there is none. NULL or "" finds the default one. */
+const struct partition *slurm_view_partition(const struct slurm_view *view, const char *name);
 
 /* A job that runs, or has ended and is not forgotten yet. No text is NULL. */
 struct slurm_run {

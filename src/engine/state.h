@@ -105,11 +105,13 @@ struct node {
     bool known; /* Slurm has it */
     struct slurm_node slurm;
     enum hold hold;
-    char *erased_reason;  /* an administrator's, which Slurm has overwritten and we put back */
-    bool erased_drain;    /* and it came with DRAIN, not only DOWN */
-    uint64_t hooked_read; /* reads up to this one began before its last resume hook */
-    bool hooked;          /* and none since has ended */
-    bool changed;         /* we changed it after the last read */
+    char *erased_reason;    /* an administrator's, which Slurm has overwritten and we put back */
+    bool erased_drain;      /* and it came with DRAIN, not only DOWN */
+    uint64_t hooked_read;   /* reads up to this one began before its last resume hook */
+    bool hooked;            /* and none since has ended */
+    bool changed;           /* we changed it after the last read */
+    bool reserved;          /* now or later */
+    bool has_suspended_job; /* for which Slurm shows it as idle */
 
     uint64_t running_read; /* the last marked read that had a job running on it */
 
@@ -209,6 +211,7 @@ struct displaced {
     int64_t previous_start_s;
     bool settled; /* held or gone, so that no nodeset stays closed for it */
     bool done;
+    bool needs_all_nodes; /* their count was in doubt, and Slurm has not placed it on fewer */
     uint64_t seen_read;
 };
 
@@ -513,7 +516,8 @@ void usage_read_if_due(struct engine *engine);
 int64_t nodeset_offer(const struct engine *engine, const struct nodeset *nodeset, int count);
 /* A figure that changes when a cheaper pool opens or closes, or a reload moves a price. */
 int64_t offers_sum(const struct engine *engine);
-/* The least that the job's nodes could cost an hour; 0 if that is not known. */
+/* The least that the job's nodes, and static ones beside them, could cost an hour; 0 if that is not
+ * known. */
 int64_t job_lowest_cost(struct engine *engine, const struct slurm_job *job);
 /* A pool that would cost less than that, but whose `after` keeps it closed; or NULL. */
 const struct pool *job_cheaper_fallback(struct engine *engine, const struct slurm_job *job);

@@ -34,6 +34,27 @@ GPtrArray *view_nodes_in(const struct engine *engine, const char *hostlist)
     return nodes;
 }
 
+/* What a node's own record does not show. */
+static void mark_claims_on_nodes(struct engine *engine)
+{
+    const struct slurm_view *view = engine->slurm.view;
+    EACH (struct node, node, engine->nodes)
+        node->reserved = node->has_suspended_job = false;
+    for (guint i = 0; i < view->reservations->len; i++) {
+        g_autoptr(GPtrArray) nodes =
+            view_nodes_in(engine, g_array_index(view->reservations, struct reservation, i).nodes);
+        EACH (struct node, node, nodes)
+            node->reserved = true;
+    }
+    EACH_JOB (job, view) {
+        if (!job->suspended)
+            continue;
+        g_autoptr(GPtrArray) nodes = view_nodes_in(engine, job->nodes);
+        EACH (struct node, node, nodes)
+            node->has_suspended_job = true;
+    }
+}
+
 static int slurm_job_compare(const void *a, const void *b)
 {
     const struct slurm_job *first = a;
@@ -213,6 +234,7 @@ void engine_slurm_read_done(struct engine *engine, struct slurm_view *view, cons
     g_array_sort(view->jobs, slurm_job_compare);
     census_invalidate(engine);
     take_in_nodes(engine, old);
+    mark_claims_on_nodes(engine);
     slurm->good_read = slurm->reads;
     slurm->good_read_sent_ms = slurm->read_sent_ms;
     slurm->good_read_ms = engine->now_ms;

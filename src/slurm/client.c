@@ -3,7 +3,7 @@
 #include "slurm/client.h"
 
 #include "slurm/jobs.h"
-#include "slurm/nodes.h"
+#include "slurm/layout.h"
 #include "slurm/runs.h"
 #include "slurm/update.h"
 
@@ -88,7 +88,7 @@ static void on_nodes(struct process_result *result, void *arg)
     struct error err;
     bool is_whole =
         process_result_check(result, &err) == 0 &&
-        slurm_nodes_parse(span_of(result->output->str), &task->mark, task->view, &err) == 0;
+        slurm_layout_parse(span_of(result->output->str), &task->mark, task->view, &err) == 0;
     process_result_clear(result); /* megabytes that the callback has no use for */
     struct slurm_view *view = is_whole ? g_steal_pointer(&task->view) : NULL;
     slurm_read_fn done = task->read_done;
@@ -105,7 +105,7 @@ static void read_nodes(struct task *task, const struct error *job_error)
         g_array_set_size(task->view->jobs, 0);
     }
     task->mark = slurm_mark_new();
-    g_autofree char *input = slurm_nodes_input(&task->mark);
+    g_autofree char *input = slurm_layout_input(&task->mark);
     run(task, slurm_nodes_words(), input, on_nodes);
 }
 

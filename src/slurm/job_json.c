@@ -1,5 +1,6 @@
 #include "slurm/job_json.h"
 
+#include "base/clock.h"
 #include "base/hostlist.h"
 #include "base/protocol.h"
 
@@ -11,7 +12,7 @@ json_t *slurm_job_pack(const struct slurm_job *job)
     const struct job_request *request = &job->request;
     return json_pack(
         "{s:I, s:i, s:o, s:o, s:b, s:b, s:i, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o,"
-        " s:i, s:i, s:i, s:I, s:I, s:b}",
+        " s:i, s:i, s:i, s:I, s:I, s:b, s:I, s:b, s:b}",
         "id", (json_int_t)job->id, "state", job->state, "reason", protocol_text(job->reason),
         "nodes", protocol_text(job->nodes), "requeueable", job->requeueable, "held", job->held,
         "restarts", job->restarts, "eligible_s", (json_int_t)job->eligible_s, "partitions",
@@ -22,7 +23,9 @@ json_t *slurm_job_pack(const struct slurm_job *job)
         protocol_text(request->excluded_nodes), "reservation", protocol_text(request->reservation),
         "node_count", request->nodes, "cpus", request->cpus, "cpus_per_node",
         request->cpus_per_node, "memory_mib", (json_int_t)request->memory_mib, "scratch_mib",
-        (json_int_t)request->scratch_mib, "memory_per_cpu", request->memory_per_cpu);
+        (json_int_t)request->scratch_mib, "memory_per_cpu", request->memory_per_cpu, "time_limit_s",
+        (json_int_t)(request->time_limit_ms / SECOND_MS), "nodes_in_doubt", request->nodes_in_doubt,
+        "suspended", job->suspended);
 }
 
 struct reader {
@@ -83,6 +86,10 @@ int slurm_job_unpack(json_t *facts, struct slurm_job *job, struct error *err)
     request->memory_mib = number(&reader, "memory_mib", LARGEST_AMOUNT);
     request->scratch_mib = number(&reader, "scratch_mib", LARGEST_AMOUNT);
     request->memory_per_cpu = json_is_true(json_object_get(facts, "memory_per_cpu"));
+    if (json_object_get(facts, "time_limit_s"))
+        request->time_limit_ms = number(&reader, "time_limit_s", LARGEST_AMOUNT) * SECOND_MS;
+    request->nodes_in_doubt = json_is_true(json_object_get(facts, "nodes_in_doubt"));
+    job->suspended = json_is_true(json_object_get(facts, "suspended"));
     if (reader.wrong)
         return error_set(err, ERROR_INVALID, "the job's `%s` is missing or wrong", reader.wrong);
     return 0;

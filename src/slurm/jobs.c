@@ -21,6 +21,7 @@ enum column {
     CPUS_PER_NODE,
     MEMORY,
     SCRATCH,
+    TIME_LIMIT,
     REASON,
     NODES,
     PARTITIONS,
@@ -38,11 +39,12 @@ enum column {
 };
 
 static const char *const column_names[COLUMN_COUNT] = {
-    "JobID",        "JobArrayID",    "StateCompact",  "Requeue",      "BatchFlag",     "RestartCnt",
-    "PriorityLong", "UserID",        "EligibleTime",  "NumNodes",     "NumCPUs",       "NumTasks",
-    "MinCpus",      "MinMemory",     "MinTmpDisk",    "Reason",       "NodeList",      "Partition",
-    "Feature",      "tres-alloc",    "tres-per-node", "tres-per-job", "tres-per-task", "ReqNodes",
-    "Reservation",  "admin_comment", "UserName",      "Name"};
+    "JobID",       "JobArrayID",    "StateCompact", "Requeue",       "BatchFlag",
+    "RestartCnt",  "PriorityLong",  "UserID",       "EligibleTime",  "NumNodes",
+    "NumCPUs",     "NumTasks",      "MinCpus",      "MinMemory",     "MinTmpDisk",
+    "TimeLimit",   "Reason",        "NodeList",     "Partition",     "Feature",
+    "tres-alloc",  "tres-per-node", "tres-per-job", "tres-per-task", "ReqNodes",
+    "Reservation", "admin_comment", "UserName",     "Name"};
 
 /* A state that is not here counts as running, which is the safe mistake. */
 static const struct {
@@ -187,14 +189,24 @@ static struct job_request read_request(struct parser *parser)
         .memory_mib = memory_mib,
         .scratch_mib = span_size_mib(row[SCRATCH]),
         .memory_per_cpu = is_memory_per_cpu(row[TRES], memory_mib),
+        .time_limit_ms = span_time_limit_ms(row[TIME_LIMIT]),
     };
+}
+
+/* After a requeue Slurm shows the last allocation's count of nodes, and nowhere the job's own. That
+ * may have come from a range, or from a total of CPUs or GPUs, unless it is one CPU to a node. */
+static bool are_nodes_in_doubt(const struct slurm_job *job)
+{
+    const struct job_request *request = &job->request;
+    return job->state == JOB_PENDING && job->restarts > 0 && request->nodes > 1 &&
+           !*request->required_nodes && (request->cpus != request->nodes || *request->gres_per_job);
 }
 
 static struct slurm_job read_job(struct parser *parser)
 {
     struct span *row = parser->row, label;
     span_cut(&row[LABEL], "_[", &label);
-    return (struct slurm_job){
+    struct slurm_job job = {
         .id = (uint32_t)span_number(row[ID]),
         .label = span_keep(label, parser->strings),
         .name = keep_text(parser, NAME),
@@ -210,7 +222,10 @@ static struct slurm_job read_job(struct parser *parser)
         .eligible_s = span_number(row[ELIGIBLE]),
         .admin_comment = keep_text(parser, ADMIN_COMMENT),
         .request = read_request(parser),
+        .suspended = span_is(row[STATE], "S"),
     };
+    job.request.nodes_in_doubt = are_nodes_in_doubt(&job);
+    return job;
 }
 
 /* An array's tasks that have never started are one record in Slurm, and one job here, under the

@@ -70,14 +70,6 @@ static struct span first_word(struct span text)
     return word;
 }
 
-/* The word after the first `key`; empty if there is none. */
-static struct span first_value(struct span text, const char *key)
-{
-    struct span before;
-    span_cut(&text, key, &before);
-    return first_word(text);
-}
-
 /* The word after the last `key`, at which `text` then ends; empty if there is none. */
 static struct span take_last_value(struct span *text, const char *key)
 {
@@ -101,23 +93,23 @@ static bool split_record(struct span text, struct record *record)
     record->state = take_last_value(&head, " State=");
     record->memory = take_last_value(&head, " RealMemory=");
     struct span numbers = {head.end, end};
-    record->memory_used = first_value(numbers, " AllocMem=");
-    record->memory_kept = first_value(numbers, " MemSpecLimit=");
-    record->sockets = first_value(numbers, " Sockets=");
-    record->threads = first_value(numbers, " ThreadsPerCore=");
-    record->weight = first_value(numbers, " Weight=");
+    record->memory_used = span_word_after(numbers, " AllocMem=");
+    record->memory_kept = span_word_after(numbers, " MemSpecLimit=");
+    record->sockets = span_word_after(numbers, " Sockets=");
+    record->threads = span_word_after(numbers, " ThreadsPerCore=");
+    record->weight = span_word_after(numbers, " Weight=");
     record->address = take_last_value(&head, " NodeAddr=");
     end = head.end;
     record->gres = take_last_value(&head, " Gres=");
-    record->gres_used = first_value((struct span){head.end, end}, " GresUsed=");
+    record->gres_used = span_word_after((struct span){head.end, end}, " GresUsed=");
     struct span counts;
     span_cut(&head, " AvailableFeatures=", &counts);
     span_cut(&head, " ActiveFeatures=", &record->features);
-    record->cores = first_value(counts, " CoresPerSocket=");
-    record->cpus_used = first_value(counts, " CPUAlloc=");
-    record->cpus = first_value(counts, " CPUEfctv=");
+    record->cores = span_word_after(counts, " CoresPerSocket=");
+    record->cpus_used = span_word_after(counts, " CPUAlloc=");
+    record->cpus = span_word_after(counts, " CPUEfctv=");
     if (span_length(record->cpus) == 0)
-        record->cpus = first_value(counts, " CPUTot=");
+        record->cpus = span_word_after(counts, " CPUTot=");
     return span_length(record->state) > 0 && span_length(record->memory) > 0;
 }
 

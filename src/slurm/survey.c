@@ -3,7 +3,6 @@
 #include <sys/wait.h>
 
 #include "base/hostlist.h"
-#include "base/units.h"
 #include "slurm/nodes.h"
 
 #define MAX_GPU_INDEX 4096
@@ -32,15 +31,6 @@ static const struct {
     {"BOOT_FAIL", SEEN_EVICTED},       {"PREEMPTED", SEEN_EVICTED},
 };
 
-/* The word after the first `key`; empty if there is none. */
-static struct span value_of(struct span text, const char *key)
-{
-    struct span word;
-    span_cut(&text, key, &word);
-    span_cut(&text, " ", &word);
-    return word;
-}
-
 GPtrArray *slurm_rules_words(void)
 {
     return slurm_command_words("scontrol", "show", "config", NULL);
@@ -52,7 +42,7 @@ static struct span setting_of(struct span config, const char *line_start)
     struct span line;
     span_cut(&config, line_start, &line);
     span_cut(&config, "\n", &line);
-    return value_of(line, "= ");
+    return span_word_after(line, "= ");
 }
 
 int slurm_rules_parse(struct span output, struct slurm_rules *rules, struct error *err)
@@ -147,48 +137,11 @@ int slurm_sightings_parse(struct span output, const struct slurm_mark *mark, str
     return 0;
 }
 
-GPtrArray *slurm_layout_words(void)
+GPtrArray *slurm_usage_words(void)
 {
     GPtrArray *words = slurm_nodes_words();
     g_ptr_array_add(words, g_strdup("-d"));
     return words;
-}
-
-char *slurm_layout_input(const struct slurm_mark *mark)
-{
-    g_autofree char *nodes = slurm_nodes_input(mark);
-    return g_strconcat("show partitions\n", nodes, NULL);
-}
-
-static int64_t read_time_limit_ms(struct span value)
-{
-    g_autofree char *text = g_strndup(value.start, span_length(value));
-    int64_t limit_ms;
-    return units_parse_time_limit(text, &limit_ms, NULL) < 0 ? 0 : limit_ms;
-}
-
-int slurm_layout_parse(struct span output, const struct slurm_mark *mark, struct survey *survey,
-                       struct error *err)
-{
-    struct span rest = output, partitions, line, name;
-    span_cut(&rest, "NodeName=", &partitions);
-    while (span_next(&partitions, "\n", &line)) {
-        if (!span_cut(&line, "PartitionName=", &name) || !span_cut(&line, " ", &name))
-            continue;
-        struct partition partition = {
-            span_keep(name, survey->view->strings),
-            span_is(value_of(line, " Default="), "YES"),
-            span_is(value_of(line, " State="), "UP"),
-            span_is(value_of(line, " OverSubscribe="), "EXCLUSIVE"),
-            {span_number(value_of(line, " DefMemPerCPU=")),
-             span_number(value_of(line, " DefMemPerNode="))},
-            read_time_limit_ms(value_of(line, " MaxTime=")),
-            span_count(value_of(line, " MinNodes=")),
-            span_count(value_of(line, " MaxNodes=")),
-        };
-        g_array_append_val(survey->partitions, partition);
-    }
-    return slurm_nodes_parse(output, mark, survey->view, err);
 }
 
 static char *join_ids(const GArray *ids)
@@ -261,7 +214,7 @@ json_t *slurm_devices_parse(struct span output)
         span_cut(&part, " ", &list);
         g_autofree char *hostlist = g_strndup(list.start, span_length(list));
         g_autoptr(GPtrArray) names = hostlist_expand(hostlist, NULL);
-        json_auto_t *indices = read_indices(value_of(part, " GRES="));
+        json_auto_t *indices = read_indices(span_word_after(part, " GRES="));
         for (guint i = 0; names && json_array_size(indices) > 0 && i < names->len; i++)
             json_object_set(by_node, names->pdata[i], indices);
     }

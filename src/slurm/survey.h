@@ -13,11 +13,8 @@ GPtrArray *slurm_sightings_words(const struct slurm_mark *mark);
 int slurm_sightings_parse(struct span output, const struct slurm_mark *mark, struct survey *survey,
                           struct error *err);
 
-/* The partitions and the nodes, with what is in use. The caller frees the command's stdin. */
-GPtrArray *slurm_layout_words(void);
-char *slurm_layout_input(const struct slurm_mark *mark);
-int slurm_layout_parse(struct span output, const struct slurm_mark *mark, struct survey *survey,
-                       struct error *err);
+/* For slurm_layout_input(), with the GPUs that are in use. */
+GPtrArray *slurm_usage_words(void);
 
 /* `ids` holds uint32_t, here and below. `from_log` asks the job completion log, not slurmdbd. */
 GPtrArray *slurm_records_words(const GArray *ids, bool from_log);

@@ -1,5 +1,5 @@
-/* scontrol's nodes, with MARK as the mark. */
-#include "slurm/nodes.h"
+/* scontrol's partitions, reservations and nodes, with MARK as the mark. */
+#include "slurm/layout.h"
 #include "support.h"
 
 static void check_node(const struct slurm_node *node)
@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const struct slurm_mark mark = {"MARK"};
     struct slurm_view *view = slurm_view_new();
     struct error err;
-    if (slurm_nodes_parse(fuzz_span(data, size), &mark, view, &err) == 0) {
+    if (slurm_layout_parse(fuzz_span(data, size), &mark, view, &err) == 0) {
         g_assert(span_find(fuzz_span(data, size), mark.text));
         for (guint i = 0; i < view->nodes->len; i++)
             check_node(&g_array_index(view->nodes, struct slurm_node, i));

@@ -142,6 +142,52 @@ TEST(idle_nodes_are_let_go_to_make_room)
     scene_close(world);
 }
 
+static struct world *open_with_idle(const char *yaml, const char *nodes)
+{
+    struct world *world = open_settled(yaml);
+    world->slurm->suspend_time_ms = 10 * HOUR_MS;
+    struct model_job *first = SUBMIT(world, .nodes = nodes, .run_ms = SECOND_MS);
+    RUN_UNTIL(world, first->state == JOB_ENDED, 3 * MINUTE_MS);
+    return world;
+}
+
+TEST(an_idle_node_makes_room_for_the_one_that_a_job_names)
+{
+    struct world *world = open_with_idle(BUDGET("per_hour: 4") A_AT(2), "a[1-2]");
+    runs_without_a_requeue(world, SUBMIT(world, .nodes = "a[2,4]"));
+    assert_int_equal(instances_terminated(world), 1);
+    scene_close(world);
+}
+
+TEST(a_dear_idle_node_makes_room_for_cheap_ones)
+{
+    struct world *world = open_with_idle(
+        BUDGET("per_hour: 4") NODESET("a", 8, "", PRICED("dear", 4) PRICED("cheap", 1)), "a1");
+    struct model_job *job = SUBMIT(world, .parts = {{"a", 3}});
+    runs_without_a_requeue(world, job);
+    assert_int_equal(nodes_of_type(job, "cheap"), 3);
+    scene_close(world);
+}
+
+TEST(idle_nodes_stay_for_a_job_that_could_not_start_without_them_either)
+{
+    struct world *world = open_with_idle(BUDGET("per_hour: 4") A_AT(2), "a[1-2]");
+    SUBMIT(world, .parts = {{"a", 3}});
+    RUN_WHILE(world, instances_terminated(world) == 0, 10 * MINUTE_MS);
+    scene_close(world);
+}
+
+TEST(a_job_that_its_own_nodesets_static_node_prices_out_is_told_so)
+{
+    struct world *world = open_settled(
+        BUDGET("per_hour: 5") NODESET("a", 4, "static: 1, ", PRICED("dear", 3) PRICED("cheap", 1)));
+    run_for(world, 2 * MINUTE_MS);
+    struct model_job *job = SUBMIT(world, .parts = {{"a", 3}});
+    run_for(world, 2 * MINUTE_MS);
+    assert_waits_for_money(world, job, false, "at least 6.00");
+    scene_close(world);
+}
+
 TEST(a_job_that_could_never_fit_is_told_so_and_blocks_nobody)
 {
     struct world *world = open_settled(BUDGET("per_hour: 5") A_AT(2));
@@ -342,6 +388,10 @@ int main(void)
         cmocka_unit_test(a_job_in_two_nodesets_does_not_count_on_a_pool_with_after),
         cmocka_unit_test(a_job_in_two_nodesets_takes_the_cheap_pools_if_it_must),
         cmocka_unit_test(idle_nodes_are_let_go_to_make_room),
+        cmocka_unit_test(an_idle_node_makes_room_for_the_one_that_a_job_names),
+        cmocka_unit_test(a_dear_idle_node_makes_room_for_cheap_ones),
+        cmocka_unit_test(idle_nodes_stay_for_a_job_that_could_not_start_without_them_either),
+        cmocka_unit_test(a_job_that_its_own_nodesets_static_node_prices_out_is_told_so),
         cmocka_unit_test(a_job_that_could_never_fit_is_told_so_and_blocks_nobody),
         cmocka_unit_test(a_job_that_fits_each_nodeset_but_not_both_does_not_loop),
         cmocka_unit_test(a_job_in_two_nodesets_does_not_loop_while_its_cheap_pool_is_out),

@@ -132,7 +132,7 @@ static struct survey *take_survey(const struct bench *bench)
     struct survey *survey = survey_new();
     survey->rules.remembers_ms = 5 * MINUTE_MS;
     survey->rules.has_slurmdbd = bench->has_slurmdbd;
-    g_array_append_vals(survey->partitions,
+    g_array_append_vals(survey->view->partitions,
                         (struct partition[]){{"main", true, true}, {"side", false, true}}, 2);
     g_array_append_vals(survey->sightings, bench->sightings->data, bench->sightings->len);
     for (int i = 0; i < MAX_NODES && bench->nodes[i].shape; i++) {

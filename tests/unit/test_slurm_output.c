@@ -13,7 +13,7 @@
 
 #define JOB(comment) JOB_AS("9|9_[2-8%2]", comment)
 #define JOB_AS(names, comment) \
-    names "|PD|1|1|2|0|1000|N/A|2-4|6|3|2|1500M|1G|JobHeldUserMARKMARKpMARKa|bMARK" \
+    names "|PD|1|1|2|0|1000|N/A|2-4|6|3|2|1500M|1G|2:00|JobHeldUserMARKMARKpMARKa|bMARK" \
           "cpu=6,mem=9000M,node=1MARKN/AMARKN/AMARKcpu=2,gres/gpu:a10=2MARKMARK(null)MARK" comment \
           "MARKbobMARKa|\nnameMARK\n"
 
@@ -95,6 +95,8 @@ static void test_jobs_of_a_recent_release(void **state G_GNUC_UNUSED)
     assert_string_equal(job->request.gres_per_job, "gres/gpu:a10:6");
     assert_true(job->held && job->request.memory_per_cpu);
     assert_int_equal(job->request.nodes, 2);
+    assert_true(job->request.nodes_in_doubt);
+    assert_int_equal(job->request.time_limit_ms, 120000);
     assert_int_equal(job->request.scratch_mib, 1024);
     slurm_view_free(view);
 }

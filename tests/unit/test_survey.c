@@ -1,6 +1,7 @@
 /* What Slurm's commands tell the queue on Slurm. */
 #include "check.h"
 
+#include "slurm/layout.h"
 #include "slurm/sbatch.h"
 #include "slurm/survey.h"
 
@@ -69,17 +70,20 @@ static void test_layout(void **state G_GNUC_UNUSED)
         "DefMemPerCPU=9\n"
         "PartitionName=b AllowQos=ALL Default=YES OverSubscribe=NO State=UP "
         "DefMemPerNode=UNLIMITED\n"
+        "scontrol: ReservationName=r Nodes=n[1-2] PartitionName=a Comment=NodeName=n9\n"
         "NodeName=n1 CoresPerSocket=2 CPUAlloc=3 CPUEfctv=4 CPUTot=4 AvailableFeatures=(null) "
         "ActiveFeatures=(null) Gres=gpu:2 GresDrain=N/A GresUsed=gpu:(null):1(IDX:0) NodeAddr=n1 "
         "RealMemory=100 AllocMem=40 Sockets=2 State=MIXED ThreadsPerCore=2 TmpDisk=0 Weight=5 "
         "Owner=N/A MCS_label=N/A Partitions=a,b CfgTRES=cpu=4\n@\n";
     struct survey *survey = survey_new();
-    assert_int_equal(slurm_layout_parse(span_of(text), &mark, survey, NULL), 0);
-    assert_int_equal(survey->partitions->len, 2);
-    const struct partition *first = &g_array_index(survey->partitions, struct partition, 0);
+    assert_int_equal(slurm_layout_parse(span_of(text), &mark, survey->view, NULL), 0);
+    assert_int_equal(survey->view->partitions->len, 2);
+    const struct partition *first = &g_array_index(survey->view->partitions, struct partition, 0);
     assert_true(!first->is_default && !first->up && first->whole_nodes);
     assert_int_equal(first->memory.per_cpu_mib, 9);
     assert_true(first[1].is_default && first[1].up && !first[1].memory.per_node_mib);
+    assert_string_equal(g_array_index(survey->view->reservations, struct reservation, 0).nodes,
+                        "n[1-2]");
     const struct slurm_node *node = &g_array_index(survey->view->nodes, struct slurm_node, 0);
     assert_true(node->cpus_in_use == 3 && node->memory_in_use_mib == 40 && node->weight == 5);
     assert_string_equal(node->gres_in_use, "gpu:1(IDX:0)");

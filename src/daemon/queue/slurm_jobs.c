@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "daemon/queue/local_jobs.h"
+#include "slurm/layout.h"
 #include "slurm/sbatch.h"
 #include "slurm/survey.h"
 #include "store/jobs.h"
@@ -89,9 +90,9 @@ static void on_layout(struct process_result *result, void *arg)
 {
     struct errand *errand = resume(arg);
     struct error err;
-    bool failed =
-        process_result_check(result, &err) < 0 ||
-        slurm_layout_parse(span_of(result->output->str), &errand->mark, errand->survey, &err) < 0;
+    bool failed = process_result_check(result, &err) < 0 ||
+                  slurm_layout_parse(span_of(result->output->str), &errand->mark,
+                                     errand->survey->view, &err) < 0;
     finish_survey(errand, failed ? &err : NULL);
 }
 
@@ -99,7 +100,7 @@ static void read_layout(struct errand *errand)
 {
     errand->mark = slurm_mark_new();
     g_autofree char *input = slurm_layout_input(&errand->mark);
-    run(errand, slurm_layout_words(), input, on_layout);
+    run(errand, slurm_usage_words(), input, on_layout);
 }
 
 static void on_sightings(struct process_result *result, void *arg)

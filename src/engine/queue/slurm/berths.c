@@ -33,13 +33,7 @@ struct berth *berths_find(const struct berths *berths, const char *name)
 
 const struct partition *berths_partition(const struct berths *berths, const char *name)
 {
-    const GArray *partitions = berths->survey->partitions;
-    for (guint i = 0; i < partitions->len; i++) {
-        const struct partition *partition = &g_array_index(partitions, struct partition, i);
-        if (name && *name ? g_str_equal(partition->name, name) : partition->is_default)
-            return partition;
-    }
-    return NULL;
+    return slurm_view_partition(berths->survey->view, name);
 }
 
 static void add_share(struct load *sum, const struct berth *berth, const struct ticket *ticket)

@@ -42,19 +42,12 @@ static char **split_partitions(const char *list)
     return *list ? g_strsplit(list, ",", -1) : g_strdupv((char *[]){"", NULL});
 }
 
-static bool partition_allows(const struct partition *partition, const struct job_needs *needs)
-{
-    return (!partition->max_time_ms || needs->time_ms <= partition->max_time_ms) &&
-           needs->nodes >= partition->min_nodes &&
-           (!partition->max_nodes || needs->nodes <= partition->max_nodes);
-}
-
 static bool any_partition_allows(const struct berths *berths, struct ask ask)
 {
     g_auto(GStrv) names = split_partitions(ask.partitions);
     const struct partition *partition;
     for (char **next = names; (partition = next_partition(berths, &next));) {
-        if (partition_allows(partition, ask.needs))
+        if (partition_allows(partition, ask.needs->nodes, ask.needs->time_ms))
             return true;
     }
     return false;
@@ -121,7 +114,8 @@ static struct offer make_offer(const struct berths *berths, struct ask ask,
     if (!each->memory_mib && berths->survey->rules.counts_memory)
         offer_memory(&offer, &berths->survey->rules, partition, shape);
     offer.suits = constraint.allows && within_user_limits(ask, shape) &&
-                  (!ask.heeds_partition_limits || partition_allows(partition, ask.needs)) &&
+                  (!ask.heeds_partition_limits ||
+                   partition_allows(partition, ask.needs->nodes, ask.needs->time_ms)) &&
                   constraint_list_has(span_of(shape->partitions), span_of(partition->name)) &&
                   offer.load.of[LOAD_CPUS] <= shape->cpus &&
                   offer.load.of[LOAD_MEMORY_MIB] <= shape->memory_mib &&
@@ -333,7 +327,7 @@ static int refuse_for_partition(const struct berths *berths, struct ask ask, str
     g_auto(GStrv) names = split_partitions(ask.partitions);
     char **next = names;
     const struct partition *partition = next_partition(berths, &next);
-    while (partition_allows(partition, ask.needs))
+    while (partition_allows(partition, ask.needs->nodes, ask.needs->time_ms))
         partition = next_partition(berths, &next);
     int nodes = ask.needs->nodes;
     bool too_few = nodes < partition->min_nodes;

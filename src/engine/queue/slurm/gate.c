@@ -16,7 +16,6 @@ struct survey *survey_new(void)
 {
     struct survey *survey = g_new(struct survey, 1);
     *survey = (struct survey){slurm_view_new(),
-                              .partitions = g_array_new(FALSE, FALSE, sizeof(struct partition)),
                               .sightings = g_array_new(FALSE, FALSE, sizeof(struct sighting))};
     return survey;
 }
@@ -26,7 +25,6 @@ void survey_free(struct survey *survey)
     if (!survey)
         return;
     slurm_view_free(survey->view);
-    g_array_unref(survey->partitions);
     g_array_unref(survey->sightings);
     g_free(survey);
 }
@@ -191,6 +189,7 @@ struct slurm_job gate_as_slurm_job(const struct gate *gate, const struct queued_
         .cores_per_node = each->cpus,
         .memory_mib = each->memory_mib,
         .scratch_mib = each->scratch_mib,
+        .time_limit_ms = ask.needs->time_ms,
     };
     return (struct slurm_job){.label = "",
                               .reason = "Resources",

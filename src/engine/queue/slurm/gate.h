@@ -5,29 +5,12 @@
 #include "engine/engine.h"
 #include "engine/queue/queue.h"
 
-/* What Slurm gives a job that names no memory; 0 where it is not set. */
-struct memory_default {
-    int64_t per_cpu_mib;
-    int64_t per_node_mib;
-};
-
 struct slurm_rules {
     bool counts_memory;
     bool whole_nodes;
     struct memory_default memory;
     int64_t remembers_ms; /* an ended job, at the least */
     bool has_slurmdbd;
-};
-
-struct partition {
-    const char *name;
-    bool is_default;
-    bool up;
-    bool whole_nodes;
-    struct memory_default memory;
-    int64_t max_time_ms; /* 0 for no limit, as are the next two */
-    int min_nodes;
-    int max_nodes;
 };
 
 enum sighting_state {
@@ -62,10 +45,9 @@ struct sighting {
 
 /* One look at Slurm: the jobs first, ended ones included, and then the nodes. */
 struct survey {
-    struct slurm_view *view; /* has the nodes, and owns all text */
+    struct slurm_view *view; /* has the nodes and partitions, and owns all text */
     struct slurm_rules rules;
-    GArray *partitions; /* struct partition */
-    GArray *sightings;  /* struct sighting */
+    GArray *sightings; /* struct sighting */
 };
 
 struct survey *survey_new(void);

@@ -1,0 +1,48 @@
+#include "slurm/layout.h"
+
+char *slurm_layout_input(const struct slurm_mark *mark)
+{
+    g_autofree char *nodes = slurm_nodes_input(mark);
+    return g_strconcat("show partitions\nshow reservations\n", nodes, NULL);
+}
+
+static void add_partition(struct slurm_view *view, struct span line)
+{
+    struct partition partition = {
+        span_keep(span_word_after(line, "PartitionName="), view->strings),
+        span_is(span_word_after(line, " Default="), "YES"),
+        span_is(span_word_after(line, " State="), "UP"),
+        span_is(span_word_after(line, " OverSubscribe="), "EXCLUSIVE"),
+        {span_number(span_word_after(line, " DefMemPerCPU=")),
+         span_number(span_word_after(line, " DefMemPerNode="))},
+        span_time_limit_ms(span_word_after(line, " MaxTime=")),
+        span_count(span_word_after(line, " MinNodes=")),
+        span_count(span_word_after(line, " MaxNodes=")),
+    };
+    g_array_append_val(view->partitions, partition);
+}
+
+static void add_reservation(struct slurm_view *view, struct span line)
+{
+    struct reservation reservation = {
+        span_keep(span_word_after(line, "ReservationName="), view->strings),
+        span_keep(span_word_after(line, " Nodes="), view->strings)};
+    g_array_append_val(view->reservations, reservation);
+}
+
+int slurm_layout_parse(struct span output, const struct slurm_mark *mark, struct slurm_view *view,
+                       struct error *err)
+{
+    struct span rest = output;
+    for (struct span line; span_next(&rest, "\n", &line);) {
+        span_skip(&line, "scontrol: ");
+        struct span start = line;
+        if (span_skip(&start, "PartitionName="))
+            add_partition(view, line);
+        else if (span_skip(&start, "ReservationName="))
+            add_reservation(view, line);
+        else if (span_skip(&start, "NodeName="))
+            return slurm_nodes_parse((struct span){line.start, output.end}, mark, view, err);
+    }
+    return slurm_nodes_parse(output, mark, view, err);
+}
