@@ -208,6 +208,19 @@ def test_a_job_whose_watcher_is_killed_is_ended_before_it_is_reported(runner):
     assert not is_alive(child) and not is_alive(main)
 
 
+def test_a_reused_record_tells_nothing_of_the_job_that_had_it(runner):
+    runner.run("exit 3", "f1")
+    old = (runner.folder / "runs/f1").read_text()
+    with open(runner.folder / "runs/f1") as record:
+        runner.send("forget", "f1")
+        assert runner.run("exit 4", "f2") == ("exited", 4)
+        assert "ended f2 " in record.read()
+    runner.crash()
+    (runner.folder / "runs/f2").write_text(old)  # as a power cut could leave it
+    runner.send("adopt", "f2", boot_id="an earlier boot")
+    assert runner.end() == ("lost", 0)
+
+
 def test_only_the_files_of_ended_jobs_are_forgotten(runner):
     runner.run("true", "f1")
     runner.run("true", "f2")

@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define CONTROL_SUFFIX ".control"
+#define MAX_SPARES 64
 
 static char *control_name(const char *id)
 {
@@ -71,7 +73,7 @@ int run_files_connect(int folder, const char *id)
     return openat(folder, control, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
-/* `line` is what follows RECORD_ENDED. One that a crash cut short counts for nothing. */
+/* `line` is what follows the id. One that a crash cut short counts for nothing. */
 static bool parse_end(char *line, struct run_end *end)
 {
     static const char *const words[] = {
@@ -102,9 +104,11 @@ int run_files_read(int folder, const char *id, struct run_record *record)
         return errno == ENOENT ? 0 : -1;
     ssize_t size = read(file, record->text, sizeof record->text - 1);
     close(file);
-    char *ended = strstr(record->text, RECORD_ENDED);
+    /* A power cut can bring back what a spare held before, which names another job. */
+    g_autofree char *start = g_strconcat(RECORD_ENDED, id, " ", NULL);
+    char *ended = strstr(record->text, start);
     record->begun = size > 0;
-    record->ended = ended && parse_end(ended + strlen(RECORD_ENDED), &record->end);
+    record->ended = ended && parse_end(ended + strlen(start), &record->end);
     return size < 0 ? -1 : 0;
 }
 
@@ -114,6 +118,42 @@ void run_files_remove(int folder, const char *id)
     g_autofree char *control = control_name(id);
     unlinkat(folder, id, 0);
     unlinkat(folder, control, 0);
+}
+
+static bool is_unwatched(int folder, const char *id)
+{
+    int control = run_files_connect(folder, id);
+    if (control >= 0)
+        close(control);
+    return control < 0 && errno == ENXIO;
+}
+
+static bool empty_file(int folder, const char *name)
+{
+    int file = openat(folder, name, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    return file >= 0 && close(file) == 0;
+}
+
+void run_files_retire(int folder, const char *id, struct spare_files *spares)
+{
+    g_autofree char *spare = g_strdup_printf("%d", spares->count);
+    g_autofree char *control = control_name(id), *spare_control = control_name(spare);
+    if (spares->count < MAX_SPARES && is_unwatched(folder, id) &&
+        renameat(folder, id, spares->folder, spare) == 0 && empty_file(spares->folder, spare) &&
+        renameat(folder, control, spares->folder, spare_control) == 0)
+        spares->count++;
+    else
+        run_files_remove(folder, id);
+}
+
+void run_files_reuse(int folder, const char *id, struct spare_files *spares)
+{
+    if (spares->count == 0)
+        return;
+    g_autofree char *spare = g_strdup_printf("%d", --spares->count);
+    g_autofree char *control = control_name(id), *spare_control = control_name(spare);
+    if (renameat2(spares->folder, spare_control, folder, control, RENAME_NOREPLACE) == 0)
+        renameat2(spares->folder, spare, folder, id, RENAME_NOREPLACE);
 }
 
 GPtrArray *run_files_list(const char *path)

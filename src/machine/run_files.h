@@ -23,5 +23,17 @@ int run_files_connect(int folder, const char *id);
 /* -1 if there is a record that cannot be read now. */
 int run_files_read(int folder, const char *id, struct run_record *record);
 void run_files_remove(int folder, const char *id);
+
+/* Emptied files, kept for later jobs: on some file systems, making and deleting two for each job is
+ * a third of what a short one costs. */
+struct spare_files {
+    int folder; /* -1 to keep none */
+    int count;
+};
+
+/* As run_files_remove(), but they may become spares. */
+void run_files_retire(int folder, const char *id, struct spare_files *spares);
+/* Before run_files_open(): gives spares to a job that has no files, if it can. */
+void run_files_reuse(int folder, const char *id, struct spare_files *spares);
 /* The ids (char *) that have files. The array owns them. */
 GPtrArray *run_files_list(const char *path);

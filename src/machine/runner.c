@@ -27,6 +27,7 @@ struct runner {
     struct watcher_program *program; /* without a spawner */
     char *path;
     int folder;
+    struct spare_files spares;
     char *boot_id;
     GHashTable *runs; /* struct run by id, until it is forgotten */
     run_ended_fn ended;
@@ -135,6 +136,7 @@ static void start_watcher(struct run *run, const struct run_spec *spec)
 {
     struct watcher_files files;
     struct error err;
+    run_files_reuse(run->runner->folder, run->id, &run->runner->spares);
     if (run_files_open(run->runner->folder, run->id, spec, &files, &err) < 0 ||
         hand_over(run, spec, &files, &err) < 0) {
         text_replace(&run->failure, err.text);
@@ -250,7 +252,7 @@ void runner_cancel(struct runner *runner, const char *id)
 
 void runner_forget(struct runner *runner, const char *id)
 {
-    run_files_remove(runner->folder, id);
+    run_files_retire(runner->folder, id, &runner->spares);
     g_hash_table_remove(runner->runs, id);
 }
 
@@ -273,14 +275,22 @@ const char *runner_boot_id(const struct runner *runner)
     return runner->boot_id;
 }
 
+static int open_folder(const char *path)
+{
+    if (mkdir(path, 0700) < 0 && errno != EEXIST)
+        return -1;
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
 static int prepare(struct runner *runner, struct error *err)
 {
     GString *boot_id = file_read(BOOT_ID_PATH, MAX_BOOT_ID_BYTES, err);
     if (!boot_id)
         return error_wrap(err, BOOT_ID_PATH);
     runner->boot_id = g_strchomp(g_string_free(boot_id, FALSE));
-    if (mkdir(runner->path, 0700) == 0 || errno == EEXIST)
-        runner->folder = open(runner->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    g_autofree char *spares = g_strconcat(runner->path, ".spare", NULL);
+    runner->spares.folder = open_folder(spares);
+    runner->folder = open_folder(runner->path);
     if (runner->folder < 0)
         return error_set(err, ERROR_STORAGE, "%s: %s", runner->path, g_strerror(errno));
     if (!runner->spawner)
@@ -298,6 +308,7 @@ struct runner *runner_create(struct event_base *events, const char *state_dir,
         .spawner = spawner,
         .path = g_build_filename(state_dir, "runs", NULL),
         .folder = -1,
+        .spares = {.folder = -1},
         .runs = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, run_free),
         .ended = ended,
         .arg = arg,
@@ -315,6 +326,8 @@ void runner_destroy(struct runner *runner)
     watcher_program_close(runner->program);
     if (runner->folder >= 0)
         close(runner->folder);
+    if (runner->spares.folder >= 0)
+        close(runner->spares.folder);
     g_free(runner->path);
     g_free(runner->boot_id);
     g_free(runner);

@@ -103,8 +103,8 @@ static void serve_request(const struct watcher_program *program, uid_t daemon_us
         watcher_spawn(program, request, files, true, NULL);
     else if (check_identity(request, &err) < 0 ||
              watcher_spawn(program, request, files, true, &err) < 0)
-        dprintf(files->record, RECORD_ENDED END_NOT_STARTED " %d 0 %s\n", STATUS_CANNOT_RUN,
-                err.text);
+        dprintf(files->record, RECORD_ENDED "%.*s " END_NOT_STARTED " %d 0 %s\n",
+                (int)sizeof request->id, request->id, STATUS_CANNOT_RUN, err.text);
 }
 
 /* It ends when the daemon does, and no sooner. */

@@ -31,7 +31,7 @@ struct order_header {
  * anything, and the second once its last process is gone:
  *
  *     begun MARK
- *     ended HOW STATUS WALL_MS [DETAIL] */
+ *     ended ID HOW STATUS WALL_MS [DETAIL] */
 #define RECORD_BEGUN "begun "
 #define RECORD_ENDED "ended "
 #define MAX_DETAIL_BYTES 512

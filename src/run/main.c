@@ -26,6 +26,7 @@
 enum argument { ARG_VERB = 1, ARG_ID, ARG_CGROUP, ARG_IDENTITY };
 
 struct watch {
+    const char *id;
     struct order order;
     struct memory_limit limit;
     int signals;
@@ -44,9 +45,9 @@ static int64_t now_ms(clockid_t clock)
     return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
 }
 
-static void record_end(const char *how, int status, const char *detail)
+static void record_end(const struct watch *watch, const char *how, int status, const char *detail)
 {
-    dprintf(WATCHER_RECORD, RECORD_ENDED "%s %d %" PRId64 " %s\n", how, status,
+    dprintf(WATCHER_RECORD, RECORD_ENDED "%s %s %d %" PRId64 " %s\n", watch->id, how, status,
             now_ms(CLOCK_REALTIME), detail);
 }
 
@@ -157,7 +158,7 @@ static void record_outcome(struct watch *watch)
         snprintf(watch->detail, sizeof watch->detail, "its freshet-run was told to stop");
     for (char *at = watch->detail; (at = strchr(at, '\n'));)
         *at = ' ';
-    record_end(watch->how ? watch->how : how, status, watch->detail);
+    record_end(watch, watch->how ? watch->how : how, status, watch->detail);
 }
 
 static void run(struct watch *watch, int argc, char **argv)
@@ -167,7 +168,8 @@ static void run(struct watch *watch, int argc, char **argv)
         dprintf(WATCHER_RECORD, RECORD_BEGUN "%" PRIu64 "\n", mark) < 0)
         return;
     if (order_read(&watch->order, WATCHER_ORDER, argv + ARG_IDENTITY, argc - ARG_IDENTITY) < 0) {
-        record_end(END_NOT_STARTED, STATUS_CANNOT_RUN, "freshet-run could not read its order");
+        record_end(watch, END_NOT_STARTED, STATUS_CANNOT_RUN,
+                   "freshet-run could not read its order");
         return;
     }
     close(WATCHER_ORDER);
@@ -175,7 +177,7 @@ static void run(struct watch *watch, int argc, char **argv)
         memory_limit_locate(&watch->limit, argv[ARG_CGROUP], mark);
     if (start(watch, mark) < 0) {
         snprintf(watch->detail, sizeof watch->detail, "cannot make a process: %s", strerror(errno));
-        record_end(END_NOT_STARTED, STATUS_CANNOT_RUN, watch->detail);
+        record_end(watch, END_NOT_STARTED, STATUS_CANNOT_RUN, watch->detail);
         return;
     }
     await_main_process(watch);
@@ -193,7 +195,7 @@ static void sweep(struct watch *watch, const char *cgroup)
         return;
     memory_limit_locate(&watch->limit, cgroup, mark);
     end_tree(watch, mark);
-    record_end(END_LOST, 0, "its freshet-run was killed");
+    record_end(watch, END_LOST, 0, "its freshet-run was killed");
 }
 
 static void close_inherited(void)
@@ -223,7 +225,7 @@ int main(int argc, char **argv)
     pid_t parent = getppid();
     prctl(PR_SET_NAME, "freshet-run"); /* it was started through a descriptor */
     close_inherited();
-    struct watch watch = {.signals = take_signals()};
+    struct watch watch = {argv[ARG_ID], .signals = take_signals()};
     if (watch.signals < 0 || chdir("/") < 0)
         return EXIT_FAILURE;
     if (sweeping)
