@@ -297,3 +297,6 @@ def test_a_job_that_turns_out_to_need_all_its_nodes_is_parked(cluster):
     wait_until_parked(cluster, wide)
     slurm.wait_for_job(slurm.submit("-Cb"), "COMPLETED")
     assert len(cluster.events("released")) == 1 and slurm.job(wide).restarts == 1
+    # As when its parking runs out unseen.
+    slurm.update(f"JobId={wide}", "StartTime=now")
+    wait_until_parked(cluster, wide)

@@ -14,6 +14,8 @@
 #define QUICK_ATTEMPTS 4
 #define SHORTEST_PARKING_MS (10 * SECOND_MS)
 #define REPARK_MARGIN_S 2
+/* A reason outlives its cause for a moment, as while a node runs its epilog. */
+#define VERDICT_BELIEVED_MS (5 * SECOND_MS)
 
 void displaced_free(struct displaced *job)
 {
@@ -131,7 +133,7 @@ static void displace(struct engine *engine, uint32_t id, int restarts, const GPt
     text_replace(&row->pool, pool ? pool->config->name : NULL);
     text_replace(&row->avoid, nodes_to_avoid(engine, demand));
     job->pending_ms = 0;
-    job->needs_all_nodes = false;
+    job->passed_over_ms = 0;
     outbox_save(engine, ROW_JOB, row);
 }
 
@@ -359,15 +361,19 @@ static bool may_fit_fewer_nodes(struct engine *engine, struct displaced *displac
     struct job_request least = job_request_least(request);
     bool fits =
         request->nodes_in_doubt && census_fit(engine, &least, avoid, REACH_NOW, NULL) != FIT_NO;
-    enum cause verdict = job_reason_cause(job);
-    if (!fits || (displaced->row.phase == DISPLACED_PARKED && parking_is_ending(engine, job)))
-        displaced->needs_all_nodes = false;
-    else if (displaced->row.phase == DISPLACED_RELEASED)
-        displaced->needs_all_nodes |=
-            verdict == CAUSE_NODES_DOWN ||
-            (verdict == CAUSE_RESOURCES &&
-             census_fit(engine, &least, avoid, REACH_FREE, NULL) != FIT_NO);
-    return fits && !displaced->needs_all_nodes;
+    enum displaced_phase phase = displaced->row.phase;
+    if (!fits || (phase == DISPLACED_PARKED && parking_is_ending(engine, job))) {
+        displaced->passed_over_ms = 0;
+    } else if (phase == DISPLACED_RELEASED) {
+        enum cause verdict = job_reason_cause(job);
+        bool passed_over = verdict == CAUSE_NODES_DOWN ||
+                           (verdict == CAUSE_RESOURCES &&
+                            census_fit(engine, &least, avoid, REACH_FREE, NULL) != FIT_NO);
+        if (!passed_over || !displaced->passed_over_ms)
+            displaced->passed_over_ms = passed_over ? engine->now_ms : 0;
+    }
+    return fits && !(displaced->passed_over_ms &&
+                     engine_due(engine, displaced->passed_over_ms + VERDICT_BELIEVED_MS));
 }
 
 static void decide_pending(struct engine *engine, struct batch *batch, struct displaced *displaced,
@@ -391,7 +397,7 @@ static void decide_pending(struct engine *engine, struct batch *batch, struct di
         fit == FIT_NO && census_fit(engine, &request, NULL, REACH_UNBLOCKED, NULL) != FIT_NO;
     blocked |= displaced_lacks_money(engine, job);
     decide_exclusion(batch, row, job, avoid && fit != FIT_NO);
-    if (!blocked && (delayed || row->phase == DISPLACED_LEAVING)) {
+    if (!blocked && (delayed || row->phase != DISPLACED_RELEASED)) {
         batch_add(batch, CHANGE_JOB_START, job->label, NULL, 0);
     } else if (blocked && (row->phase != DISPLACED_PARKED || job->eligible_s != row->start_s ||
                            parking_is_ending(engine, job))) {

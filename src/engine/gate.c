@@ -108,8 +108,8 @@ enum preference {
     ALREADY_OPEN,
     FRESH,
     FAILED_LAST,
-    RESERVED_FOR_OTHERS,
-    UNSUITED,
+    RESERVED_FOR_OTHERS, /* the last three once more, as maintenance reserves every node */
+    UNSUITED = RESERVED_FOR_OTHERS + 3,
     PREFERENCES
 };
 
@@ -124,11 +124,10 @@ static enum preference preference_of(const struct node *node, const struct job_n
         return RESERVED_FOR_JOB;
     if (node->is_static)
         return STATIC;
-    if (node->reserved)
-        return RESERVED_FOR_OTHERS;
-    if (node->open && node_asleep(node) && !node->failed_ms)
-        return ALREADY_OPEN;
-    return node->failed_ms ? FAILED_LAST : FRESH;
+    enum preference preference = node->failed_ms                   ? FAILED_LAST
+                                 : node->open && node_asleep(node) ? ALREADY_OPEN
+                                                                   : FRESH;
+    return node->reserved ? RESERVED_FOR_OTHERS + preference - ALREADY_OPEN : preference;
 }
 
 static void open_some(struct engine *engine, const struct nodeset *nodeset, int count,

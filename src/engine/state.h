@@ -211,7 +211,7 @@ struct displaced {
     int64_t previous_start_s;
     bool settled; /* held or gone, so that no nodeset stays closed for it */
     bool done;
-    bool needs_all_nodes; /* their count was in doubt, and Slurm has not placed it on fewer */
+    int64_t passed_over_ms; /* since when Slurm has not placed it on fewer nodes than it had */
     uint64_t seen_read;
 };
 

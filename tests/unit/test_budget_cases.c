@@ -159,6 +159,15 @@ TEST(an_idle_node_makes_room_for_the_one_that_a_job_names)
     scene_close(world);
 }
 
+TEST(no_idle_node_goes_for_a_job_that_names_a_busy_one)
+{
+    struct world *world = open_with_idle(BUDGET("per_hour: 4") A_AT(2), "a[1-2]");
+    runs_without_a_requeue(world, SUBMIT(world, .nodes = "a1", .run_ms = HOUR_MS));
+    SUBMIT(world, .nodes = "a1");
+    RUN_WHILE(world, instances_terminated(world) == 0, 10 * MINUTE_MS);
+    scene_close(world);
+}
+
 TEST(a_dear_idle_node_makes_room_for_cheap_ones)
 {
     struct world *world = open_with_idle(
@@ -389,6 +398,7 @@ int main(void)
         cmocka_unit_test(a_job_in_two_nodesets_takes_the_cheap_pools_if_it_must),
         cmocka_unit_test(idle_nodes_are_let_go_to_make_room),
         cmocka_unit_test(an_idle_node_makes_room_for_the_one_that_a_job_names),
+        cmocka_unit_test(no_idle_node_goes_for_a_job_that_names_a_busy_one),
         cmocka_unit_test(a_dear_idle_node_makes_room_for_cheap_ones),
         cmocka_unit_test(idle_nodes_stay_for_a_job_that_could_not_start_without_them_either),
         cmocka_unit_test(a_job_that_its_own_nodesets_static_node_prices_out_is_told_so),

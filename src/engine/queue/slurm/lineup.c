@@ -150,6 +150,7 @@ static GPtrArray *walk_begin(const struct gate *gate)
     g_hash_table_iter_init(&iterator, gate->lines);
     for (struct user_line *line; g_hash_table_iter_next(&iterator, NULL, (void **)&line);) {
         line->next = g_sequence_get_begin_iter(line->jobs);
+        line->skipped = 0;
         if (!g_sequence_iter_is_end(line->next))
             g_ptr_array_add(lines, line);
     }
@@ -283,8 +284,14 @@ static int visit(struct pass *pass, struct user_line *line)
     struct queued_job *job = g_sequence_get(line->next);
     const struct ticket *ticket = ticket_find(pass->gate, job);
     bool rests = ticket_if_resting(pass->gate, job) != NULL;
-    if (lineup_over_limit(pass->gate, job) || (rests && ticket->deferred) ||
-        g_hash_table_contains(pass->stalled, submission_of(job)))
+    /* These have a depth of their own, so that they hold up no other user. */
+    if (lineup_over_limit(pass->gate, job)) {
+        walk_past(line, job);
+        if (++line->skipped >= pass->gate->queue->options.config->depth)
+            line->next = g_sequence_get_end_iter(line->jobs);
+        return 0;
+    }
+    if ((rests && ticket->deferred) || g_hash_table_contains(pass->stalled, submission_of(job)))
         return MIN(walk_past(line, job), 1);
     GSequenceIter *following = g_sequence_iter_next(line->next);
     if (!rests && !try_to_place(pass, job, ticket))

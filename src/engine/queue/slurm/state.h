@@ -112,7 +112,8 @@ struct user_line {
     GSequence *jobs;    /* struct queued_job, in order */
     struct charge held; /* by its jobs that have nodes */
     uint64_t last_turn;
-    GSequenceIter *next; /* during a walk */
+    GSequenceIter *next; /* during a walk, as is the next */
+    int skipped;
 };
 
 /* The time in which the queue waits for its first job. */
