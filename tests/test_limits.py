@@ -45,10 +45,20 @@ def capped(process):
     assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 < CAP
 
 
-def check(cluster):
+def run_capped(*arguments, env=None):
     cap = [] if SANITIZED else ["prlimit", f"--as={CAP}"]
-    done = subprocess.run([*cap, FRESHET, "check"], env=cluster.env, text=True,
-                          capture_output=True, timeout=120)
+    return subprocess.run([*cap, FRESHET, *arguments], env=env, text=True, capture_output=True,
+                          timeout=120)
+
+
+def excuse_failed_allocations(reports):
+    for report in reports.iterdir():
+        assert all("failed to allocate" in line for line in report.read_text().splitlines())
+        report.unlink()
+
+
+def check(cluster):
+    done = run_capped("check", env=cluster.env)
     assert done.returncode == 1, done.stderr
     return done.stdout
 
@@ -143,9 +153,16 @@ def test_a_slurm_command_that_prints_without_end(site, sanitizer_reports):
         wait_for(lambda: "printed too much" in site.daemon_log())
         assert site.instances() == []
     site.stop_daemon()
-    for report in sanitizer_reports.iterdir():
-        assert all("failed to allocate" in line for line in report.read_text().splitlines())
-        report.unlink()
+    excuse_failed_allocations(sanitizer_reports)
+
+
+def test_a_trace_that_outgrows_the_memory(tmp_path, sanitizer_reports):
+    trace = tmp_path / "long.csv"
+    trace.write_text("Submit,Elapsed,NCPUS\n" + "1,1,1\n" * 2_500_000)
+    done = run_capped("simulate", "--json", "--procs", "4", trace)
+    assert done.returncode == 1
+    assert json.loads(done.stdout)["error"]["message"].startswith("out of memory")
+    excuse_failed_allocations(sanitizer_reports)
 
 
 def refusal(provider):

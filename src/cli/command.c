@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <float.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/protocol.h"
 #include "base/text.h"
@@ -119,6 +120,25 @@ static void print_error(const struct invocation *invocation, int status)
     if (status == EXIT_USAGE)
         fprintf(stderr, "Try 'freshet %s%s--help'.\n", command ? command->name : "",
                 command ? " " : "");
+}
+
+static void on_glib_error(const char *domain, GLogLevelFlags level, const char *message, void *arg)
+{
+    struct invocation *invocation = arg;
+    if (!strstr(message, "failed to allocate")) {
+        g_log_default_handler(domain, level, message, NULL);
+        return;
+    }
+    error_set(&invocation->error, ERROR_SYSTEM,
+              "out of memory: the input needs more than this process may use");
+    print_error(invocation, EXIT_FAILED);
+    fflush(stdout);
+    _exit(EXIT_FAILED);
+}
+
+void command_fail_when_out_of_memory(struct invocation *invocation)
+{
+    g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, on_glib_error, invocation);
 }
 
 int command_finish(struct invocation *invocation, int status)

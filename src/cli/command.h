@@ -63,5 +63,7 @@ void command_print_text(const struct invocation *invocation, const char *text);
 void command_print_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* Prints one line of JSON, in ASCII so that it cannot act on a terminal. */
 void command_print_json(const json_t *value);
+/* Makes a failed allocation end the command as an error does. GLib would stop it with a trap. */
+void command_fail_when_out_of_memory(struct invocation *invocation);
 /* Prints the error, if any, frees the invocation's parts, and returns the final exit status. */
 int command_finish(struct invocation *invocation, int status);

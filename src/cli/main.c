@@ -86,5 +86,6 @@ int main(int argc, char **argv)
         return hook_run(hook, argv + 1);
     setlocale(LC_CTYPE, "");
     struct invocation invocation = {0};
+    command_fail_when_out_of_memory(&invocation);
     return command_finish(&invocation, run(&invocation, argv + 1));
 }
