@@ -90,7 +90,7 @@ def test_a_last_line_that_may_be_cut_off_is_not_passed_over(site):
 def test_what_slurm_conf_prints_is_clean(site, options):
     site.edit("nodesets:\n", "nodesets:\n  cpu: {nodes: 'c[01-20]', cpus: 6, threads_per_core: 2, "
               "memory: 1G, partition: b, static: c07, boot_timeout: 1h, pools: [{cloud: aws, "
-              "template: t}]}\n")
+              "template: t}], idle: 90s}\n")
     lines = site.run("slurm-conf").stdout
     if options:
         own = [line for line in lines.splitlines(True) if line.startswith(("Node", "Part", "Gres"))]
@@ -146,6 +146,8 @@ def test_other_ways_to_say_the_same_are_clean(site, old, new):
     ("=16384", "=16000", "error slurm.conf:11 RealMemory comes to 16000"),
     ("gpu:a10:2", "gpu:a10:4", "error slurm.conf:12 Gres comes to 4"),
     ("gpu:a10:2", "gpu:t4:2", "error slurm.conf:12 set Gres=gpu:a10:2"),
+    ("cpus: 8", "cpus: 8\n    idle: 5m", "warning slurm.conf:12 gpu-[2-4]: SuspendTime is not"),
+    ("cpus: 8", "cpus: 8\n    idle: 1h", "warning slurm.conf:12 gpu-[2-4]: SuspendTime is not"),
     ("cpus: 8", "cpus: many", "error freshet.yaml:9 cpus"),
     ("subnet-a}", "subnet-a, user_data: gone}", "error freshet.yaml:16 user_data: cannot read"),
     ("template: node", "image: ami-1", "error freshet.yaml:16 set boot.listen"),
@@ -166,6 +168,12 @@ def test_a_shared_queue_must_be_allowed_to_change_others_jobs(site, lines, expec
     site.edit("clouds:", "user: daemon\nqueue: {run_on: slurm, multi_user: true}\nclouds:")
     site.edit("=head", f"=head\n{lines}")
     site.expect(*expected)
+
+
+def test_a_missing_price_hides_no_other_mistake_of_its_pool(site):
+    site.edit("subnet-a}", "subnet-a, max_price: 1}")
+    site.config.write_text(site.config.read_text() + "budget: {per_hour: 5}\n")
+    site.expect("error freshet.yaml:16 only limits spot", "error freshet.yaml:16 needs a price")
 
 
 def test_mistakes_in_all_files_come_at_once(site):

@@ -8,6 +8,7 @@ import pytest
 
 from fakes import gce as fake_gce, oci as fake_oci, oci_wire
 from harness.cluster import nodeset, pool
+from harness.scenes import QUICK_PASSES, finish, let_passes_go_by, run_on, wait_for_event
 from harness.user import User
 from harness.wait import wait_for
 
@@ -157,3 +158,42 @@ def test_refused_credentials_are_shown_nowhere(cluster, fakes):
     pools = cluster.json("status")["nodesets"][0]["pools"]
     assert [each["cause"] for each in pools] == ["auth"] * 3
     assert_no_secret_is_shown(cluster, fakes)
+
+
+@pytest.mark.parametrize("cloud, code, elsewhere", [
+    ("google", "quotaExceeded", {"zone": "europe-west4-a"}),
+    ("google", "forbidden", {"zone": "europe-west4-a"}),
+    ("oracle", "LimitExceeded", {"zone": fake_oci.ZONE[:-1] + "2"}),
+    ("oracle", "NotAllowed", {"zone": fake_oci.ZONE[:-1] + "2"})])
+def test_a_quota_or_a_permission_of_one_place_closes_no_other(cluster, fakes, cloud, code,
+                                                              elsewhere):
+    fakes[cloud].fail({"google": fake_gce, "oracle": fake_oci}[cloud].LAUNCH, code)
+    cluster.start({"n": nodeset("n-[1-2]", {**POOLS[cloud], "name": "here"},
+                                {**POOLS[cloud], **elsewhere, "name": "there"})})
+    job = cluster.slurm.submit()
+    wait_for_event(cluster, "launch", "n/there")
+    assert cluster.slurm.job(job).restarts == 0
+
+
+def test_two_clouds_that_are_one_account_leave_each_others_instances_alone(cluster):
+    cluster.configure(clouds={"twin": dict(cluster.config["clouds"]["aws"])})
+    cluster.start({"a": nodeset("a-[1-2]", pool(TYPE)),
+                   "b": nodeset("b-[1-2]", pool(TYPE, cloud="twin"))}, reconcile=QUICK_PASSES)
+    jobs = [run_on(cluster, "a-1"), run_on(cluster, "b-1")]
+    served = cluster.ec2.live()
+
+    def assert_only_an_orphan_is_terminated():
+        orphan = cluster.ec2.add_instance(tags={**served[1].tags, "freshet-launch": "forgotten"})
+        wait_for(lambda: orphan.state == "terminated")
+        let_passes_go_by(cluster, 6)
+        assert cluster.ec2.live() == served
+        assert {row["node"]: row["cloud"] for row in cluster.instances() if row["node"]} == {
+            "a-1": "aws", "b-1": "twin"}
+
+    assert_only_an_orphan_is_terminated()
+    cluster.kill_daemon()
+    for path in cluster.state_dir.glob("*.db*"):
+        path.unlink()
+    cluster.start_daemon()
+    assert_only_an_orphan_is_terminated()
+    assert finish(cluster, *jobs) == [0, 0]

@@ -68,7 +68,7 @@ def test_error_classes(cloud, cause):
         reply = launch(cloud, 2, 2)
     error = reply["error"]
     assert (error["cause"], error["code"]) == (cause, code)
-    assert error["scope"] == {"auth": "cloud", "quota": "type"}.get(cause, "pool")
+    assert error["scope"] == cloud.scopes.get(cause, "pool")
     assert error["outcome_unknown"] == (cause == "cloud-error" and not cloud.knows_outcome)
     assert not reply["instances"] and cloud.live() == 0
     launched(cloud, 1)

@@ -223,14 +223,14 @@ static struct pool_config *read_pool(struct reader *reader, const struct tree *e
     int provider = pool->cloud ? (int)pool->cloud->provider : ANY_PROVIDER;
     int errors_before = reader->problems->error_count;
     fields_read(reader, pool_fields, entry, provider, pool);
+    if (provider != ANY_PROVIDER && reader->problems->error_count == errors_before)
+        check_pool(reader, pool);
     const struct budget_config *budget = &reader->config->budget;
     if ((budget->per_hour_micros != PRICE_UNSET || budget->per_month_micros != PRICE_UNSET) &&
         !tree_find(entry, "price"))
         problems_error(
             reader->problems, entry->line,
             "with a budget, every pool needs a price; add its price for one instance-hour");
-    if (provider != ANY_PROVIDER && reader->problems->error_count == errors_before)
-        check_pool(reader, pool);
     return pool;
 }
 

@@ -89,6 +89,7 @@ struct nodeset_config {
     int weight;              /* 0 if unset */
     int64_t boot_timeout_ms; /* its own, else boot.timeout, else 0 for Slurm's ResumeTimeout */
     int64_t idle_ms;
+    bool idle_given;
     enum strategy strategy;
     bool single_pool;
     GPtrArray *pools; /* struct pool_config *, in order of preference; at least one */

@@ -168,6 +168,7 @@ static void read_nodeset(struct reader *reader, const struct tree *entry, GHashT
         .features = g_ptr_array_new_with_free_func(g_free),
         .boot_timeout_ms = reader->config->boot.timeout_ms,
         .idle_ms = DEFAULT_IDLE_MS,
+        .idle_given = tree_find(entry, "idle") != NULL,
         .single_pool = true,
         .pools = g_ptr_array_new_with_free_func(pool_config_free),
     };

@@ -11,6 +11,7 @@
 #include "daemon/queue/local_jobs.h"
 #include "daemon/queue/slurm_jobs.h"
 #include "daemon/web/web.h"
+#include "engine/home.h"
 
 #define STATE_DIR_MODE 0711
 
@@ -181,6 +182,23 @@ static struct event_base *create_event_loop(void)
     return events;
 }
 
+static int check_stored_instances(const struct daemon *daemon, const struct fleet *fleet,
+                                  struct error *err)
+{
+    if (!fleet || daemon->forgets_instances)
+        return 0;
+    g_autoptr(GPtrArray) saved = store_load(daemon->store, clock_now().wall_ms, err);
+    if (!saved)
+        return -1;
+    struct error refusal;
+    if (homes_check(fleet->config, fleet->settings.owner, saved, &refusal) < 0)
+        return error_set(err, ERROR_INVALID,
+                         "%s. Undo the change until its nodes are powered down. Or start once with "
+                         "--forget-unreachable, and terminate them yourself",
+                         refusal.text);
+    return 0;
+}
+
 static int start(struct daemon *daemon, struct setup *setup, struct error *err)
 {
     if (setup_load(setup, daemon, err) < 0)
@@ -200,7 +218,8 @@ static int start(struct daemon *daemon, struct setup *setup, struct error *err)
     if (!daemon->store)
         return -1;
     daemon->driver = driver_create(daemon->events, daemon->store, daemon->observe, on_turn, daemon);
-    if (setup_prepare(setup, daemon, err) < 0)
+    if (setup_prepare(setup, daemon, err) < 0 ||
+        check_stored_instances(daemon, setup->fleet, err) < 0)
         return -1;
     daemon->api = api_create(daemon, setup->config->state_dir, err);
     return daemon->api ? setup_apply(setup, daemon, err) : -1;
@@ -248,36 +267,18 @@ static int check_fixed_settings(const struct config *old, const struct config *n
     return 0;
 }
 
-/* A cloud of the same name in another region, project or compartment would not show our instances.
- */
-static bool keeps_cloud(const struct config *config, const struct cloud_config *old)
-{
-    EACH (const struct cloud_config, cloud, config->clouds) {
-        if (g_str_equal(cloud->name, old->name))
-            return cloud->provider == old->provider && g_strcmp0(cloud->region, old->region) == 0 &&
-                   g_strcmp0(cloud->project, old->project) == 0 &&
-                   g_strcmp0(cloud->compartment, old->compartment) == 0;
-    }
-    return false;
-}
-
+/* The running engine knows more than is stored: strays, and launches that it gave up. */
 static int check_instances_stay_ours(const struct fleet *old, const struct setup *setup,
                                      struct error *err)
 {
     if (!old)
         return 0;
     EACH (const struct cloud_config, cloud, old->config->clouds) {
-        if (!engine_uses_cloud(old->engine, cloud->name))
-            continue;
-        if (!setup->fleet || !keeps_cloud(setup->config, cloud))
-            return error_set(err, ERROR_INVALID,
-                             "cloud %s still has instances, so it cannot be dropped or moved",
-                             cloud->name);
-        if (!g_str_equal(old->settings.owner, setup->fleet->settings.owner))
-            return error_set(err, ERROR_INVALID,
-                             "ClusterName and the first SlurmctldHost cannot change while cloud %s "
-                             "has instances, whose tags are made from them",
-                             cloud->name);
+        int64_t home =
+            setup->fleet ? home_of(setup->config, setup->fleet->settings.owner, cloud->name) : 0;
+        if (home != home_of(old->config, old->settings.owner, cloud->name) &&
+            engine_uses_cloud(old->engine, cloud->name))
+            return home_refuse(cloud->name, err);
     }
     return 0;
 }

@@ -6,6 +6,7 @@
 struct daemon {
     const char *config_given; /* --config, or NULL */
     bool observe;
+    bool forgets_instances; /* that the configuration has put out of reach, at the start */
     /* The most connections of one kind, so that all kinds together never use up the descriptors. */
     int connection_share;
 
@@ -24,7 +25,7 @@ struct daemon {
     int waiting_for_jobs; /* requests */
 };
 
-/* The caller sets the first three fields, and calls daemon_stop() even after a failure. */
+/* The caller sets the first four fields, and calls daemon_stop() even after a failure. */
 int daemon_start(struct daemon *daemon, struct error *err);
 void daemon_stop(struct daemon *daemon);
 /* Applies the configuration as it is now, or keeps the old one. An event says which, and why. */

@@ -92,10 +92,13 @@ int main(int argc, char **argv)
 {
     streams_open_standard();
     g_autofree char *config = NULL, *topology = NULL;
-    gboolean observe = FALSE, check_clouds = FALSE, check_hardware = FALSE, version = FALSE;
+    gboolean observe = FALSE, forget = FALSE;
+    gboolean check_clouds = FALSE, check_hardware = FALSE, version = FALSE;
     const GOptionEntry options[] = {
         {"config", 0, 0, G_OPTION_ARG_FILENAME, &config, "The configuration to use", "FILE"},
         {"observe", 0, 0, G_OPTION_ARG_NONE, &observe, "Decide and log, but change nothing", NULL},
+        {"forget-unreachable", 0, 0, G_OPTION_ARG_NONE, &forget,
+         "Forget instances that a change of settings has put out of reach", NULL},
         {"check-clouds", 0, 0, G_OPTION_ARG_NONE, &check_clouds,
          "Only try the clouds, for freshet check --cloud", NULL},
         {"check-hardware", 0, 0, G_OPTION_ARG_NONE, &check_hardware,
@@ -131,7 +134,8 @@ int main(int argc, char **argv)
                                                               : EXIT_SUCCESS;
     if (check_clouds)
         return cloud_check_run(config, &err) < 0 ? complain(err.text, EXIT_FAILURE) : EXIT_SUCCESS;
-    struct daemon daemon = {config, observe, claim_connection_share(), .systemd = systemd_create()};
+    struct daemon daemon = {config, observe, forget, claim_connection_share(),
+                            .systemd = systemd_create()};
     int result = run(&daemon, &err);
     daemon_stop(&daemon);
     systemd_destroy(daemon.systemd);

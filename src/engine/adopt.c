@@ -81,7 +81,8 @@ static struct pool *likely_pool(const struct node *node, const struct cloud *clo
         if (pool->cloud != cloud)
             continue;
         if (zone &&
-            g_ptr_array_find_with_equal_func(pool->config->subnets, zone, g_str_equal, NULL))
+            (g_strcmp0(pool->config->zone, zone) == 0 ||
+             g_ptr_array_find_with_equal_func(pool->config->subnets, zone, g_str_equal, NULL)))
             return pool;
         first = first ? first : pool;
     }
@@ -100,7 +101,9 @@ static void on_found(struct engine *engine, struct cloud *cloud, const struct cl
         struct candidate *candidate =
             record->address ? g_hash_table_lookup(adoption->by_address, record->address) : NULL;
         struct pool *pool = candidate ? likely_pool(candidate->node, cloud, record->zone) : NULL;
-        if (!pool || record->state > CLOUD_STATE_RUNNING)
+        /* Two clouds of the configuration may be one account, and both find it. */
+        if (!pool || record->state > CLOUD_STATE_RUNNING ||
+            g_strcmp0(candidate->id, record->id) == 0)
             continue;
         if (candidate->outcome != NO_INSTANCE) {
             candidate->outcome = AMBIGUOUS;

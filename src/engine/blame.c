@@ -130,7 +130,7 @@ static char *cause_phrase(const struct blame *blame)
     case CAUSE_THROTTLED:
         return g_strdup_printf("%s is throttling our requests", cloud);
     case CAUSE_AUTH:
-        return g_strdup_printf("%s does not accept our credentials", cloud);
+        return g_strdup_printf("%s denies us access", cloud);
     case CAUSE_BAD_CONFIG:
         return g_strdup_printf("%s rejects the settings of pool %s", cloud, pool->name);
     case CAUSE_BOOT_FAILURE:

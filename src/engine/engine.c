@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "engine/home.h"
 #include "engine/state.h"
 
 #define LAUNCH_WINDOW_AT_START 32
@@ -112,15 +113,47 @@ static void add_nodeset(struct engine *engine, const struct nodeset_config *conf
     }
 }
 
-static void restore_instance(struct engine *engine, const struct instance_row *row)
+static void restore_instance(struct engine *engine, const struct instance_row *row,
+                             GHashTable *lost_homes)
 {
     struct cloud *cloud = engine_cloud(engine, row->cloud);
-    if (cloud) {
-        instance_add(engine, cloud, row);
-    } else if (row->state != INSTANCE_GONE) {
+    struct instance *instance = cloud ? instance_add(engine, cloud, row) : NULL;
+    if (row->state == INSTANCE_GONE || (cloud && !g_hash_table_contains(lost_homes, row->cloud)))
+        return;
+    outbox_tell(engine, "unreachable", (struct about){.warning = true},
+                "instance %s is forgotten, and may still be running: its cloud %s was dropped or "
+                "moved, or our tags have changed",
+                row->id, row->cloud);
+    if (instance) {
+        instance_forget(engine, instance);
+        return;
+    }
+    struct instance_row ended = *row;
+    ended.state = INSTANCE_GONE;
+    ended.ended_ms = engine->now_ms;
+    outbox_save(engine, ROW_INSTANCE, &ended);
+}
+
+static void restore_launch(struct engine *engine, const struct launch_row *row,
+                           GHashTable *lost_homes)
+{
+    if (!g_hash_table_contains(lost_homes, row->cloud)) {
+        launch_restore(engine, row);
+        return;
+    }
+    if (row->state == LAUNCH_OPEN)
         outbox_tell(engine, "unreachable", (struct about){.warning = true},
-                    "instance %s may still be running: its cloud %s is no longer configured",
-                    row->id, row->cloud);
+                    "launch %s is forgotten, and may have made instances in cloud %s", row->token,
+                    row->cloud);
+    outbox_delete(engine, ROW_LAUNCH, row);
+}
+
+static void save_homes(struct engine *engine)
+{
+    EACH (const struct cloud_config, cloud, engine->config->clouds) {
+        g_autofree char *name = home_setting(cloud->name);
+        int64_t home = home_of(engine->config, engine->settings.owner, cloud->name);
+        outbox_save(engine, ROW_SETTING, &(struct setting_row){name, home});
     }
 }
 
@@ -145,14 +178,14 @@ static void restore_pool(struct engine *engine, const struct pool_row *row)
         outbox_delete(engine, ROW_POOL, row);
 }
 
-static void restore(struct engine *engine, const struct row *row)
+static void restore(struct engine *engine, const struct row *row, GHashTable *lost_homes)
 {
     switch (row->kind) {
     case ROW_LAUNCH:
-        launch_restore(engine, &row->as.launch);
+        restore_launch(engine, &row->as.launch, lost_homes);
         break;
     case ROW_INSTANCE:
-        restore_instance(engine, &row->as.instance);
+        restore_instance(engine, &row->as.instance, lost_homes);
         break;
     case ROW_NODE:
         restore_loss(engine, &row->as.node);
@@ -226,8 +259,10 @@ struct engine *engine_create(const struct engine_options *options, const GPtrArr
         add_cloud(engine, cloud);
     EACH (struct nodeset_config, nodeset, engine->config->nodesets)
         add_nodeset(engine, nodeset);
+    g_autoptr(GHashTable) lost_homes = homes_lost(engine->config, engine->settings.owner, saved);
     for (guint i = 0; saved && i < saved->len; i++)
-        restore(engine, saved->pdata[i]);
+        restore(engine, saved->pdata[i], lost_homes);
+    save_homes(engine);
     g_ptr_array_sort(engine->instances, instance_compare);
     return engine;
 }
@@ -379,7 +414,14 @@ bool engine_uses_cloud(const struct engine *engine, const char *cloud)
             return true;
     }
     EACH (struct launch, launch, engine->launches) {
-        if (launch->row.state == LAUNCH_OPEN && strcmp(launch->row.cloud, cloud) == 0)
+        if (strcmp(launch->row.cloud, cloud) == 0 && launch_may_have_made_instances(engine, launch))
+            return true;
+    }
+    GHashTableIter iter;
+    const struct stray *stray;
+    g_hash_table_iter_init(&iter, engine_cloud(engine, cloud)->strays);
+    while (g_hash_table_iter_next(&iter, NULL, (void **)&stray)) {
+        if (!stray->foreign)
             return true;
     }
     return false;

@@ -167,7 +167,7 @@ static enum cause cause_of_phrase(const char *phrase)
         {"the budget *", CAUSE_BUDGET},
         {"the quota *", CAUSE_QUOTA},
         {"* is throttling *", CAUSE_THROTTLED},
-        {"* does not accept our credentials*", CAUSE_AUTH},
+        {"* denies us access*", CAUSE_AUTH},
         {"* rejects the settings *", CAUSE_BAD_CONFIG},
         {"* fail to boot*", CAUSE_BOOT_FAILURE},
         {"* fails to deliver *", CAUSE_CLOUD_ERROR},

@@ -102,19 +102,8 @@ static void observe_record(struct engine *engine, struct instance *instance,
             MIN(instance->terminate_ms, engine->now_ms + engine->config->reconcile.interval_ms);
 }
 
-/* A cloud that suddenly has none of our instances may be the wrong account. So may one that has
- * only newer ones, if a restart or a reload since this one was seen brought other credentials. */
-static bool cloud_would_know(const struct engine *engine, const struct instance *instance)
-{
-    const struct cloud *cloud = instance->cloud;
-    if (cloud->list_error || cloud->oldest_listed_ms == NEVER_MS)
-        return false;
-    return instance->seen_tagged || instance->row.launched_ms >= engine->started_ms ||
-           instance->row.launched_ms >= cloud->oldest_listed_ms;
-}
-
-/* Unless the cloud would know, Slurm has to agree. While Slurm hears from a young instance, the
- * cloud is only lagging. */
+/* Unless it is the right account that denies it, Slurm has to agree. While Slurm hears from a young
+ * instance, the cloud is only lagging. */
 static void observe_denial(struct engine *engine, struct instance *instance)
 {
     bool silent = node_is_silent(engine, instance->node);
@@ -125,7 +114,7 @@ static void observe_denial(struct engine *engine, struct instance *instance)
         return;
     if (instance->row.state == INSTANCE_TERMINATING)
         instance_forget(engine, instance);
-    else if (silent || cloud_would_know(engine, instance))
+    else if (silent || (instance->account_proven && !instance->cloud->list_error))
         lose(engine, instance, CAUSE_NODES_DOWN, "InstanceVanished",
              "the cloud no longer has the instance");
 }
@@ -145,10 +134,10 @@ static bool lacks_address(const struct instance *instance)
 /* One that goes by its host name can serve its node all the same. */
 static bool is_useless_without_address(const struct engine *engine, const struct instance *instance)
 {
+    const struct node *node = engine_node(engine, instance->row.node);
     return lacks_address(instance) &&
            engine->now_ms >= instance->row.launched_ms + ADDRESS_WAIT_MS &&
-           instance->row.state != INSTANCE_RUNNING &&
-           (!instance->node || node_is_silent(engine, instance->node));
+           instance->row.state != INSTANCE_RUNNING && (!node || node_is_silent(engine, node));
 }
 
 static void on_describe_reply(struct engine *engine, struct cloud *cloud,
@@ -229,16 +218,48 @@ static gboolean stray_gone(void *key G_GNUC_UNUSED, void *stray, void *cloud)
     return ((struct stray *)stray)->listed < ((struct cloud *)cloud)->listings;
 }
 
+/* Other credentials may have led to another account. It is still an instance's own if it shows one
+ * of the same launch, or one that was in the last listing that had this one, and in all since. */
+static void prove_accounts(const struct engine *engine, const struct cloud *cloud)
+{
+    g_autoptr(GHashTable) launches = g_hash_table_new(g_str_hash, g_str_equal);
+    int unbroken_since = G_MAXINT;
+    EACH (const struct instance, instance, engine->instances) {
+        if (instance->cloud != cloud || instance->last_sighting != cloud->listings)
+            continue;
+        unbroken_since = MIN(unbroken_since, instance->sighted_since);
+        if (instance->row.launch)
+            g_hash_table_add(launches, instance->row.launch);
+    }
+    EACH (struct instance, instance, engine->instances) {
+        if (instance->cloud == cloud && instance->suspect)
+            instance->account_proven =
+                instance->last_sighting >= unbroken_since ||
+                (instance->row.launch && g_hash_table_contains(launches, instance->row.launch));
+    }
+}
+
+static void note_sighting(const struct cloud *cloud, struct instance *instance)
+{
+    if (!instance->last_sighting || instance->last_sighting < cloud->listings)
+        instance->sighted_since = cloud->listings + 1;
+    instance->listed = instance->last_sighting = cloud->listings + 1;
+    instance->seen_tagged = true;
+}
+
 static void note_absences(struct engine *engine, struct cloud *cloud)
 {
+    bool any = false;
     cloud->missing = 0;
     EACH (struct instance, instance, engine->instances) {
         if (instance->cloud == cloud && instance->listed < cloud->listings &&
             instance->row.state != INSTANCE_GONE) {
-            instance->suspect = true;
+            any = instance->suspect = true;
             cloud->missing += instance->row.state == INSTANCE_RUNNING;
         }
     }
+    if (any)
+        prove_accounts(engine, cloud);
     g_hash_table_foreach_remove(cloud->strays, stray_gone, cloud);
 }
 
@@ -251,15 +272,11 @@ static void on_listing(struct engine *engine, struct cloud *cloud, const struct 
     if (!cloud->list_error)
         cloud->listed_ms = engine->now_ms;
     launches_recover(engine, cloud, reply);
-    cloud->oldest_listed_ms = NEVER_MS;
     EACH (struct cloud_instance, record, reply->instances) {
         struct instance *instance = g_hash_table_lookup(cloud->instances, record->id);
         bool ours = tags_are_ours(engine, &record->tags);
-        if (instance && ours) {
-            instance->listed = cloud->listings + 1;
-            instance->seen_tagged = true;
-            cloud->oldest_listed_ms = MIN(cloud->oldest_listed_ms, instance->row.launched_ms);
-        }
+        if (instance && ours)
+            note_sighting(cloud, instance);
         if (!instance || instance->row.state == INSTANCE_GONE) {
             stray_seen(engine, cloud, record);
         } else if (ours) {

@@ -88,7 +88,7 @@ static void discard_leftovers(struct engine *engine, const struct sheet *sheet, 
         if (namesake && may_come_up(engine, sheet, namesake))
             continue;
         /* Two machines must not go by one name, and this node is being served elsewhere. */
-        may_be_used &= !namesake || namesake->plan_index < 0;
+        may_be_used &= !namesake || (namesake->plan_index < 0 && !namesake->instance);
         if (!may_be_used || engine_due(engine, spare->idle_ms + SPARE_LINGERS_MS))
             instance_discard(engine, spare, "no whole job can use it");
     }

@@ -124,7 +124,9 @@ static void pin_part(const struct sheet *sheet, const struct demand *demand,
 {
     int lead = 0;
     EACH (struct node, node, demand->nodes) {
-        if (node->nodeset != nodeset || !node->instance || !node->instance->pool)
+        /* A node that was moved here while it was up has an instance of another nodeset's pool. */
+        if (node->nodeset != nodeset || !node->instance || !node->instance->pool ||
+            node->instance->pool->nodeset != nodeset)
             continue;
         struct plan_pool *pool = sheet_pool(sheet, node->instance->pool);
         int lane = pool_lane(node->instance->pool, node->instance->row.zone);

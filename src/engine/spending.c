@@ -116,8 +116,7 @@ static int64_t cost_of_strays(const struct engine *engine, const struct cloud *c
     return cost;
 }
 
-/* An abandoned launch counts until a listing has had every chance to show what it made. */
-static bool may_have_made_instances(const struct engine *engine, const struct launch *launch)
+bool launch_may_have_made_instances(const struct engine *engine, const struct launch *launch)
 {
     const struct cloud *cloud = engine_cloud(engine, launch->row.cloud);
     if (launch->row.state == LAUNCH_OPEN || !cloud || launch->accepted)
@@ -153,7 +152,7 @@ void spending_count(struct engine *engine)
         int64_t cost = launch->row.count * MAX(0, MAX(price, launch->row.price_micros));
         if (launch->row.state == LAUNCH_OPEN)
             spending->launching_micros += cost;
-        else if (may_have_made_instances(engine, launch))
+        else if (launch_may_have_made_instances(engine, launch))
             doubtful_micros += cost;
     }
     spending->committed_micros =

@@ -38,10 +38,9 @@ struct cloud {
     int64_t list_sent_ms;
     int64_t listed_ms;
     int64_t whole_list_sent_ms;
-    int64_t oldest_listed_ms; /* launch time of our oldest in the last listing, or NEVER_MS */
-    int listings;             /* whole ones so far */
-    char *list_error;         /* why the last one was not whole */
-    int missing;              /* running instances that it lacked */
+    int listings;     /* whole ones so far */
+    char *list_error; /* why the last one was not whole */
+    int missing;      /* running instances that it lacked */
 };
 
 /* What a pool's refusals have shown while the present jobs wait. */
@@ -183,8 +182,11 @@ struct instance {
     bool publishing;
     bool asked_about;
     bool seen_tagged;
-    int listed;  /* the number of the last listing that had it */
-    int denials; /* times in a row that the cloud said it has no such id */
+    bool account_proven; /* the last listing, which lacked it, was of its account */
+    int listed;          /* the number of the last listing that had it, or that need not have */
+    int last_sighting;   /* of the last that really had it, or 0 */
+    int sighted_since;   /* all from this one to that had it */
+    int denials;         /* times in a row that the cloud said it has no such id */
     int nodeless_reads;
     int64_t idle_ms;         /* a spare: since when no job has booked it */
     int64_t kept_waiting_ms; /* until when it was we who held up its boot */
@@ -489,6 +491,8 @@ bool instance_impaired(const struct engine *engine, const struct instance *insta
 bool tags_are_ours(const struct engine *engine, const struct cloud_tags *tags);
 
 /* spending.c */
+/* An abandoned launch counts until a listing has had every chance to show what it made. */
+bool launch_may_have_made_instances(const struct engine *engine, const struct launch *launch);
 /* Returns whether the setting was one of its own. */
 bool spending_restore(struct engine *engine, const struct setting_row *row);
 void spending_count(struct engine *engine);

@@ -40,10 +40,48 @@ static void take_latecomer(struct engine *engine, struct cloud *cloud, const str
         instance_discard(engine, instance, "its launch was given up");
 }
 
+/* Ids may repeat from one cloud to the next, but a launch's token does not. */
+static bool launches_differ(const char *token, const char *other)
+{
+    return token && other && strcmp(token, other) != 0;
+}
+
+/* Two clouds of the configuration may be one account, and list each other's instances. One of them
+ * answers for each: that which has it in its books, else its pool's, else the first to see it. */
+static bool is_another_clouds(struct engine *engine, const struct cloud *cloud,
+                              const struct cloud_instance *record, const struct launch *launch)
+{
+    const struct pool *pool = engine_pool(engine, record->tags.nodeset, record->tags.pool);
+    const struct cloud *home = launch ? engine_cloud(engine, launch->row.cloud)
+                               : pool ? pool->cloud
+                                      : NULL;
+    EACH (struct cloud, other, engine->clouds) {
+        if (other == cloud)
+            continue;
+        if (other == home && (launch || (other->listings == 0 && !other->list_error)))
+            return true;
+        const struct instance *known = g_hash_table_lookup(other->instances, record->id);
+        if (known && known->row.state != INSTANCE_GONE &&
+            !launches_differ(known->row.launch, record->tags.launch))
+            return true;
+        const struct stray *stray = g_hash_table_lookup(other->strays, record->id);
+        if (!stray || launches_differ(stray->record->tags.launch, record->tags.launch))
+            continue;
+        if (cloud != home)
+            return true;
+        g_hash_table_remove(other->strays, record->id);
+    }
+    return false;
+}
+
 void stray_seen(struct engine *engine, struct cloud *cloud, const struct cloud_instance *record)
 {
     bool ours = tags_are_ours(engine, &record->tags);
     const struct launch *launch = ours ? launch_find(engine, record->tags.launch) : NULL;
+    if (is_another_clouds(engine, cloud, record, launch)) {
+        g_hash_table_remove(cloud->strays, record->id);
+        return;
+    }
     if (record->state >= CLOUD_STATE_ENDING || launch ||
         g_strcmp0(record->tags.cluster, engine->config->cluster) != 0) {
         g_hash_table_remove(cloud->strays, record->id);

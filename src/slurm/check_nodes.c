@@ -114,7 +114,28 @@ static int64_t resume_timeout_s(const struct conf_node *node)
     return node->resume_timeout_s == CONF_UNSET ? DEFAULT_RESUME_TIMEOUT_S : node->resume_timeout_s;
 }
 
-enum flaw { NO_PARTITION, OUTLASTS_SLURM, HURRIED, NEVER_SUSPENDED, KEPT_UP, NOT_KEPT_UP, FLAWS };
+/* `freshet slurm-conf` gives nodesets that share a SuspendTime the longest `idle`. */
+static bool is_some_idle_time(const struct group *group, int64_t suspend_time_s)
+{
+    int64_t suspend_ms = MIN(suspend_time_s, G_MAXINT32) * SECOND_MS;
+    EACH (const struct nodeset_config, nodeset, group->config->nodesets) {
+        if (nodeset->idle_ms >= group->nodeset->idle_ms &&
+            ABS(suspend_ms - nodeset->idle_ms) < SECOND_MS)
+            return true;
+    }
+    return false;
+}
+
+enum flaw {
+    NO_PARTITION,
+    OUTLASTS_SLURM,
+    HURRIED,
+    NEVER_SUSPENDED,
+    KEPT_UP,
+    OTHER_IDLE,
+    NOT_KEPT_UP,
+    FLAWS
+};
 
 static bool has_flaw(const struct group *group, const char *name, enum flaw flaw)
 {
@@ -133,6 +154,9 @@ static bool has_flaw(const struct group *group, const char *name, enum flaw flaw
         return !is_static && node->suspend_time_s == CONF_UNSET;
     case KEPT_UP:
         return !is_static && (node->kept_up || node->suspend_time_s == CONF_INFINITE);
+    case OTHER_IDLE:
+        return group->nodeset->idle_given && group->nodeset->idle_ms && !is_static && suspends &&
+               !node->kept_up && !is_some_idle_time(group, node->suspend_time_s);
     default:
         return is_static && suspends && !node->kept_up;
     }
@@ -156,6 +180,9 @@ static const struct {
     [KEPT_UP] = {false, "SuspendExcNodes",
                  "never suspended, yet not static; count them in `static`, or take them out of "
                  "SuspendExcNodes, SuspendExcParts or an infinite SuspendTime"},
+    [OTHER_IDLE] = {false, "",
+                    "SuspendTime is not their `idle`, and Slurm goes by SuspendTime; make them "
+                    "agree"},
     [NOT_KEPT_UP] = {true, "SuspendExcNodes",
                      "static, but Slurm would suspend them; add them to SuspendExcNodes"},
 };

@@ -19,6 +19,7 @@ PAGE = 2
 
 class Subject:
     enforces_minimum = True
+    scopes = {"auth": "cloud", "quota": "type"}
     knows_outcome = False  # of a launch that went wrong
     env = {}
 
@@ -96,6 +97,7 @@ class Ec2RunInstances(Ec2Fleet):
 
 class Gce(Remote):
     type, pool = gce.TYPE, {"template": "node", "zone": gce.ZONE}
+    scopes = {}
     actions = {"launch": gce.LAUNCH, "list": "instances.aggregatedList"}
     codes = {"no-capacity": "ZONE_RESOURCE_POOL_EXHAUSTED", "quota": "quotaExceeded",
              "throttled": "rateLimitExceeded", "auth": "forbidden", "bad-config": "invalid",
@@ -111,6 +113,7 @@ class Gce(Remote):
 class Oci(Remote):
     enforces_minimum = False
     type, pool = oci.SHAPE, oci.POOL
+    scopes = {"auth": "cloud"}
     actions = {"launch": oci.LAUNCH, "list": "ListInstances"}
     codes = {"no-capacity": "InternalError", "quota": "LimitExceeded",
              "throttled": "TooManyRequests", "auth": "NotAuthenticated",

@@ -296,6 +296,32 @@ TEST(another_account_denying_an_instance_disturbs_no_job)
     scene_close(world);
 }
 
+/* The credentials change, with no reload, and later change back. */
+TEST(neither_of_two_accounts_speaks_for_the_other)
+{
+    struct world *world = scene_open(FOUR_NODES(""));
+    struct model_job *first = start_job(world, "a1");
+    run_for(world, MINUTE_MS);
+    text_replace(&node(world, "a1")->instance->cloud, "the first account");
+    struct model_job *second = start_job(world, "a2");
+    stays_undisturbed(world, first);
+    text_replace(&node(world, "a1")->instance->cloud, "aws");
+    text_replace(&node(world, "a2")->instance->cloud, "the second account");
+    stays_undisturbed(world, second);
+    scene_close(world);
+}
+
+TEST(an_instance_that_was_listed_beside_another_is_missed_at_once)
+{
+    struct world *world = scene_open(FOUR_NODES(""));
+    struct model_job *job = start_job(world, "a1");
+    start_job(world, "a2");
+    run_for(world, 2 * MINUTE_MS);
+    model_cloud_strike(world->cloud, node(world, "a1")->instance, MISHAP_VANISHED);
+    RUN_UNTIL(world, job->restarts == 1, 40 * SECOND_MS);
+    scene_close(world);
+}
+
 TEST(an_instance_that_vanished_while_no_daemon_ran_is_missed_at_once)
 {
     struct world *world = scene_open(FOUR_NODES(""));
@@ -543,6 +569,8 @@ int main(void)
         cmocka_unit_test(a_prolog_waits_for_a_node_that_has_just_been_resumed),
         cmocka_unit_test(a_bad_read_terminates_nothing),
         cmocka_unit_test(another_account_denying_an_instance_disturbs_no_job),
+        cmocka_unit_test(neither_of_two_accounts_speaks_for_the_other),
+        cmocka_unit_test(an_instance_that_was_listed_beside_another_is_missed_at_once),
         cmocka_unit_test(an_instance_that_vanished_while_no_daemon_ran_is_missed_at_once),
         cmocka_unit_test(a_crash_at_any_step_doubles_and_loses_nothing),
         cmocka_unit_test(the_next_daemon_finds_the_demand_in_slurm),

@@ -44,9 +44,8 @@ static bool errand_failed(struct gce_errand *errand, const struct cloud_error *e
         note_absence(errand);
     } else {
         gce_call_take_error(errand->call, error);
-        errand->call->halted |=
-            error->cause == CAUSE_THROTTLED || strcmp(error->code, "NoReply") == 0 ||
-            (error->scope == SCOPE_CLOUD && strcmp(error->code, "forbidden") != 0);
+        errand->call->halted |= error->cause == CAUSE_THROTTLED ||
+                                strcmp(error->code, "NoReply") == 0 || error->scope == SCOPE_CLOUD;
     }
     errand_finish(errand);
     return true;

@@ -92,6 +92,10 @@ static void fail_with(struct cloud_reply *reply, const struct verdict *verdict)
         [MEANS_QUOTA] = CAUSE_QUOTA,
     };
     cloud_reply_fail(reply, causes[verdict->meaning], verdict->code, verdict->message);
+    /* Most quotas are a region's, and a permission may be missing for one image or subnet. */
+    if (verdict->meaning == MEANS_QUOTA || strcmp(verdict->code, "forbidden") == 0 ||
+        strcmp(verdict->code, "IAM_PERMISSION_DENIED") == 0)
+        reply->error.scope = SCOPE_POOL;
 }
 
 void gce_fail_request(struct cloud_reply *reply, long status, const json_t *body)

@@ -27,8 +27,8 @@ void progress_load(struct progress *progress, const struct cloud_request *reques
     progress->idle_rounds = (int)json_integer_value(json_object_get(json, "idle"));
     enum cause cause = (enum cause)json_integer_value(json_object_get(json, "cause"));
     if (cause != CAUSE_NONE)
-        cloud_reply_fail(progress->refusal, cause, protocol_get_text(json, "code"),
-                         protocol_get_text(json, "message"));
+        oci_fail(progress->refusal, cause, protocol_get_text(json, "code"),
+                 protocol_get_text(json, "message"));
 }
 
 char *progress_handle(const struct progress *progress, const struct cloud_request *request)

@@ -1,0 +1,68 @@
+#include "engine/home.h"
+
+#include "base/each.h"
+#include "engine/rows.h"
+
+#define SETTING_PREFIX "home:"
+#define DIGEST_DIGITS 15
+
+int64_t home_of(const struct config *config, const char *owner, const char *cloud)
+{
+    EACH (const struct cloud_config, each, config->clouds) {
+        if (!g_str_equal(each->name, cloud))
+            continue;
+        const char *parts[] = {config->cluster, owner, each->region, each->project,
+                               each->compartment};
+        g_autoptr(GString) text = g_string_new(NULL);
+        g_string_printf(text, "%d", each->provider);
+        for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+            g_string_append_printf(text, "\n%s", parts[i] ? parts[i] : "");
+        g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text->str, -1);
+        digest[DIGEST_DIGITS] = '\0';
+        return g_ascii_strtoll(digest, NULL, 16) + 1;
+    }
+    return 0;
+}
+
+int home_refuse(const char *cloud, struct error *err)
+{
+    return error_set(err, ERROR_INVALID,
+                     "cloud %s still has instances, so it cannot be dropped, renamed or moved, and "
+                     "`cluster`, ClusterName and the first SlurmctldHost cannot change",
+                     cloud);
+}
+
+char *home_setting(const char *cloud)
+{
+    return g_strconcat(SETTING_PREFIX, cloud, NULL);
+}
+
+GHashTable *homes_lost(const struct config *config, const char *owner, const GPtrArray *saved)
+{
+    GHashTable *lost = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; saved && i < saved->len; i++) {
+        const struct row *row = saved->pdata[i];
+        if (row->kind != ROW_SETTING || !g_str_has_prefix(row->as.setting.name, SETTING_PREFIX))
+            continue;
+        char *cloud = row->as.setting.name + strlen(SETTING_PREFIX);
+        if (home_of(config, owner, cloud) != row->as.setting.value)
+            g_hash_table_add(lost, cloud);
+    }
+    return lost;
+}
+
+int homes_check(const struct config *config, const char *owner, const GPtrArray *saved,
+                struct error *err)
+{
+    g_autoptr(GHashTable) lost = homes_lost(config, owner, saved);
+    EACH (const struct row, row, saved) {
+        const char *cloud = NULL;
+        if (row->kind == ROW_INSTANCE && row->as.instance.state != INSTANCE_GONE)
+            cloud = row->as.instance.cloud;
+        else if (row->kind == ROW_LAUNCH && row->as.launch.state == LAUNCH_OPEN)
+            cloud = row->as.launch.cloud;
+        if (cloud && g_hash_table_contains(lost, cloud))
+            return home_refuse(cloud, err);
+    }
+    return 0;
+}
