@@ -233,6 +233,7 @@ struct engine *engine_create(const struct engine_options *options, const GPtrArr
         .random = g_rand_new_with_seed_array(options->seed, G_N_ELEMENTS(options->seed)),
         .epoch_ms = now.wall_ms - now.mono_ms,
         .started_ms = now.wall_ms,
+        .began_empty = !saved || saved->len == 0,
         .clouds = OWNING_ARRAY(cloud_free),
         .nodesets = OWNING_ARRAY(nodeset_free),
         .pools = OWNING_ARRAY(pool_free),

@@ -18,15 +18,16 @@ bool node_needs_instance(const struct node *node)
     return !node->had_job || (node->is_static && node->hold == HOLD_NONE);
 }
 
-/* With the database gone, a node that was booting may have an instance that has yet to be paired.
- */
+/* With the database gone, a node that was booting may have an instance that has yet to be paired,
+ * and that listings do not show at first. */
 static bool may_have_instance(struct engine *engine, const struct node *node)
 {
     if (!node->inherited || !node_has_address(node))
         return false;
+    int64_t shown_ms = engine->started_ms + (engine->began_empty ? CLOUD_LAG_MS : 0);
     EACH (struct pool, pool, node->nodeset->pools) {
-        if (pool->cloud->listings == 0 || !view_current(engine))
-            return !engine_due(engine, engine->started_ms + FIRST_LISTING_WAIT_MS);
+        if (pool->cloud->whole_list_sent_ms < shown_ms || !view_current(engine))
+            return !engine_due(engine, shown_ms + FIRST_LISTING_WAIT_MS);
     }
     return false;
 }

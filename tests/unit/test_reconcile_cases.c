@@ -484,10 +484,11 @@ static void come_up_by_itself(bool during_a_restart)
     RUN_UNTIL(world, node(world, "a1")->address, 10 * SECOND_MS);
     struct model_instance *first = world->cloud->instances->pdata[0];
     world_lose_database(world);
-    world->timeline->faults[FAULT_LIST_EMPTY].next = 1;
+    world->timeline->faults[FAULT_LIST_EMPTY].percent = 100;
     world->launch_ms = 5 * SECOND_MS;
     world_start(world);
-    RUN_UNTIL(world, launch_calls(world) == 2, 5 * SECOND_MS);
+    RUN_UNTIL(world, launch_calls(world) == 2, 2 * MINUTE_MS);
+    world->timeline->faults[FAULT_LIST_EMPTY].percent = 0;
     run_for(world, SECOND_MS);
     if (during_a_restart) {
         world->timeline->faults[FAULT_DESCRIBE_FAILS].next = 3;
@@ -526,6 +527,20 @@ TEST(without_the_database_no_launch_comes_before_the_pairing)
     scene_close(world);
 }
 
+TEST(without_the_database_a_lagging_instance_gets_no_second)
+{
+    struct world *world = scene_open(FOUR_NODES(""));
+    world->min_boot_ms = world->max_boot_ms = 100 * SECOND_MS;
+    struct model_job *job = SUBMIT(world, .nodes = "a1");
+    RUN_UNTIL(world, node(world, "a1")->address, 10 * SECOND_MS);
+    world_lose_database(world);
+    world->timeline->faults[FAULT_LIST_EMPTY].next = 5;
+    world_start(world);
+    RUN_UNTIL(world, job->state == JOB_RUNNING, 3 * MINUTE_MS);
+    assert_int_equal(launch_calls(world), 1);
+    scene_close(world);
+}
+
 TEST(a_late_hook_does_not_make_a_lagging_instance_look_gone)
 {
     struct world *world = scene_open(CLUSTER_WITH("", "reconcile: {interval: 2s}") NODESET(
@@ -547,6 +562,7 @@ TEST(a_late_hook_does_not_make_a_lagging_instance_look_gone)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(without_the_database_a_lagging_instance_gets_no_second),
         cmocka_unit_test(a_late_hook_does_not_make_a_lagging_instance_look_gone),
         cmocka_unit_test(an_orphan_is_terminated_once_it_is_old_enough),
         cmocka_unit_test(an_old_orphan_has_to_be_seen_twice),
