@@ -182,3 +182,17 @@ def test_a_job_does_not_start_its_own_queues_daemon(queue):
     queue.submit("--", "sh", "-c", '"$0" shutdown; "$0" jobs 2>said', queue.programs / "freshet")
     assert "not running" in queue.read("said")
     assert not queue.daemon_pid()
+
+
+def test_a_bound_job_keeps_its_core_when_the_next_daemon_may_use_more(queue):
+    queue.jobs()
+    cores = queue.json("status")["queue"]["cpus"]
+    queue.freshet("shutdown")
+    last = str(max(os.sched_getaffinity(0)))
+    queue.hold("--cpus", 1, prefix=["taskset", "-c", last])
+    queue.freshet("shutdown")
+    queue.hold("--cpus", 1, "--array", f"1-{cores}")
+    wait_for(lambda: queue.states().count("running") == cores)
+    held = [thread for job in queue.jobs() for share in job["allocation"]
+            for core in share["threads"] for thread in core.split(",")]
+    assert last in held and len(held) == len(set(held))

@@ -1,12 +1,15 @@
-"""No change of the settings, by a reload or across a restart, loses sight of an instance."""
+"""No change of the settings, by a reload or across a restart, loses sight of an instance or job."""
 
+import os
+import signal
 import subprocess
+import time
 
 import pytest
 
 from fakes.ec2 import LAUNCH
 from harness.cluster import nodeset, pool
-from harness.paths import FRESHETD
+from harness.paths import FRESHET, FRESHETD
 from harness.scenes import (FIRST, QUICK_PASSES, SECOND, finish, instance_of, run_on, start,
                             wait_for_event)
 from harness.wait import wait_for
@@ -61,6 +64,60 @@ def test_instances_are_forgotten_on_request_and_cost_no_more(cluster):
     wait_for(lambda: not cluster.instances())
     assert len(cluster.events("unreachable")) == 1
     assert cluster.json("cost")["total"] == cluster.json("cost")["total"] > 0
+
+
+def test_a_start_with_no_clouds_at_all_warns_and_forgets_nothing(cluster):
+    start(cluster)
+    job = run_on(cluster, "a-1")
+    cluster.stop_daemon()
+    before = cluster.config_path.read_text()
+    cluster.configure(clouds=None, nodesets=None, slurm=None, boot=None)
+    cluster.start_daemon()
+    wait_for_event(cluster, "unreachable", "instances are on record")
+    cluster.config_path.write_text(before)
+    cluster.restart_daemon()
+    assert [row["node"] for row in cluster.instances()] == ["a-1"] and not cluster.events("paired")
+    assert finish(cluster, job) == [0]
+
+
+def test_jobs_that_waited_for_slurm_neither_vanish_nor_run_here(gate):
+    cluster = gate.cluster
+    gate.start_on({"n1": "CPUs=1"})
+    gate.slurm.update("NodeName=n1", "State=DRAIN", "Reason=repair")
+    cluster.restart_daemon()
+    job = gate.submit("--partition", "main", "--", "true")
+    cluster.reload_daemon(queue={"run_on": "local"})
+    assert "only Slurm has" in gate.why(job)["summary"]
+
+    cluster.configure(queue=None)
+    cluster.restart_daemon()
+    wait_for_event(cluster, "unreachable", "jobs on record")
+    cluster.configure(queue={"run_on": "slurm"})
+    gate.slurm.update("NodeName=n1", "State=RESUME")
+    cluster.restart_daemon()
+    assert gate.wait(job) == 0
+
+
+def test_a_submit_that_waits_for_slurm_outlasts_a_slow_reload(gate):
+    """The queue takes jobs once it has read Slurm, or has tried for two seconds."""
+    cluster = gate.cluster
+    gate.start_on({"n1": "CPUs=1"})
+    go, text = cluster.folder / "go", cluster.config_path.read_text()
+    gate.slurm.wrap("scontrol", f"until [ -e {go} ]; do sleep 0.1; done")
+    cluster.reload_daemon()
+    reloaded = time.monotonic()
+    submit = subprocess.Popen([FRESHET, "submit", "true"], cwd=gate.folder, env=gate.env, text=True,
+                              stdout=subprocess.PIPE)
+    wait_for(lambda: time.monotonic() > reloaded + 0.5)
+    cluster.config_path.unlink()
+    os.mkfifo(cluster.config_path)
+    cluster.daemon.send_signal(signal.SIGHUP)
+    with cluster.config_path.open("w") as pipe:
+        wait_for(lambda: time.monotonic() > reloaded + 2.5)
+        cluster.configure()
+        pipe.write(text)
+    go.touch()
+    assert gate.wait(submit.communicate(timeout=60)[0].strip()) == 0
 
 
 def test_a_cloud_stays_while_a_launch_that_was_given_up_may_turn_up(cluster):

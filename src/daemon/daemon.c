@@ -12,6 +12,7 @@
 #include "daemon/queue/slurm_jobs.h"
 #include "daemon/web/web.h"
 #include "engine/home.h"
+#include "store/jobs.h"
 
 #define STATE_DIR_MODE 0711
 
@@ -182,20 +183,46 @@ static struct event_base *create_event_loop(void)
     return events;
 }
 
-static int check_stored_instances(const struct daemon *daemon, const struct fleet *fleet,
+static int check_stored_instances(const struct daemon *daemon, const struct setup *setup,
                                   struct error *err)
 {
-    if (!fleet || daemon->forgets_instances)
-        return 0;
     g_autoptr(GPtrArray) saved = store_load(daemon->store, clock_now().wall_ms, err);
     if (!saved)
         return -1;
     struct error refusal;
-    if (homes_check(fleet->config, fleet->settings.owner, saved, &refusal) < 0)
+    if (homes_check(setup->config, setup->fleet ? setup->fleet->settings.owner : NULL, saved,
+                    &refusal) == 0)
+        return 0;
+    if (setup->fleet && !daemon->forgets_instances)
         return error_set(err, ERROR_INVALID,
                          "%s. Undo the change until its nodes are powered down. Or start once with "
                          "--forget-unreachable, and terminate them yourself",
                          refusal.text);
+    if (!setup->fleet)
+        driver_record(daemon->driver, "unreachable",
+                      "instances are on record, and nothing terminates them until `slurm` and "
+                      "`clouds` are back in the configuration",
+                      true);
+    return 0;
+}
+
+static void note_any_row(const struct row *row G_GNUC_UNUSED, void *any)
+{
+    *(bool *)any = true;
+}
+
+static int check_stored_jobs(const struct daemon *daemon, const struct setup *setup,
+                             struct error *err)
+{
+    bool any = false;
+    if (!setup->dispatcher && !daemon->observe &&
+        store_load_queue(daemon->store, note_any_row, &any, err) < 0)
+        return -1;
+    if (any)
+        driver_record(daemon->driver, "unreachable",
+                      "the queue has jobs on record, and nothing starts or follows them until "
+                      "`queue` is back in the configuration",
+                      true);
     return 0;
 }
 
@@ -218,8 +245,8 @@ static int start(struct daemon *daemon, struct setup *setup, struct error *err)
     if (!daemon->store)
         return -1;
     daemon->driver = driver_create(daemon->events, daemon->store, daemon->observe, on_turn, daemon);
-    if (setup_prepare(setup, daemon, err) < 0 ||
-        check_stored_instances(daemon, setup->fleet, err) < 0)
+    if (setup_prepare(setup, daemon, err) < 0 || check_stored_instances(daemon, setup, err) < 0 ||
+        check_stored_jobs(daemon, setup, err) < 0)
         return -1;
     daemon->api = api_create(daemon, setup->config->state_dir, err);
     return daemon->api ? setup_apply(setup, daemon, err) : -1;
@@ -314,7 +341,10 @@ void daemon_reload(struct daemon *daemon)
 {
     struct setup setup = {0};
     struct error err;
-    if (reload(daemon, &setup, &err) == 0) {
+    daemon->reloading = true;
+    int result = reload(daemon, &setup, &err);
+    daemon->reloading = false;
+    if (result == 0) {
         driver_record(daemon->driver, "reload", "the configuration was reloaded", false);
     } else {
         error_wrap(&err, "keeping the old configuration");

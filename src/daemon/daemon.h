@@ -21,6 +21,7 @@ struct daemon {
     struct boot_endpoint *boot;    /* NULL unless boot.listen is set */
     struct web *web;               /* NULL unless web.listen is set */
     struct systemd *systemd;       /* main.c's */
+    bool reloading;                /* what the queue or the engine is fed now may be lost with it */
     int waiting_prologs;
     int waiting_for_jobs; /* requests */
 };

@@ -8,6 +8,7 @@
 
 #define LAUNCH_WINDOW_AT_START 32
 #define SETTING_PAUSED "paused"
+#define SETTING_BOOKS_BEGUN "books_begun_ms"
 
 struct cloud *engine_cloud(const struct engine *engine, const char *name)
 {
@@ -204,6 +205,8 @@ static void restore(struct engine *engine, const struct row *row, GHashTable *lo
         if (!spending_restore(engine, &row->as.setting) &&
             strcmp(row->as.setting.name, SETTING_PAUSED) == 0)
             engine->paused = row->as.setting.value != 0;
+        if (strcmp(row->as.setting.name, SETTING_BOOKS_BEGUN) == 0)
+            engine->books_begun_ms = MIN(row->as.setting.value, engine->now_ms);
         break;
     default:
         break;
@@ -233,7 +236,6 @@ struct engine *engine_create(const struct engine_options *options, const GPtrArr
         .random = g_rand_new_with_seed_array(options->seed, G_N_ELEMENTS(options->seed)),
         .epoch_ms = now.wall_ms - now.mono_ms,
         .started_ms = now.wall_ms,
-        .began_empty = !saved || saved->len == 0,
         .clouds = OWNING_ARRAY(cloud_free),
         .nodesets = OWNING_ARRAY(nodeset_free),
         .pools = OWNING_ARRAY(pool_free),
@@ -263,6 +265,10 @@ struct engine *engine_create(const struct engine_options *options, const GPtrArr
     g_autoptr(GHashTable) lost_homes = homes_lost(engine->config, engine->settings.owner, saved);
     for (guint i = 0; saved && i < saved->len; i++)
         restore(engine, saved->pdata[i], lost_homes);
+    if (!saved || saved->len == 0) {
+        engine->books_begun_ms = engine->now_ms;
+        outbox_save(engine, ROW_SETTING, &(struct setting_row){SETTING_BOOKS_BEGUN, now.wall_ms});
+    }
     save_homes(engine);
     g_ptr_array_sort(engine->instances, instance_compare);
     return engine;

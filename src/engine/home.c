@@ -6,22 +6,29 @@
 #define SETTING_PREFIX "home:"
 #define DIGEST_DIGITS 15
 
+static const struct cloud_config *find_cloud(const struct config *config, const char *name)
+{
+    EACH (const struct cloud_config, cloud, config->clouds) {
+        if (g_str_equal(cloud->name, name))
+            return cloud;
+    }
+    return NULL;
+}
+
 int64_t home_of(const struct config *config, const char *owner, const char *cloud)
 {
-    EACH (const struct cloud_config, each, config->clouds) {
-        if (!g_str_equal(each->name, cloud))
-            continue;
-        const char *parts[] = {config->cluster, owner, each->region, each->project,
-                               each->compartment};
-        g_autoptr(GString) text = g_string_new(NULL);
-        g_string_printf(text, "%d", each->provider);
-        for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
-            g_string_append_printf(text, "\n%s", parts[i] ? parts[i] : "");
-        g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text->str, -1);
-        digest[DIGEST_DIGITS] = '\0';
-        return g_ascii_strtoll(digest, NULL, 16) + 1;
-    }
-    return 0;
+    const struct cloud_config *found = find_cloud(config, cloud);
+    if (!found)
+        return 0;
+    const char *parts[] = {config->cluster, owner, found->region, found->project,
+                           found->compartment};
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "%d", found->provider);
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        g_string_append_printf(text, "\n%s", parts[i] ? parts[i] : "");
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text->str, -1);
+    digest[DIGEST_DIGITS] = '\0';
+    return g_ascii_strtoll(digest, NULL, 16) + 1;
 }
 
 int home_refuse(const char *cloud, struct error *err)
@@ -61,7 +68,7 @@ int homes_check(const struct config *config, const char *owner, const GPtrArray 
             cloud = row->as.instance.cloud;
         else if (row->kind == ROW_LAUNCH && row->as.launch.state == LAUNCH_OPEN)
             cloud = row->as.launch.cloud;
-        if (cloud && g_hash_table_contains(lost, cloud))
+        if (cloud && (g_hash_table_contains(lost, cloud) || !find_cloud(config, cloud)))
             return home_refuse(cloud, err);
     }
     return 0;

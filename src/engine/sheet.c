@@ -24,7 +24,7 @@ static bool may_have_instance(struct engine *engine, const struct node *node)
 {
     if (!node->inherited || !node_has_address(node))
         return false;
-    int64_t shown_ms = engine->started_ms + (engine->began_empty ? CLOUD_LAG_MS : 0);
+    int64_t shown_ms = MAX(engine->started_ms, engine->books_begun_ms + CLOUD_LAG_MS);
     EACH (struct pool, pool, node->nodeset->pools) {
         if (pool->cloud->whole_list_sent_ms < shown_ms || !view_current(engine))
             return !engine_due(engine, shown_ms + FIRST_LISTING_WAIT_MS);

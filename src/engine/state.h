@@ -285,7 +285,7 @@ struct engine {
     int64_t epoch_ms; /* engine time less monotonic time */
     int64_t skew_ms;  /* wall clock less engine time */
     int64_t now_ms;
-    bool began_empty; /* with no stored rows: for the first time, or after their loss */
+    int64_t books_begun_ms; /* the start with no stored rows: the first, or after their loss */
     int64_t started_ms;
     int64_t wake_ms;
     bool stirred; /* an event came since the last step */

@@ -536,6 +536,8 @@ TEST(without_the_database_a_lagging_instance_gets_no_second)
     world_lose_database(world);
     world->timeline->faults[FAULT_LIST_EMPTY].next = 5;
     world_start(world);
+    run_for(world, 5 * SECOND_MS);
+    world_reload(world, FOUR_NODES(""));
     RUN_UNTIL(world, job->state == JOB_RUNNING, 3 * MINUTE_MS);
     assert_int_equal(launch_calls(world), 1);
     scene_close(world);

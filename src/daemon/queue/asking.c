@@ -27,7 +27,7 @@ static void handle_once_open(struct request *request, const struct error *failur
     const struct handler *handler = handler_find(protocol_get_text(request->body, "request"));
     struct error err;
     /* A handler would settle the driver, and so begin a turn inside this one. */
-    bool ready = driver_is_settled(request->daemon->driver) &&
+    bool ready = !request->daemon->reloading && driver_is_settled(request->daemon->driver) &&
                  !(dispatcher && gate_is_opening(dispatcher->queue, clock_now()));
     if (failure)
         request_fail(request, failure);

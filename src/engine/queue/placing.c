@@ -52,6 +52,11 @@ int64_t placing_pass(struct queue *queue, struct moment now, GPtrArray *started)
     return wake_ms == NEVER_MS ? NEVER_MS : wake_ms - queue->epoch_ms;
 }
 
+static bool is_bindable(const struct resource_node *node)
+{
+    return node->core_cpus && node->core_cpus->len >= (guint)node->cores;
+}
+
 static int number_at(const json_t *share, const char *key, int position)
 {
     const json_t *number = json_array_get(json_object_get(share, key), position);
@@ -84,6 +89,18 @@ static int find_node(const struct queue *queue, const json_t *share)
     return -1;
 }
 
+/* A core's position depends on which others the daemon may use, but its threads do not. */
+static int find_core(const struct resource_node *node, const json_t *share, int position)
+{
+    const char *threads =
+        json_string_value(json_array_get(json_object_get(share, "threads"), position));
+    guint core = (guint)number_at(share, "cores", position);
+    if (threads && is_bindable(node) &&
+        !g_ptr_array_find_with_equal_func(node->core_cpus, threads, g_str_equal, &core))
+        return -1;
+    return core < (guint)node->cores ? (int)core : -1;
+}
+
 static struct placement unpack_share(const struct queue *queue, const struct job_needs *needs,
                                      const json_t *share)
 {
@@ -95,10 +112,8 @@ static struct placement unpack_share(const struct queue *queue, const struct job
     };
     const struct resource_node *node =
         placement.node < 0 ? NULL : queue->options.nodes->pdata[placement.node];
-    for (int i = 0; placement.cores && i < needs->each.cpus; i++) {
-        int core = number_at(share, "cores", i);
-        placement.cores[i] = node && core < node->cores ? core : -1;
-    }
+    for (int i = 0; placement.cores && i < needs->each.cpus; i++)
+        placement.cores[i] = node ? find_core(node, share, i) : -1;
     for (int i = 0; i < needs->each.gpus; i++)
         placement.gpus[i] = node ? find_gpu(node, vendor, number_at(share, "gpus", i)) : -1;
     return placement;
@@ -120,17 +135,22 @@ static json_t *pack_share(struct queue *queue, const struct job_needs *needs,
 {
     const struct resource_node *node = queue->options.nodes->pdata[placement->node];
     int rank = g_array_index(node->ranks, int, queue->turns[placement->node]++ % node->ranks->len);
-    json_t *gpus = json_array(), *cores = json_array();
+    json_t *gpus = json_array(), *cores = json_array(), *threads = json_array();
     const char *vendor = NULL;
     for (int i = 0; i < needs->each.gpus; i++) {
         const struct resource_gpu *gpu = node->gpus->pdata[placement->gpus[i]];
         json_array_append_new(gpus, json_integer(gpu->index));
         vendor = gpu_vendor_name(gpu->vendor);
     }
-    for (int i = 0; placement->cores && i < needs->each.cpus; i++)
+    for (int i = 0; placement->cores && i < needs->each.cpus; i++) {
         json_array_append_new(cores, json_integer(placement->cores[i]));
-    return json_pack("{s:s, s:i, s:i, s:o, s:s?, s:o}", "node", node->name, "rank", rank, "cpus",
-                     placement->taken.cpus, "gpus", gpus, "gpu_vendor", vendor, "cores", cores);
+        if (is_bindable(node))
+            json_array_append_new(threads,
+                                  json_string(node->core_cpus->pdata[placement->cores[i]]));
+    }
+    return json_pack("{s:s, s:i, s:i, s:o, s:s?, s:o, s:o}", "node", node->name, "rank", rank,
+                     "cpus", placement->taken.cpus, "gpus", gpus, "gpu_vendor", vendor, "cores",
+                     cores, "threads", threads);
 }
 
 json_t *queue_allocation_to_json(const char *allocation)
@@ -147,7 +167,7 @@ static void append_item(GString *list, const char *item)
 static char *cpu_list(const struct resource_node *node, const struct sched_job *job)
 {
     const int *cores = job->placements[0].cores;
-    if (!cores || !node->core_cpus || node->core_cpus->len < (guint)node->cores)
+    if (!cores || !is_bindable(node))
         return NULL;
     GString *list = g_string_new(NULL);
     for (int i = 0; i < job->needs.each.cpus; i++)

@@ -292,7 +292,9 @@ void queue_restore(struct queue *queue, const struct row *row)
         return;
     /* The hardware or the limits may have shrunk, perhaps by mistake: such jobs stay, and wait. */
     struct error err;
-    if (!queue->gate && placing_check(queue, &submission->jobs[0].sched.needs, &err) < 0)
+    if (!queue->gate && (submission->partition || submission->features))
+        submission->misfit = g_strdup("it asks for a partition or features, which only Slurm has");
+    else if (!queue->gate && placing_check(queue, &submission->jobs[0].sched.needs, &err) < 0)
         submission->misfit = g_strdup(err.text);
     admit(queue, submission);
 }
