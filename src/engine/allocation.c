@@ -4,8 +4,7 @@
 
 #include "engine/state.h"
 
-/* The 812 of 812+1, or NULL for any other job. */
-static void *leader_of(const struct slurm_job *job)
+void *allocation_leader(const struct slurm_job *job)
 {
     if (!strchr(job->label, '+'))
         return NULL;
@@ -16,7 +15,7 @@ GHashTable *allocations_join(const struct slurm_view *view)
 {
     GHashTable *joined = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     EACH_JOB (job, view) {
-        void *leader = leader_of(job);
+        void *leader = allocation_leader(job);
         if (!leader || !*job->nodes || (job->state != JOB_CONFIGURING && job->state != JOB_RUNNING))
             continue;
         const char *others = g_hash_table_lookup(joined, leader);
@@ -27,6 +26,6 @@ GHashTable *allocations_join(const struct slurm_view *view)
 
 const char *allocation_of(GHashTable *joined, const struct slurm_job *job)
 {
-    const char *nodes = g_hash_table_lookup(joined, leader_of(job));
+    const char *nodes = g_hash_table_lookup(joined, allocation_leader(job));
     return nodes ? nodes : job->nodes;
 }

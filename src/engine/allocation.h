@@ -4,6 +4,8 @@
 
 #include "engine/slurm_io.h"
 
+/* The 812 of 812+1, or NULL for any other job. */
+void *allocation_leader(const struct slurm_job *job);
 /* The joined hostlists of the view's heterogeneous jobs. The caller unrefs it. */
 GHashTable *allocations_join(const struct slurm_view *view);
 /* The hostlist of the job's nodes, with those of its other parts. */

@@ -127,7 +127,7 @@ static struct slurm_change *address_change(struct engine *engine)
     EACH (struct node, node, engine->nodes) {
         const struct instance *instance = node->instance;
         if (!instance || instance->addressed || instance->contested || !instance->row.address ||
-            !node->known || node_asleep(node) || (node->slurm.flags & NODE_POWER_DOWN) ||
+            !node->known || node_asleep(node) || node_is_let_go(node) ||
             instance_unpublished(instance))
             continue;
         /* The machine at its present address may have come up since the last read. */

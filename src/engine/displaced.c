@@ -4,6 +4,7 @@
 
 #include "base/hostlist.h"
 #include "base/text.h"
+#include "engine/exclusion.h"
 #include "engine/state.h"
 
 #define CLOSED_FOR_MS (30 * SECOND_MS)
@@ -206,6 +207,21 @@ bool displaced_is_tended(const struct engine *engine, const struct displaced *jo
            job->row.phase == DISPLACED_PARKED;
 }
 
+/* The user may change the list while it holds our additions. */
+static void observe_exclusion(struct engine *engine, struct displaced *displaced,
+                              const char *excluded)
+{
+    struct job_row *row = &displaced->row;
+    if (!row->own_excluded || displaced->excluded_hash == g_str_hash(excluded))
+        return;
+    displaced->excluded_hash = g_str_hash(excluded);
+    g_autofree char *edited = exclusion_edited(excluded, row->added_excluded, row->own_excluded);
+    if (!edited)
+        return;
+    text_replace(&row->own_excluded, edited);
+    outbox_save(engine, ROW_JOB, row);
+}
+
 static void observe_job(struct engine *engine, struct displaced *displaced,
                         const struct slurm_job *job)
 {
@@ -234,6 +250,7 @@ static void observe_job(struct engine *engine, struct displaced *displaced,
         outbox_save(engine, ROW_JOB, row);
     }
     displaced->settled = job->held;
+    observe_exclusion(engine, displaced, job->request.excluded_nodes);
 }
 
 static gboolean forget_if_over(void *key G_GNUC_UNUSED, void *value, void *arg)
@@ -448,6 +465,9 @@ static void note_change(struct engine *engine, const struct slurm_change *change
     if (change->kind == CHANGE_JOB_EXCLUDE) {
         if (!row->own_excluded)
             row->own_excluded = g_strdup(job->request.excluded_nodes);
+        g_autofree char *added = exclusion_add(
+            row->added_excluded, *change->text ? change->text : NULL, row->own_excluded);
+        text_replace(&row->added_excluded, added);
     } else if (change->start_s) {
         row->phase = DISPLACED_PARKED;
         row->left_ms = 0;
@@ -478,6 +498,7 @@ void job_change_succeeded(struct engine *engine, const struct slurm_change *chan
         if (displaced && g_hash_table_contains(labels, job->label) &&
             g_strcmp0(displaced->row.own_excluded, change->text) == 0) {
             g_clear_pointer(&displaced->row.own_excluded, g_free);
+            g_clear_pointer(&displaced->row.added_excluded, g_free);
             outbox_save(engine, ROW_JOB, &displaced->row);
         }
     }

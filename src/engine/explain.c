@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "engine/allocation.h"
 #include "engine/obstacle.h"
 #include "engine/state.h"
 
@@ -258,8 +259,8 @@ static bool explain_pending(struct engine *engine, const struct slurm_job *job,
     struct nodeset *blocking = blocking_nodeset(engine, job, displaced);
     if (!blocking && displaced_lacks_money(engine, job))
         blocking = engine_nodeset(engine, displaced->row.nodeset);
-    if (blocking &&
-        (displaced || census_fit(engine, &job->request, NULL, REACH_FREE, NULL) != FIT_YES)) {
+    if (blocking && (displaced || allocation_leader(job) ||
+                     census_fit(engine, &job->request, NULL, REACH_FREE, NULL) != FIT_YES)) {
         bool for_money = blocking->over_budget || displaced_lacks_money(engine, job);
         struct blame blame =
             for_money ? budget_blame(engine, blocking) : nodeset_blame(engine, blocking);
@@ -339,16 +340,31 @@ static bool anything_amiss(const struct engine *engine)
     return g_hash_table_size(engine->displaced) > 0;
 }
 
+/* A comment on an array's waiting tasks reaches all its tasks. These have one with an
+ * administrator's. */
+static GHashTable *arrays_with_foreign_comments(const struct slurm_view *view)
+{
+    GHashTable *labels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    EACH_JOB (job, view) {
+        const char *task = *job->admin_comment ? strchr(job->label, '_') : NULL;
+        if (task && !g_str_has_prefix(job->admin_comment, MARK))
+            g_hash_table_add(labels, g_strndup(job->label, (size_t)(task - job->label)));
+    }
+    return labels;
+}
+
 void comment_changes_decide(struct engine *engine, struct batch *batch)
 {
     bool amiss = anything_amiss(engine);
     int changes = 0;
     int explained = 0;
+    g_autoptr(GHashTable) spared_arrays = arrays_with_foreign_comments(engine->slurm.view);
     EACH_JOB (job, engine->slurm.view) {
         bool has_ours = g_str_has_prefix(job->admin_comment, MARK);
         bool waits = amiss && job->state <= JOB_CONFIGURING && explained++ < MAX_JOBS_EXPLAINED;
         /* An administrator's own comment is left alone. */
-        if (!has_ours && (!waits || *job->admin_comment))
+        if ((!has_ours && (!waits || *job->admin_comment)) ||
+            g_hash_table_contains(spared_arrays, job->label))
             continue;
         struct explanation explanation = {0};
         bool ours = job->state <= JOB_CONFIGURING && explain(engine, job, &explanation);

@@ -2,6 +2,7 @@
  * drained, so that Slurm sends jobs elsewhere instead of to a nodeset that would fail them. */
 #include <string.h>
 
+#include "engine/allocation.h"
 #include "engine/job_nodes.h"
 
 /* If the first waiting job has not taken a probe by then, something else is holding it. */
@@ -80,6 +81,31 @@ static int nodes_to_launch(struct engine *engine, const struct slurm_job *job,
     return need;
 }
 
+/* A heterogeneous job starts only when all its parts can. */
+static int nodes_with_other_parts(struct engine *engine, const struct slurm_job *job,
+                                  const struct nodeset *nodeset, int most)
+{
+    int need = 0;
+    EACH_JOB (part, engine->slurm.view) {
+        if (allocation_leader(part) == allocation_leader(job))
+            need += MAX(0, nodes_to_launch(engine, part, nodeset));
+    }
+    return MIN(need, most);
+}
+
+static bool names_a_reserved_node(const struct engine *engine, const struct slurm_job *job)
+{
+    if (!*job->request.required_nodes)
+        return false;
+    g_auto(job_nodes_t) wanted = job_nodes_of(engine, job);
+    g_autoptr(GPtrArray) named = view_nodes_in(engine, job->request.required_nodes);
+    EACH (struct node, node, named) {
+        if ((node->slurm.flags & NODE_RESERVED) && !g_hash_table_contains(wanted.reserved, node))
+            return true;
+    }
+    return false;
+}
+
 /* The waiting job that a probe is sized for, and in `*size` how many nodes it needs here. */
 static const struct slurm_job *probe_job(struct engine *engine, const struct nodeset *nodeset,
                                          int most, int *size)
@@ -89,9 +115,12 @@ static const struct slurm_job *probe_job(struct engine *engine, const struct nod
     int considered = 0;
     EACH_WAITING_JOB (job, engine) {
         int need = nodes_to_launch(engine, job, nodeset);
+        if (need > 0 && need <= most && allocation_leader(job))
+            need = nodes_with_other_parts(engine, job, nodeset, most);
         if (need <= *size || need > most)
             continue;
-        if (census_fit(engine, &job->request, NULL, REACH_PROBE, NULL) != FIT_NO) {
+        if (census_fit(engine, &job->request, NULL, REACH_PROBE, NULL) != FIT_NO &&
+            !names_a_reserved_node(engine, job)) {
             chosen = job;
             *size = need;
         }

@@ -31,6 +31,14 @@ bool node_booting(const struct node *node)
     return node->slurm.flags & NODE_POWERING_UP;
 }
 
+/* An administrator's POWER_DOWN and POWER_DOWN_ASAP let a job boot, and run to its end. */
+bool node_is_let_go(const struct node *node)
+{
+    bool keeps_job = node->slurm.base == NODE_BASE_BUSY && node_booting(node) &&
+                     !reason_is_ours(node->slurm.reason);
+    return (node->slurm.flags & NODE_POWER_DOWN) && !keeps_job;
+}
+
 bool node_registered(const struct node *node)
 {
     return node->known && slurm_node_registered(&node->slurm);
@@ -227,6 +235,9 @@ static void observe_instance(struct engine *engine, struct node *node)
         /* Slurm allocates a node a moment before it powers it up, or minutes with a ResumeRate. */
         if (booting && node->slurm.base == NODE_BASE_BUSY && !instance->addressed)
             return;
+        /* So it looks for a moment, if POWER_UP is asked for while it boots. */
+        if (booting && node_booting(node) && (node->slurm.flags & NODE_POWER_UP))
+            return;
         if (booting && strstr(node->slurm.reason, REASON_RESUME_TIMEOUT) &&
             node->slurm.base == NODE_BASE_DOWN)
             node_lose_instance(engine, node, CAUSE_BOOT_FAILURE, "ResumeTimeout",
@@ -267,6 +278,12 @@ void node_reconsider_loss(struct engine *engine, struct node *node)
         observe_loss(engine, node, true);
 }
 
+/* As after POWER_DOWN_ASAP. */
+static bool drain_ends_at_power_down(const struct node *node)
+{
+    return (node->slurm.flags & NODE_DRAIN) && (node->slurm.flags & NODE_POWER_DOWN);
+}
+
 /* At ResumeTimeout, Slurm clears a booting node's drain. 22.05 puts its own Reason over any other,
  * and 24.11 after it. */
 static void observe_erased_hold(struct node *node, const struct slurm_node *seen)
@@ -274,7 +291,8 @@ static void observe_erased_hold(struct node *node, const struct slurm_node *seen
     if (seen->base != NODE_BASE_DOWN || !g_str_has_suffix(seen->reason, REASON_RESUME_TIMEOUT) ||
         g_strcmp0(seen->reason, node->erased_reason) == 0) {
         g_clear_pointer(&node->erased_reason, g_free);
-    } else if (node->hold == HOLD_ADMIN && node_booting(node) && *node->slurm.reason) {
+    } else if (node->hold == HOLD_ADMIN && node_booting(node) && *node->slurm.reason &&
+               !drain_ends_at_power_down(node)) {
         text_replace(&node->erased_reason, node->slurm.reason);
         node->erased_drain = node->slurm.flags & NODE_DRAIN;
     }
@@ -288,7 +306,7 @@ static void observe_undrain(struct engine *engine, struct node *node, const stru
         return;
     bool witnessed = node->known && node_asleep(node) == slurm_node_asleep(seen) &&
                      ((node->slurm.flags & NODE_DRAIN) || node->hold == HOLD_OURS);
-    if (witnessed)
+    if (witnessed || (node->known && drain_ends_at_power_down(node)))
         return;
     g_clear_pointer(&node->loss->kept_reason, g_free);
     outbox_save(engine, ROW_NODE, node->loss);

@@ -47,12 +47,25 @@ static const struct row_field pool_fields[] = {
 };
 
 static const struct row_field job_fields[] = {
-    FIELD(job_row, id),           FIELD(job_row, phase),         FIELD(job_row, restarts),
-    FIELD(job_row, attempts),     FIELD(job_row, had_live_node), FIELD(job_row, pinned),
-    FIELD(job_row, cause),        FIELD(job_row, code),          FIELD(job_row, message),
-    FIELD(job_row, nodeset),      FIELD(job_row, pool),          FIELD(job_row, avoid),
-    FIELD(job_row, own_excluded), FIELD(job_row, since_ms),      FIELD(job_row, left_ms),
-    FIELD(job_row, start_s),      FIELD(job_row, cost_micros),   FIELD(job_row, offers_micros),
+    FIELD(job_row, id),
+    FIELD(job_row, phase),
+    FIELD(job_row, restarts),
+    FIELD(job_row, attempts),
+    FIELD(job_row, had_live_node),
+    FIELD(job_row, pinned),
+    FIELD(job_row, cause),
+    FIELD(job_row, code),
+    FIELD(job_row, message),
+    FIELD(job_row, nodeset),
+    FIELD(job_row, pool),
+    FIELD(job_row, avoid),
+    FIELD(job_row, own_excluded),
+    FIELD(job_row, added_excluded),
+    FIELD(job_row, since_ms),
+    FIELD(job_row, left_ms),
+    FIELD(job_row, start_s),
+    FIELD(job_row, cost_micros),
+    FIELD(job_row, offers_micros),
 };
 
 static const struct row_field setting_fields[] = {FIELD(setting_row, name),

@@ -95,8 +95,9 @@ struct job_row {
     char *message;
     char *nodeset;
     char *pool;
-    char *avoid;        /* nodes that it was moved off */
-    char *own_excluded; /* its ExcNodeList before we added those; NULL while we have not */
+    char *avoid;          /* nodes that it was moved off */
+    char *own_excluded;   /* its ExcNodeList before we added those; NULL while we have not */
+    char *added_excluded; /* all that we have added since */
     int64_t since_ms;
     int64_t left_ms; /* when it last lost its nodes; 0 once it is placed or parked */
     int64_t start_s;

@@ -9,7 +9,7 @@
 bool node_needs_instance(const struct node *node)
 {
     if (!node->known || node->instance || node_lost(node) || node->slurm.base == NODE_BASE_DOWN ||
-        (node->slurm.flags & (NODE_POWER_DOWN | NODE_POWERING_DOWN)))
+        (node->slurm.flags & NODE_POWERING_DOWN) || node_is_let_go(node))
         return false;
     if (!node_booting(node))
         return node_asleep(node) && node->jobs > 0;

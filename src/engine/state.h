@@ -211,7 +211,8 @@ struct displaced {
     struct job_row row;
     int64_t pending_ms; /* since when it has been seen pending */
     int64_t previous_start_s;
-    bool settled; /* held or gone, so that no nodeset stays closed for it */
+    guint excluded_hash; /* of the ExcNodeList that was last looked at */
+    bool settled;        /* held or gone, so that no nodeset stays closed for it */
     bool done;
     int64_t passed_over_ms; /* since when Slurm has not placed it on fewer nodes than it had */
     uint64_t seen_read;
@@ -367,6 +368,8 @@ void cloud_error_copy(struct cloud_error *to, const struct cloud_error *from);
 /* node.c: what a node's state means */
 bool node_asleep(const struct node *node);
 bool node_booting(const struct node *node);
+/* Whether a power-down is on its way that waits for no job. */
+bool node_is_let_go(const struct node *node);
 bool node_registered(const struct node *node);
 bool node_lost(const struct node *node);
 bool node_has_address(const struct node *node);

@@ -43,7 +43,8 @@ static const char *const migrations[] = {
     "CREATE TABLE displaced_jobs ("
     "  id INTEGER PRIMARY KEY, phase INTEGER, restarts INTEGER, attempts INTEGER,"
     "  had_live_node INTEGER, pinned INTEGER, cause INTEGER, code TEXT, message TEXT,"
-    "  nodeset TEXT, pool TEXT, avoid TEXT, own_excluded TEXT, since_ms INTEGER, left_ms INTEGER,"
+    "  nodeset TEXT, pool TEXT, avoid TEXT, own_excluded TEXT, added_excluded TEXT,"
+    "  since_ms INTEGER, left_ms INTEGER,"
     "  start_s INTEGER, cost_micros INTEGER, offers_micros INTEGER"
     ");"
 
