@@ -71,6 +71,17 @@ def test_a_heterogeneous_job_takes_a_probe(cluster):
     wait_for((cluster.folder / "ran").exists)
 
 
+def test_why_blames_the_cloud_for_a_heterogeneous_job_whose_parts_would_fit_alone(cluster):
+    cluster.ec2.set_capacity(FIRST, count=1)
+    slurm, _ = start(cluster, slurm_conf=QUICK_BACKFILL)
+    slurm.wait_for_job(slurm.submit("-wa-1"), "COMPLETED")
+    first = slurm.submit("-wa-2")
+    wait_for_event(cluster, "drain")
+    slurm.run("scancel", first)
+    job = slurm.submit("--exclusive", ":", "--exclusive")
+    wait_for(lambda: cluster.json("why", job)["cause"] == "no-capacity")
+
+
 def test_a_users_new_exclusion_outlasts_the_removal_of_ours(cluster):
     slurm = cluster.slurm
     cluster.ec2.set_capacity(FIRST, "subnet-a", 1)

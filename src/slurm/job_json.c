@@ -12,7 +12,7 @@ json_t *slurm_job_pack(const struct slurm_job *job)
     const struct job_request *request = &job->request;
     return json_pack(
         "{s:I, s:i, s:o, s:o, s:b, s:b, s:i, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o,"
-        " s:i, s:i, s:i, s:I, s:I, s:b, s:I, s:b, s:b}",
+        " s:i, s:i, s:i, s:I, s:I, s:b, s:I, s:b, s:b, s:o}",
         "id", (json_int_t)job->id, "state", job->state, "reason", protocol_text(job->reason),
         "nodes", protocol_text(job->nodes), "requeueable", job->requeueable, "held", job->held,
         "restarts", job->restarts, "eligible_s", (json_int_t)job->eligible_s, "partitions",
@@ -25,7 +25,7 @@ json_t *slurm_job_pack(const struct slurm_job *job)
         request->cpus_per_node, "memory_mib", (json_int_t)request->memory_mib, "scratch_mib",
         (json_int_t)request->scratch_mib, "memory_per_cpu", request->memory_per_cpu, "time_limit_s",
         (json_int_t)(request->time_limit_ms / SECOND_MS), "nodes_in_doubt", request->nodes_in_doubt,
-        "suspended", job->suspended);
+        "suspended", job->suspended, "label", protocol_text(job->label));
 }
 
 struct reader {
@@ -64,6 +64,8 @@ int slurm_job_unpack(json_t *facts, struct slurm_job *job, struct error *err)
     struct reader reader = {facts};
     *job = (struct slurm_job){.label = "", .name = "", .user = "", .admin_comment = ""};
     job->id = (uint32_t)number(&reader, "id", UINT32_MAX);
+    if (protocol_get_text(facts, "label"))
+        job->label = text(&reader, "label");
     job->state = (enum slurm_job_state)number(&reader, "state", JOB_ENDED);
     job->reason = text(&reader, "reason");
     job->nodes = hostlist(&reader, "nodes");

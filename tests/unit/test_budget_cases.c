@@ -17,8 +17,11 @@ static struct world *open_settled(const char *yaml)
 static void assert_waits_for_money(struct world *world, const struct model_job *job, bool helps,
                                    const char *words)
 {
-    struct slurm_job asked = {
-        .id = job->id, .state = job->state, .reason = "Resources", .request = job->request};
+    struct slurm_job asked = {.id = job->id,
+                              .label = "",
+                              .state = job->state,
+                              .reason = "Resources",
+                              .request = job->request};
     struct explanation why = {0};
     engine_explain(world->engine, &asked, timeline_moment(world->timeline), &why);
     assert_int_equal(why.cause, CAUSE_BUDGET);

@@ -397,9 +397,10 @@ TEST(a_former_address_is_not_taken_for_another_machine_after_a_restart)
 /* Slurm shows the address of an unlisted machine, and either that or a named one has come up. */
 TEST(a_node_that_either_of_two_machines_may_be_loses_neither)
 {
-    struct world *world =
-        scene_open(CLUSTER_OF(GOOGLE(""), "") NODESET("a", 1, "", NAMED_POOL("a")) NODESET(
-            "b", 1, "", "{name: b, cloud: google, template: t, type: b, subnet: s, zone: z}"));
+    struct world *world = scene_open(
+        CLUSTER_OF(GOOGLE(""), "reconcile: {orphan_age: 210s}") NODESET("a", 1, "", NAMED_POOL("a"))
+            NODESET("b", 1, "",
+                    "{name: b, cloud: google, template: t, type: b, subnet: s, zone: z}"));
     world->goes_by_host_name = true;
     world->min_boot_ms = world->max_boot_ms = HOUR_MS;
     SUBMIT(world, .nodes = "b1");
