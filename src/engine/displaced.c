@@ -61,6 +61,17 @@ static const char *nodes_to_avoid(const struct engine *engine, const struct dema
     return g_hash_table_lookup(engine->avoided, reason);
 }
 
+/* The pool that the job's live nodes there tie its others to, or NULL. */
+static const struct pool *tying_pool(const struct demand *demand, const struct nodeset *nodeset)
+{
+    EACH (struct node, node, demand->nodes) {
+        const struct pool *pool = node->instance ? node->instance->pool : NULL;
+        if (pool && pool->nodeset == nodeset && nodeset->config->single_pool)
+            return pool;
+    }
+    return NULL;
+}
+
 /* Each nodeset's gate sees to it that a job within it, and free to choose, can be paid for. */
 static int64_t cost_unseen_by_gates(const struct engine *engine, const struct demand *demand)
 {
@@ -73,8 +84,10 @@ static int64_t cost_unseen_by_gates(const struct engine *engine, const struct de
     EACH (struct nodeset, nodeset, engine->nodesets) {
         int count = counts[nodeset->index];
         parts += count > 0;
-        if (pinned && pinned->nodeset == nodeset)
-            cost += count * MAX(0, pinned->config->price_micros);
+        const struct pool *tie =
+            pinned && pinned->nodeset == nodeset ? pinned : tying_pool(demand, nodeset);
+        if (tie)
+            cost += count * MAX(0, tie->config->price_micros);
         else if (count > 0)
             cost += count * nodeset_offer(engine, nodeset, count);
     }
@@ -242,6 +255,11 @@ static void observe_job(struct engine *engine, struct displaced *displaced,
             row->start_s = job->eligible_s;
             outbox_save(engine, ROW_JOB, row);
         }
+    }
+    /* The change that was to requeue it may never have been carried out. */
+    if (job->state == JOB_RUNNING && !row->had_live_node) {
+        row->had_live_node = true;
+        outbox_save(engine, ROW_JOB, row);
     }
     if (job->state == JOB_CONFIGURING && requeued &&
         (row->left_ms || row->phase != DISPLACED_RELEASED)) {
