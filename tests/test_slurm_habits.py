@@ -5,7 +5,7 @@ import re
 
 from fakes.ec2 import LAUNCH
 from harness.cluster import nodeset, pool
-from harness.scenes import (FIRST, QUICK_BREAKER, QUICK_PASSES, UNTIL_FINISHED, instance_of,
+from harness.scenes import (FIRST, QUICK_PASSES, UNTIL_FINISHED, instance_of,
                             let_passes_go_by, run_on, start, wait_for_event, wait_until_available)
 from harness.wait import wait_for
 
@@ -86,7 +86,7 @@ def test_a_users_new_exclusion_outlasts_the_removal_of_ours(cluster):
     slurm = cluster.slurm
     cluster.ec2.set_capacity(FIRST, "subnet-a", 1)
     cluster.start({"a": nodeset("a-[1-4]", pool(FIRST), pool(FIRST, "subnet-b"))},
-                  reconcile=QUICK_PASSES, breaker=QUICK_BREAKER)
+                  reconcile=QUICK_PASSES)
     slurm.wait_for_job(slurm.submit("-wa-1"), "COMPLETED")
     job = slurm.submit("-N2", script=UNTIL_FINISHED)
     slurm.wait_for_job(job, "RUNNING")

@@ -53,6 +53,8 @@ struct instance *instance_add(struct engine *engine, struct cloud *cloud,
     forget_addresses(engine);
 
     struct node *node = engine_node(engine, row->node);
+    if (node)
+        node->in_books = true;
     if (node && row->state == INSTANCE_TERMINATING) {
         node->previous = instance;
     } else if (node && instance_live(instance) && row->state != INSTANCE_SPARE && !node->instance) {

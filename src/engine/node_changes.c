@@ -5,10 +5,6 @@
 #include "base/text.h"
 #include "engine/state.h"
 
-/* Slurm tells every node of a requeued job to kill it, and freezes while a name does not resolve.
- */
-#define PLACEHOLDER_ADDRESS "127.0.0.1"
-
 static void power_down(struct batch *batch, const struct node *node, const char *reason)
 {
     if (!node_has_address(node) && !node->instance)

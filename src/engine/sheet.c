@@ -1,6 +1,8 @@
 /* Describes the pools, spares, nodes and jobs that one plan is about. */
 #include "engine/sheet.h"
 
+#include <string.h>
+
 #define PROVEN_FOR_MS MINUTE_MS
 #define STALLED_AFTER_MS (15 * SECOND_MS)
 #define WORTH_WAITING_MS (30 * SECOND_MS)
@@ -24,7 +26,9 @@ static bool may_have_instance(struct engine *engine, const struct node *node)
 {
     if (!node->inherited || !node_has_address(node))
         return false;
-    int64_t shown_ms = MAX(engine->started_ms, engine->books_begun_ms + CLOUD_LAG_MS);
+    int64_t shown_ms = engine->started_ms;
+    if (!node->in_books && strcmp(node->slurm.address, PLACEHOLDER_ADDRESS) != 0)
+        shown_ms = MAX(shown_ms, engine->books_begun_ms + CLOUD_LAG_MS);
     EACH (struct pool, pool, node->nodeset->pools) {
         if (pool->cloud->whole_list_sent_ms < shown_ms || !view_current(engine))
             return !engine_due(engine, shown_ms + FIRST_LISTING_WAIT_MS);

@@ -10,6 +10,10 @@
 #include "capacity/plan.h"
 #include "engine/engine.h"
 
+/* Slurm tells every node of a requeued job to kill it, and freezes while a name does not resolve.
+ */
+#define PLACEHOLDER_ADDRESS "127.0.0.1"
+
 /* Backs off a call that keeps failing. */
 struct retry {
     int failures;
@@ -125,6 +129,7 @@ struct node {
     int unexplained_reads; /* in a row that showed it allocated, but to no job that we saw */
     bool had_job;
     bool inherited;  /* it was booting when this engine began */
+    bool in_books;   /* some instance on record was its, ended or not */
     bool insisted;   /* a job that cannot be requeued waits for it */
     bool open;       /* the gate lets jobs have it */
     bool reported;   /* as running on a machine that is not ours */

@@ -180,6 +180,23 @@ static struct node *node_behind(const struct engine *engine, const struct stray 
     return !namesake || namesake == residents->node ? residents->node : NULL;
 }
 
+/* Whether an instance of its name is on its way to it. */
+static bool expects_namesake(const struct engine *engine, const struct node *node)
+{
+    EACH (const struct launch, launch, engine->launches) {
+        if (launch->row.state != LAUNCH_OPEN || !launch->row.names)
+            continue;
+        g_autoptr(GPtrArray) nodes = view_nodes_in(engine, launch->row.names);
+        if (g_ptr_array_find(nodes, node, NULL))
+            return true;
+    }
+    EACH (const struct instance, instance, engine->instances) {
+        if (instance->row.state == INSTANCE_SPARE && g_strcmp0(instance->row.node, node->name) == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool try_pairing(struct engine *engine, struct cloud *cloud, const struct stray *stray,
                         const struct residents *residents)
 {
@@ -187,6 +204,9 @@ static bool try_pairing(struct engine *engine, struct cloud *cloud, const struct
     struct node *node = node_behind(engine, stray, residents);
     if (!node || node->instance || node->hooked || node->changed ||
         (record->tags.nodeset && strcmp(record->tags.nodeset, node->nodeset->config->name) != 0))
+        return false;
+    /* Slurm may show a former instance's address for a node that is up on its namesake. */
+    if (node->in_books && node != node_made_for(engine, record) && expects_namesake(engine, node))
         return false;
     struct instance *instance = instance_from_record(engine, cloud, record, &record->tags);
     instance_assign(instance, node, node->had_job);
@@ -309,23 +329,6 @@ static void judge_leftovers(struct engine *engine)
         else if (++instance->nodeless_reads >= 2)
             instance_discard(engine, instance, "its node is powered down or no longer in Slurm");
     }
-}
-
-/* Whether an instance of its name is on its way to it. */
-static bool expects_namesake(const struct engine *engine, const struct node *node)
-{
-    EACH (const struct launch, launch, engine->launches) {
-        if (launch->row.state != LAUNCH_OPEN || !launch->row.names)
-            continue;
-        g_autoptr(GPtrArray) nodes = view_nodes_in(engine, launch->row.names);
-        if (g_ptr_array_find(nodes, node, NULL))
-            return true;
-    }
-    EACH (const struct instance, instance, engine->instances) {
-        if (instance->row.state == INSTANCE_SPARE && g_strcmp0(instance->row.node, node->name) == 0)
-            return true;
-    }
-    return false;
 }
 
 static void report_unknown_machines(struct engine *engine)

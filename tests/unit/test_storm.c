@@ -26,7 +26,7 @@ static void races_that_only_long_runs_meet_stay_mended(G_GNUC_UNUSED void **stat
 {
     static const guint32 seeds[] = {1235,  3655,  6691,  8895,  31525, 47753, 52317,
                                     53430, 53844, 55451, 57910, 58315, 59544, 60423,
-                                    61647, 66190, 66487, 68080, 68614, 83475};
+                                    61647, 66190, 66487, 68080, 68614, 83475, 87775};
     for (size_t i = 0; i < G_N_ELEMENTS(seeds); i++) {
         g_autofree char *violation = storm_run(seeds[i], NULL, &(struct storm_tally){0});
         if (violation)
