@@ -268,7 +268,7 @@ def account(site, ec2):
     ec2.add_table("nodes")
     ec2.add_zone("Z1", "example")
     ec2.subnets = {"subnet-a": "1a", "subnet-a2": "1a"}
-    ec2.types, ec2.images = {"g5.xlarge"}, set()
+    ec2.images = set()
     yield ec2
     assert not ec2.live()
 

@@ -76,6 +76,7 @@ def test_a_pool_without_a_template_gets_the_boot_script(ec2, connect):
 
 @pytest.mark.parametrize("market", ["on-demand", "capacity-block"])
 def test_a_reservation_is_named_in_the_request(ec2, connect, market):
+    ec2.add_reservation("cr-1", block=market == "capacity-block")
     connect(market=market, reservation="cr-1").launch()
     assert sent(ec2)["CapacityReservationSpecification"] == {
         "CapacityReservationTarget": {"CapacityReservationId": "cr-1"}}
@@ -137,7 +138,7 @@ def test_errors_are_classed_by_code(ec2, connect):
 def test_a_market_zone_or_block_that_cannot_be_had_is_the_pools_own(ec2, connect, api):
     ec2.lack_spot_role()
     ec2.lack_type("c5.large", "a")
-    ec2.blocks["cr-1"] = ec2.now() + 600
+    ec2.add_reservation("cr-1", start=ec2.now() + 600, block=True)
     for pool, cause in [({"market": "spot"}, "auth"), ({"subnet": "a"}, "no-capacity"),
                         ({"market": "capacity-block", "reservation": "cr-1"}, "no-capacity")]:
         error = connect(api=api, **pool).launch()["error"]

@@ -91,7 +91,7 @@ def test_no_refusal_of_a_good_token_reaches_beyond_its_pool(gce, connect):
 
 
 def test_a_full_reservation_is_a_lack_of_capacity(gce, connect):
-    gce.reservations["ours"] = 1
+    gce.add_reservation("ours", count=1)
     assert verdict(launch(connect(reservation="ours"), 2, 2))[:2] == (
         "no-capacity", "CONDITION_NOT_MET")
 

@@ -1,4 +1,4 @@
-"""A fake EC2 on loopback, with its metadata service, DynamoDB and Route 53.
+"""A fake EC2 on loopback, with its metadata service, DynamoDB, Route 53, prices and quotas.
 
     with FakeEc2() as ec2:
         ec2.add_template("gpu")
@@ -10,15 +10,18 @@ By default capacity and quotas are unlimited, and nothing lags, waits or is thro
 """
 import ipaddress
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from fakes import ec2_api, ec2_dynamodb, ec2_route53, ec2_wire
+from fakes import ec2_api, ec2_dynamodb, ec2_pricing, ec2_quotas, ec2_route53, ec2_wire
 from fakes.cloud import FakeCloud
 from fakes.ec2_metadata import Metadata
+from fakes.ec2_reservations import Reservation
+from fakes.ec2_types import TYPES, InstanceType
 from fakes.ec2_wire import ApiError
 from fakes.server import Response
 
 LAUNCH = ("CreateFleet", "RunInstances")
+JSON_SERVICES = {each.TARGET: each for each in (ec2_pricing, ec2_quotas)}
 OVERSIZED_BYTES = 65 << 20
 FIRST_ADDRESS = ipaddress.IPv4Address("127.1.0.4")
 
@@ -38,6 +41,7 @@ class Instance:
     reason: str = None
     impaired: str = None  # the check that fails: "instance" or "system"
     protected: bool = False  # against termination
+    reservation: str = None  # the id of the one that it was launched into
 
 
 @dataclass
@@ -47,6 +51,7 @@ class Call:
     time: float
     service: object  # the module that models it
     key: str = None  # the access key that signed it
+    region: str = None  # that it was signed for
     error: str = None  # the code, if the request as a whole was refused
     launched: list = field(default_factory=list)  # ids
 
@@ -61,10 +66,13 @@ class FakeEc2(FakeCloud):
         self.tables, self.zones = {}, {}  # by name and by id
         self.items_per_write = math.inf  # DynamoDB leaves the rest of a batch unprocessed
         # What the look-ups know. None: anything, with each subnet in a zone of its own.
-        self.subnets = self.types = self.images = None  # {id: zone}, and two sets
+        self.subnets = self.images = None  # {id: zone}, and a set
+        self.types = dict(TYPES)  # that look-ups know; a launch takes any
+        self.opened = int(self.now())
+        self.spot_changes = []  # (type, subnet or None, time, price)
+        self.vcpu_quotas, self.reservations = {}, {}  # by code and by id
         self.honours_dry_run = True
         self.network_cards = {}  # how many, for each type that has more than one
-        self.blocks = {}  # a Capacity Block's id: when it starts, by now()
         self.lag_s = 0  # how long new instances are denied to exist
         self.short_records = False  # about 0.6 KB an instance, tags included, instead of 1.8 KB
         # Called with the Instance before the call is answered, outside the lock. on_terminate
@@ -72,6 +80,8 @@ class FakeEc2(FakeCloud):
         self.on_launch = self.on_terminate = lambda instance: None
         self.metadata = Metadata(self)
         self._bars = []
+        self._lacks = set()  # (type, subnet)
+        self._seen_subnets = {ec2_api.DEFAULT_SUBNET, "subnet-a", "subnet-b", "subnet-c"}
         self._call = self._fleet_fault = None  # of the action that holds the lock
         ec2_wire.model()
         self._serve(port, tls)
@@ -84,11 +94,37 @@ class FakeEc2(FakeCloud):
     # The account
 
     def advance(self, seconds):
-        """Moves the clock of lag, throttle buckets and launch times."""
+        """Moves the clock of lag, throttle buckets, launch times and reservations."""
         self._clock_offset += seconds
 
-    def add_template(self, name, type="c5.large", subnet="subnet-default", tags=None):
-        self.templates[name] = {"type": type, "subnet": subnet, "tags": tags or {}}
+    def add_template(self, name, type="c5.large", subnet=None, tags=None, cores=None, threads=None,
+                     reservation=None):
+        """What is None is left out of it. A name such as lt-0123abcd is an id."""
+        self.templates[name] = {"type": type, "subnet": subnet, "tags": tags or {}, "cores": cores,
+                                "threads": threads, "reservation": reservation}
+
+    def set_type(self, name, **fields):
+        """Adds a type or changes one, its `price` on demand too. See InstanceType."""
+        with self.lock:
+            self.types[name] = (replace(self.types[name], **fields) if name in self.types
+                                else InstanceType(**fields))
+
+    def set_spot_price(self, type, price, subnet=None):
+        """From now on, in that subnet's zone or in all. Earlier prices stay in the history."""
+        with self.lock:
+            # Times are whole seconds, and the later of two changes must show as such.
+            earlier = [then for name, where, then, _ in self.spot_changes
+                       if name == type and (where == subnet or None in (where, subnet))]
+            time = max(int(self.now()), max(earlier, default=0) + 1)
+            self.spot_changes.append((type, subnet, time, price))
+
+    def add_reservation(self, id, type="c5.large", subnet=ec2_api.DEFAULT_SUBNET, count=1,
+                        start=None, **fields):
+        """Returns the Reservation, which may be changed. By default it began an hour ago."""
+        start = self.now() - 3600 if start is None else start
+        with self.lock:
+            self.reservations[id] = Reservation(id, type, subnet, count, start, **fields)
+        return self.reservations[id]
 
     def add_table(self, name, key="Id"):
         """Returns its items, by key."""
@@ -109,8 +145,17 @@ class FakeEc2(FakeCloud):
             self._capacity[type, subnet] = count
 
     def set_quota(self, type, count, market="on-demand"):
-        """The most instances of a type that may be live at once, in all subnets."""
+        """The most instances of a type that may be live at once, in all subnets.
+
+        Service Quotas knows nothing of it.
+        """
         self._quotas[type, market] = count
+
+    def set_vcpu_quota(self, type, vcpus, market="on-demand", applied=True):
+        """The quota of that type's whole class. One that is not `applied` is only a default."""
+        code = ec2_quotas.code_of(type, market)
+        assert code, f"{type} has no {market} quota"
+        self.vcpu_quotas[code] = ec2_quotas.Quota(vcpus, applied)
 
     def bar(self, code, message="An injected error.", **where):
         """Refuses launches of some `type`, `subnet` or `market`. A fleet has an error for each
@@ -125,14 +170,17 @@ class FakeEc2(FakeCloud):
 
     def lack_type(self, type, subnet):
         """That subnet's zone does not offer the type."""
-        self.bar(ec2_api.NOT_OFFERED, f"Your requested instance type ({type}) is not supported in "
-                 f"your requested Availability Zone (zone-{subnet}).", type=type, subnet=subnet)
+        with self.lock:
+            self._lacks.add((type, subnet))
 
     # What happened
 
     def live(self):
         with self.lock:
             return [each for each in self.instances.values() if each.state != "terminated"]
+
+    def running(self):
+        return [each for each in self.live() if each.state in ("pending", "running")]
 
     def launch_calls(self):
         return self.calls_to(*LAUNCH)
@@ -192,41 +240,58 @@ class FakeEc2(FakeCloud):
     def barred(self, **launch):
         return next((error for where, error in self._bars if where.items() <= launch.items()), None)
 
-    def quota_left(self, type, market):
-        if (type, market) not in self._quotas:
-            return math.inf
-        used = sum((each.type, each.market) == (type, market) for each in self.live())
-        return max(0, self._quotas[type, market] - used)
+    def zone_of(self, subnet):
+        self._seen_subnets.add(subnet)
+        return (self.subnets or {}).get(subnet, f"zone-{subnet}")
 
-    def draw(self, bucket, count=1):
+    def lacks(self, type, subnet):
+        return any(name == type and self.zone_of(where) == self.zone_of(subnet)
+                   for name, where in self._lacks)
+
+    def zones_offering(self, type):
+        """Without `subnets`, the region has a zone for each subnet that was heard of."""
+        return sorted({self.zone_of(subnet) for subnet in list(self.subnets or self._seen_subnets)
+                       if not self.lacks(type, subnet)})
+
+    def quota_left(self, type, market, planned):
+        left = ec2_quotas.room(self, type, market, planned)
+        if (type, market) not in self._quotas:
+            return left
+        used = sum((each.type, each.market) == (type, market) for each in self.live())
+        return min(left, max(0, self._quotas[type, market] - used - planned.get(type, 0)))
+
+    def draw(self, bucket, count=1, code="RequestLimitExceeded"):
         if bucket in self._buckets:
             size, refill, level, then = self._buckets[bucket]
             level = min(size, level + (self.now() - then) * refill)
             if level < count:
-                raise ApiError("RequestLimitExceeded", "Request limit exceeded.")
+                raise ApiError(code, "Request limit exceeded.")
             self._buckets[bucket] = size, refill, level - count, self.now()
 
     def raise_fleet_fault(self):
         if self._fleet_fault:
             raise self._fleet_fault
 
-    def start(self, count, type, subnet, market, tags, token):
-        self._change_capacity(type, subnet, -count)
+    def start(self, count, type, subnet, market, tags, token, reservation):
         started = [self._create(type, subnet, market, tags, token) for _ in range(count)]
+        for instance in started:
+            instance.reservation = reservation
+            self._change_capacity(instance, -1)
         self._call.launched += [each.id for each in started]
         self._notices += [(self.on_launch, each) for each in started]
         return started
 
     def end(self, instance, reason, state="terminated"):
         if instance.state in ("pending", "running"):
-            self._change_capacity(instance.type, instance.subnet, 1)
+            self._change_capacity(instance, 1)
             self._notices.append((self.on_terminate, instance))
         if instance.state != "terminated":
             instance.state, instance.reason = state, reason
 
-    def _change_capacity(self, type, subnet, change):
-        key = (type, subnet) if (type, subnet) in self._capacity else (type, None)
-        if key in self._capacity:
+    def _change_capacity(self, instance, change):
+        key = instance.type, instance.subnet
+        key = key if key in self._capacity else (instance.type, None)
+        if key in self._capacity and not instance.reservation:
             self._capacity[key] += change
 
     def _create(self, type, subnet, market, tags, token):
@@ -244,16 +309,19 @@ class FakeEc2(FakeCloud):
             service = ec2_route53
         elif request.method != "POST":
             return self._answer_metadata(request)
+        elif target := request.headers.get("X-Amz-Target"):
+            service = JSON_SERVICES.get(target.partition(".")[0], ec2_dynamodb)
         else:
-            service = ec2_dynamodb if "X-Amz-Target" in request.headers else ec2_api
+            service = ec2_api
         call = Call("Unreadable", {}, self.now(), service)
         try:
             try:
                 call.action, call.params = service.parse(request)
             finally:
                 self.calls.append(call)
-            region = "us-east-1" if service is ec2_route53 else self.region
-            call.key = ec2_wire.check_signature(request, self.keys, region, service.NAME)
+            regions = {ec2_route53: ["us-east-1"], ec2_pricing: ec2_pricing.REGIONS}
+            call.key, call.region = ec2_wire.check_signature(
+                request, self.keys, regions.get(service, [self.region]), service.NAME)
         except ApiError as error:
             return self._refuse(call, error)
         return self._answer_with_fault(call, self._take_fault(call.action))
@@ -271,8 +339,6 @@ class FakeEc2(FakeCloud):
         if fault.kind == "hang-after":
             fault.hold()
         fault.reached.set()
-        if fault.kind == "empty":
-            response.body = ec2_wire.reply_xml(call.action, {"reservationSet": []})
         if fault.kind == "malformed":
             response.body = response.body[:len(response.body) // 2] + b"<<"
         if fault.kind == "oversized":
@@ -285,7 +351,8 @@ class FakeEc2(FakeCloud):
             with self.lock:
                 if call.action not in call.service.ACTIONS:
                     raise ApiError("InvalidAction", f"{call.action} is not modelled")
-                self.draw(call.action)
+                self.draw(call.action,
+                          code=getattr(call.service, "THROTTLED", "RequestLimitExceeded"))
                 if call.params.get("DryRun") and self.honours_dry_run:
                     raise ApiError("DryRunOperation", "Request would have succeeded.", 412)
                 self._call = call
@@ -294,6 +361,9 @@ class FakeEc2(FakeCloud):
         except ApiError as error:
             return self._refuse(call, error)
         self._notify()
+        if fault.kind == "empty":
+            reply = ({"reservationSet": []} if call.action in LAUNCH else
+                     {key: [] for key, value in reply.items() if isinstance(value, list)})
         return Response(200, call.service.reply_body(call.action, reply),
                         {"Content-Type": call.service.CONTENT_TYPE})
 

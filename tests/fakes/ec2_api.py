@@ -1,14 +1,17 @@
 """EC2's actions, over the state in a FakeEc2. Each runs under its lock."""
 import collections
-import fnmatch
 import re
 import uuid
 
-from fakes.ec2_wire import ApiError, Xml, parse_request, reply_xml, timestamp, to_xml
+from fakes import ec2_catalogue, ec2_reservations
+from fakes.ec2_catalogue import find_template
+from fakes.ec2_wire import (ApiError, Xml, glob_pattern, parse_request, reply_xml, timestamp,
+                            to_xml)
 
 NAME, CONTENT_TYPE = "ec2", "text/xml"
 STATE_CODES = {"pending": 0, "running": 16, "shutting-down": 32, "terminated": 48,
                "stopping": 64, "stopped": 80}
+DEFAULT_TYPE, DEFAULT_SUBNET = "m1.small", "subnet-default"
 MAX_IDS = 1000
 MAX_FILTER_VALUES = 200
 MAX_MINIMUM = 1000
@@ -50,6 +53,7 @@ def _record(cloud, instance):
     interfaces = [] if gone else _interfaces(cloud, instance)
     fields = to_xml({
         "instanceId": instance.id, "instanceState": _state(instance.state),
+        "instanceType": instance.type,
         "launchTime": timestamp(instance.launched), "subnetId": None if gone else instance.subnet,
         "privateIpAddress": None if gone else interfaces[0]["privateIpAddress"],
         "stateReason": instance.reason and {"code": instance.reason, "message": instance.reason},
@@ -57,19 +61,15 @@ def _record(cloud, instance):
     if cloud.short_records:
         return Xml(fields)
     return Xml(fields + BULK + to_xml({
-        "networkInterfaceSet": interfaces,
-        "instanceType": instance.type, "clientToken": instance.token,
+        "networkInterfaceSet": interfaces, "clientToken": instance.token,
+        "capacityReservationId": instance.reservation,
         "instanceLifecycle": None if instance.market == "on-demand" else instance.market}))
 
 
-def _template(cloud, spec):
-    by_id = "LaunchTemplateId" in spec
-    name = spec.get("LaunchTemplateId") or spec.get("LaunchTemplateName")
-    if name in cloud.templates and by_id == bool(re.fullmatch("lt-[0-9a-f]{8,17}", name)):
-        return cloud.templates[name]
-    raise ApiError("InvalidLaunchTemplateId.NotFound" if by_id
-                   else "InvalidLaunchTemplateName.NotFoundException",
-                   f"The specified launch template, with template name {name}, does not exist.")
+def _pool(template, params):
+    """The type and the subnet of a request or of an override."""
+    return (params.get("InstanceType") or template.get("type") or DEFAULT_TYPE,
+            params.get("SubnetId") or template.get("subnet") or DEFAULT_SUBNET)
 
 
 def _tags(template, params):
@@ -99,11 +99,17 @@ def _idempotent(action):
     return run
 
 
-def _room(cloud, kind, subnet, market, taken=0):
-    """How many more can start, and the error for going beyond; `taken` are planned already."""
+def _room(cloud, kind, subnet, market, reservation, planned):
+    """How many more can start, and the error for going beyond. `planned` are counts by type."""
+    if cloud.lacks(kind, subnet):
+        return 0, ApiError(NOT_OFFERED, f"Your requested instance type ({kind}) is not supported "
+                           f"in your requested Availability Zone ({cloud.zone_of(subnet)}).")
     if error := cloud.barred(type=kind, subnet=subnet, market=market):
         return 0, error
-    quota = cloud.quota_left(kind, market) - taken
+    if reservation:
+        room, error = ec2_reservations.room(cloud, reservation, kind, subnet, market)
+        return max(0, room - planned.get(kind, 0)), error
+    quota = cloud.quota_left(kind, market, planned)
     capacity = cloud.capacity(kind, subnet)
     if quota < capacity:
         code = "MaxSpotInstanceCountExceeded" if market == "spot" else "VcpuLimitExceeded"
@@ -117,36 +123,34 @@ def _room(cloud, kind, subnet, market, taken=0):
 @_idempotent
 def run_instances(cloud, params):
     if "LaunchTemplate" in params:
-        template = _template(cloud, params["LaunchTemplate"])
+        template = find_template(cloud, params["LaunchTemplate"])
     elif "ImageId" in params:
-        template = {"type": "m1.small", "subnet": "subnet-default", "tags": {}}
+        template = {"tags": {}, "reservation": None}
     else:
         raise ApiError("MissingParameter", "The request must contain the parameter ImageId")
     if not 1 <= params["MinCount"] <= params["MaxCount"]:
         raise ApiError("InvalidParameterValue", "MinCount must be from 1 to MaxCount")
-    kind = params.get("InstanceType", template["type"])
-    subnet = params.get("SubnetId", template["subnet"])
+    kind, subnet = _pool(template, params)
     market = params.get("InstanceMarketOptions", {}).get("MarketType", "on-demand")
-    target = params.get("CapacityReservationSpecification", {}).get("CapacityReservationTarget", {})
-    if cloud.blocks.get(target.get("CapacityReservationId"), 0) > cloud.now():
-        raise ApiError("InvalidCapacityReservationState.PendingActivation",
-                       "Your Capacity Block is not active yet.")
-    room, error = _room(cloud, kind, subnet, market)
+    reservation = template["reservation"]
+    if wish := params.get("CapacityReservationSpecification"):
+        reservation = wish.get("CapacityReservationTarget", {}).get("CapacityReservationId")
+    room, error = _room(cloud, kind, subnet, market, reservation, {})
     if room < params["MinCount"]:
         raise ApiError("Unsupported", error.message) if error.code == NOT_OFFERED else error
     count = min(room, params["MaxCount"])
     cloud.draw("instances", count)
     started = cloud.start(count, kind, subnet, market, _tags(template, params),
-                          params.get("ClientToken"))
+                          params.get("ClientToken"), reservation)
     return {"reservationId": "r-0", "instancesSet": [_record(cloud, each) for each in started]}
 
 
 def _fleet_plan(cloud, pools, market, total):
-    """Fills the pools in order. Returns {pool: count} and {pool: error}."""
+    """Fills the pools, {pool: template}, in order. Returns {pool: count} and {pool: error}."""
     plan, errors, taken = {}, {}, collections.Counter()
-    for kind, subnet in pools:
+    for (kind, subnet), template in pools.items():
         wanted = total - sum(plan.values())
-        room, error = _room(cloud, kind, subnet, market, taken[kind])
+        room, error = _room(cloud, kind, subnet, market, template["reservation"], taken)
         if room < wanted:
             errors[kind, subnet] = error
         if min(room, wanted) > 0:
@@ -156,10 +160,10 @@ def _fleet_plan(cloud, pools, market, total):
 
 
 def _best_fleet_plan(cloud, pools, market, total, options):
-    groups = collections.defaultdict(list)
-    for kind, subnet in pools:
+    groups = collections.defaultdict(dict)
+    for (kind, subnet), template in pools.items():
         groups[options.get("SingleInstanceType") and kind,
-               options.get("SingleAvailabilityZone") and subnet].append((kind, subnet))
+               options.get("SingleAvailabilityZone") and subnet][kind, subnet] = template
     plans = [_fleet_plan(cloud, group, market, total) for group in groups.values()]
     plan = max((plan for plan, _ in plans), key=lambda plan: sum(plan.values()))
     errors = {pool: error for _, errors in plans for pool, error in errors.items()}
@@ -198,10 +202,9 @@ def create_fleet(cloud, params):
     for config in params["LaunchTemplateConfigs"]:
         if "Version" not in config.get("LaunchTemplateSpecification", {}):
             raise ApiError("MissingParameter", "The launch template needs a version")
-        template = _template(cloud, config["LaunchTemplateSpecification"])
+        template = find_template(cloud, config["LaunchTemplateSpecification"])
         for override in config.get("Overrides", [{}]):
-            pools[override.get("InstanceType", template["type"]),
-                  override.get("SubnetId", template["subnet"])] = _tags(template, params)
+            pools[_pool(template, override)] = {**template, "tags": _tags(template, params)}
     plan, errors = _best_fleet_plan(cloud, pools, market, target["TotalTargetCapacity"], options)
     try:
         cloud.raise_fleet_fault()
@@ -209,7 +212,8 @@ def create_fleet(cloud, params):
     except ApiError as error:
         plan, errors = {}, dict.fromkeys(pools, ApiError("UnfulfillableCapacity", FILLER))
         errors[list(pools)[-1]] = error
-    started = {pool: cloud.start(count, *pool, market, pools[pool], params.get("ClientToken"))
+    started = {pool: cloud.start(count, *pool, market, pools[pool]["tags"],
+                                 params.get("ClientToken"), pools[pool]["reservation"])
                for pool, count in plan.items()}
     return {
         "fleetId": f"fleet-{uuid.uuid4()}",
@@ -246,8 +250,7 @@ def _filter(name, values):
     if name not in fields and not name.startswith("tag:"):
         raise ApiError("InvalidParameterValue", f"The filter '{name}' is invalid")
     field = fields.get(name, lambda each: each.tags.get(name[4:]))
-    globs = (re.sub(r"\\(.)|(\[)", lambda m: f"[{m[1] or m[2]}]", value) for value in values)
-    pattern = re.compile("|".join(map(fnmatch.translate, globs)))
+    pattern = glob_pattern(values)
     return lambda each: field(each) and pattern.match(field(each))
 
 
@@ -316,44 +319,13 @@ def create_tags(cloud, params):
     return {"return": True}
 
 
-def describe_launch_templates(cloud, params):
-    specs = [{key: name} for key in ("LaunchTemplateName", "LaunchTemplateId")
-             for name in params.get(key + "s", ())]
-    return {"launchTemplates": [{key[0].lower() + key[1:]: name for key, name in spec.items()}
-                                for spec in specs if _template(cloud, spec)]}
-
-
-def _known(names, known, code):
-    for name in names:
-        if known is not None and name not in known:
-            raise ApiError(code, f"The ID '{name}' does not exist")
-    return names
-
-
-def describe_subnets(cloud, params):
-    return {"subnetSet": [
-        {"subnetId": each, "availabilityZone": (cloud.subnets or {}).get(each, f"zone-{each}")}
-        for each in _known(params["SubnetIds"], cloud.subnets, "InvalidSubnetID.NotFound")]}
-
-
-def describe_images(cloud, params):
-    images = _known(params["ImageIds"], cloud.images, "InvalidAMIID.NotFound")
-    return {"imagesSet": [{"imageId": each} for each in images]}
-
-
-def describe_instance_types(cloud, params):
-    types = _known(params["InstanceTypes"], cloud.types, "InvalidInstanceType")
-    return {"instanceTypeSet": [{"instanceType": each} for each in types]}
-
-
 def parse(request):
     return parse_request(request.body)
 
 
 reply_body, error_body = reply_xml, ApiError.xml
 ACTIONS = {
-    "DescribeLaunchTemplates": describe_launch_templates, "DescribeSubnets": describe_subnets,
-    "DescribeImages": describe_images, "DescribeInstanceTypes": describe_instance_types,
+    **ec2_catalogue.ACTIONS,
     "RunInstances": run_instances, "CreateFleet": create_fleet, "CreateTags": create_tags,
     "DescribeInstances": describe_instances, "DescribeInstanceStatus": describe_instance_status,
     "TerminateInstances": terminate_instances,

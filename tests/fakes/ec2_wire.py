@@ -1,5 +1,6 @@
 """EC2's query protocol. Requests are read against botocore's model and checked with its signer."""
 import calendar
+import fnmatch
 import functools
 import re
 import time
@@ -12,9 +13,11 @@ from botocore.credentials import Credentials
 from botocore.loaders import Loader
 
 VERSION = "2016-11-15"
+ACCOUNT = "123456789012"
 MAX_SKEW_S = 900
 BAD_SIGNATURE = {"ec2": "AuthFailure", "dynamodb": "InvalidSignatureException",
-                 "route53": "SignatureDoesNotMatch"}
+                 "route53": "SignatureDoesNotMatch", "pricing": "InvalidSignatureException",
+                 "servicequotas": "InvalidSignatureException"}
 STATUS = {
     "AuthFailure": 401, "UnauthorizedOperation": 403, "RequestLimitExceeded": 503,
     "InternalError": 500, "InternalFailure": 500, "ServerInternal": 500,
@@ -22,7 +25,18 @@ STATUS = {
     "InsufficientInstanceCapacity": 500, "InsufficientHostCapacity": 500,
     "InsufficientReservedInstanceCapacity": 500, "InsufficientVolumeCapacity": 500,
     "SignatureDoesNotMatch": 403, "AccessDenied": 403, "NoSuchHostedZone": 404,
-    "InternalServerError": 500,
+    "InternalServerError": 500, "InternalErrorException": 500, "ServiceException": 500,
+}
+SECONDARY_SHAPES = {
+    "Secondaries": {"type": "list", "member": {"shape": "Secondary"}},
+    "Secondary": {"type": "structure", "members": {
+        "DeleteOnTermination": {"shape": "Boolean"}, "DeviceIndex": {"shape": "Integer"},
+        "PrivateIpAddresses": {"shape": "SecondaryAddresses", "locationName": "PrivateIpAddress"},
+        "PrivateIpAddressCount": {"shape": "Integer"}, "SecondarySubnetId": {"shape": "String"},
+        "InterfaceType": {"shape": "String"}, "NetworkCardIndex": {"shape": "Integer"}}},
+    "SecondaryAddresses": {"type": "list", "member": {"shape": "SecondaryAddress"}},
+    "SecondaryAddress": {"type": "structure", "required": ["PrivateIpAddress"],
+                         "members": {"PrivateIpAddress": {"shape": "String"}}},
 }
 
 
@@ -61,12 +75,31 @@ def timestamp(seconds):
     return time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime(seconds))
 
 
+def glob_pattern(values):
+    """Matches what any of a filter's values does."""
+    globs = (re.sub(r"\\(.)|(\[)", lambda m: f"[{m[1] or m[2]}]", value) for value in values)
+    return re.compile("|".join(map(fnmatch.translate, globs)))
+
+
+def cut_page(items, token, size, invalid):
+    """A page and the next one's token, or None. `invalid` is the code for a bad token."""
+    match = re.fullmatch(r"(\d+)\+/=", token or "0+/=")
+    if not match:
+        raise ApiError(invalid, "The token is not valid.")
+    end = int(match[1]) + size
+    return items[end - size:end], f"{end}+/=" if end < len(items) else None
+
+
 @functools.cache
 def model():
     loaded = Loader().load_service_model("ec2", "service-2", VERSION)
     # In EC2's reference, but newer than Debian's botocore.
-    loaded["shapes"]["FleetLaunchTemplateSpecificationRequest"]["members"].setdefault(
+    shapes = loaded["shapes"]
+    shapes["FleetLaunchTemplateSpecificationRequest"]["members"].setdefault(
         "LaunchTemplateSpecificationUserData", {"shape": "String"})
+    shapes["RunInstancesRequest"]["members"].setdefault(
+        "SecondaryInterfaces", {"shape": "Secondaries", "locationName": "SecondaryInterface"})
+    shapes.update(SECONDARY_SHAPES)
     return loaded
 
 
@@ -119,24 +152,28 @@ def parse_request(body):
     return action, _typed(tree, model()["operations"][action]["input"]["shape"], action)
 
 
-def check_signature(request, keys, region, service="ec2"):
-    """`keys` maps an access key to its secret and session token. Returns the key that signed."""
+def check_signature(request, keys, regions, service="ec2"):
+    """`keys` maps an access key to its secret and session token. Returns the key that signed, and
+    which of `regions` it signed for."""
     refusal = ApiError(BAD_SIGNATURE[service],
                        "AWS was not able to validate the provided access credentials")
     match = re.fullmatch(
-        rf"AWS4-HMAC-SHA256 Credential=([^/]+)/\d{{8}}/{region}/{service}/aws4_request, ?"
+        rf"AWS4-HMAC-SHA256 Credential=([^/]+)/\d{{8}}/([^/]+)/{service}/aws4_request, ?"
         r"SignedHeaders=([^,]+), ?Signature=(\w+)", request.headers.get("Authorization", ""))
-    if not match or match[1] not in keys or "host" not in match[2].split(";"):
+    if not match:
         raise refusal
-    secret, token = keys[match[1]]
+    key, region, names, signature = match.groups()
+    if key not in keys or region not in regions or "host" not in names.split(";"):
+        raise refusal
+    secret, token = keys[key]
     signed = AWSRequest(request.method, f"http://{request.headers['Host']}{request.path}",
-                        {name: request.headers.get(name, "") for name in match[2].split(";")},
+                        {name: request.headers.get(name, "") for name in names.split(";")},
                         request.body)
     signed.context["timestamp"] = date = request.headers.get("X-Amz-Date", "")
-    auth = SigV4Auth(Credentials(match[1], secret), service, region)
+    auth = SigV4Auth(Credentials(key, secret), service, region)
     expected = auth.signature(auth.string_to_sign(signed, auth.canonical_request(signed)), signed)
-    if match[3] != expected or request.headers.get("X-Amz-Security-Token") != token:
+    if signature != expected or request.headers.get("X-Amz-Security-Token") != token:
         raise refusal
     if abs(calendar.timegm(time.strptime(date, "%Y%m%dT%H%M%SZ")) - time.time()) > MAX_SKEW_S:
         raise ApiError("RequestExpired", "Request has expired.")
-    return match[1]
+    return key, region

@@ -16,19 +16,22 @@ import json
 import math
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl, urlsplit
 
+from fakes import gce_api, gce_catalogue, gce_reservations, gce_types
 from fakes.cloud import FakeCloud
-from fakes.gce_api import ROUTES
 from fakes.gce_auth import Auth, Metadata
+from fakes.gce_reservations import Reservation
 from fakes.gce_wire import (ApiError, json_response, not_found, parse_fields, select,
                             tags_to_labels)
 
+ROUTES = gce_api.ROUTES + gce_catalogue.ROUTES
 LAUNCH = ("instances.bulkInsert",)
 ZONE = "us-central1-a"
 TYPE = "n2-standard-2"
 FIRST_ADDRESS = ipaddress.IPv4Address("127.32.0.4")
+FIRST_IPV6_ADDRESS = ipaddress.IPv6Address("fd20::4")
 FIRST_NUMBER = 2 ** 63  # too large for a signed integer or a double, as real ids can be
 OVERSIZED_BYTES = 17 << 20
 
@@ -48,6 +51,7 @@ class Instance:
     status: str = "PROVISIONING"
     deleted: bool = False
     protected: bool = False  # against deletion
+    reservation: Reservation = None  # that it was launched into
 
     @property
     def id(self):
@@ -86,13 +90,17 @@ class FakeGce(FakeCloud):
         self.templates = {}  # (scope, name): properties
         self.operations = {}
         self.max_operations = math.inf  # that may run at once
-        self.reservations = {}  # name: how many instances it holds; any other has no bound
+        self.types = dict(gce_types.TYPES)
+        self.reservations = {}  # by name; a launch may name any other, to no effect
+        self.region_quotas = {}  # region, or None for all: {metric: limit}
+        self.quotas_unreadable = False  # a region then has a warning in their place
         self.lag_s = 0  # how long new instances are denied to exist
         self.launch_s = self.delete_s = 0  # how long those operations run
         # Called with the Instance, outside the lock: once when it runs, once when it stops.
         self.on_launch = self.on_terminate = lambda instance: None
         self.auth, self.metadata = Auth(self), Metadata(self)
         self.operation_fault = self._call = None  # of the action that holds the lock
+        self._lacks = set()  # (type, zone)
         self._timers = []
         self._numbers = 0
         self._serve(port, tls)
@@ -105,7 +113,7 @@ class FakeGce(FakeCloud):
     # The project
 
     def advance(self, seconds):
-        """Moves the clock of lag, operations, throttle buckets and launch times."""
+        """Moves the clock of lag, operations, throttle buckets, launch times and reservations."""
         self._clock_offset += seconds
         self._settle()
 
@@ -117,6 +125,26 @@ class FakeGce(FakeCloud):
             "metadata": {"items": [{"key": k, "value": v} for k, v in (metadata or {}).items()]},
             **properties}
 
+    def set_type(self, name, **fields):
+        """Adds a machine type or changes one. See MachineType."""
+        with self.lock:
+            self.types[name] = (replace(self.types[name], **fields) if name in self.types
+                                else gce_types.MachineType(**fields))
+
+    def lack_type(self, type, zone):
+        self._lacks.add((type, zone))
+
+    def add_reservation(self, name, type=TYPE, zone=ZONE, count=1, **fields):
+        """Returns the Reservation, which may be changed."""
+        with self.lock:
+            self.reservations[name] = Reservation(name, type, zone, count, **fields)
+        return self.reservations[name]
+
+    def add_future_reservation(self, name, start, end, makes=None, **fields):
+        """Returns the Reservation that it makes at `start`, by default named `name`-1."""
+        return self.add_reservation(makes or f"{name}-1", future=name, start=start, end=end,
+                                    **fields)
+
     def set_capacity(self, type, zone=None, count=math.inf):
         """How many more can start; an instance that stops gives its place back.
 
@@ -126,8 +154,16 @@ class FakeGce(FakeCloud):
             self._capacity[type, zone] = count
 
     def set_quota(self, type, count, market="on-demand"):
-        """The most instances of a type that may exist at once, in all zones."""
+        """The most instances of a type that may exist at once, in all zones.
+
+        No region tells of it.
+        """
         self._quotas[type, market] = count
+
+    def set_region_quota(self, metric, limit, region=None):
+        """A quota such as N2_CPUS or NVIDIA_L4_GPUS, in one region or in each."""
+        with self.lock:
+            self.region_quotas.setdefault(region, {})[metric] = limit
 
     def forget_operations(self):
         """And with them every requestId, as GCE does in time."""
@@ -147,12 +183,13 @@ class FakeGce(FakeCloud):
 
     # What befalls instances
 
-    def add_instance(self, tags=None, type=TYPE, zone=ZONE, age_s=0, name=None, labels=None):
+    def add_instance(self, tags=None, type=TYPE, zone=ZONE, age_s=0, name=None, labels=None,
+                     **properties):
         """One that somebody else launched; `tags` become labels. on_launch is not called."""
         with self.lock:
             labels = {**tags_to_labels(tags or {}), **(labels or {})}
             instance = self._create(name or f"vm-{self._started}", zone,
-                                    {"machineType": type, "labels": labels}, None)
+                                    {"machineType": type, "labels": labels, **properties}, None)
             instance.status = "RUNNING"
             instance.launched = instance.visible_at = self.now() - age_s
         return instance
@@ -166,6 +203,10 @@ class FakeGce(FakeCloud):
         with self.lock:
             self.halt(self.instances[instance_id], "TERMINATED")
         self._settle()
+
+    def begin_stop(self, instance_id):
+        """A graceful shutdown, which lasts until stop()."""
+        self.instances[instance_id].status = "PENDING_STOP"
 
     def vanish(self, instance_id):
         with self.lock:
@@ -209,6 +250,12 @@ class FakeGce(FakeCloud):
         spot = properties.get("scheduling", {}).get("provisioningModel") == "SPOT"
         return "spot" if spot else "on-demand"
 
+    def machine_type(self, name):
+        return self.types.get(name) or gce_types.custom(name)
+
+    def offers(self, type, zone):
+        return self.machine_type(type) is not None and (type, zone) not in self._lacks
+
     def capacity(self, type, zone):
         return self._capacity.get((type, zone), self._capacity.get((type, None), math.inf))
 
@@ -218,6 +265,7 @@ class FakeGce(FakeCloud):
 
     def start(self, name, zone, properties, token):
         instance = self._create(name, zone, properties, token)
+        instance.reservation = gce_reservations.named_by(self, properties)
         self._change_capacity(instance, -1)
         self._call.launched.append(instance.id)
         return instance
@@ -228,7 +276,7 @@ class FakeGce(FakeCloud):
             self._notices.append((self.on_launch, instance))
 
     def halt(self, instance, status):
-        if instance.status in ("RUNNING", "REPAIRING"):
+        if instance.status in ("RUNNING", "REPAIRING", "PENDING_STOP"):
             self._notices.append((self.on_terminate, instance))
         if instance.status not in ("STOPPING", "TERMINATED"):
             self._change_capacity(instance, 1)
@@ -240,13 +288,15 @@ class FakeGce(FakeCloud):
 
     def _change_capacity(self, instance, change):
         for key in (instance.type, instance.zone), (instance.type, None):
-            if key in self._capacity:
+            if key in self._capacity and not instance.reservation:
                 self._capacity[key] += change
                 return
 
     def _create(self, name, zone, properties, token):
+        stack = properties.get("networkInterfaces", [{}])[0].get("stackType")
+        first = FIRST_IPV6_ADDRESS if stack == "IPV6_ONLY" else FIRST_ADDRESS
         instance = Instance(name, str(self.next_number()), zone, self.market_of(properties),
-                            str(FIRST_ADDRESS + self._started), properties,
+                            str(first + self._started), properties,
                             dict(properties.get("labels", {})), token, self.now(),
                             self.now() + self.lag_s)
         self._started += 1

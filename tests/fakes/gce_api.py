@@ -5,12 +5,14 @@ import json
 import re
 import uuid
 
+from fakes import gce_quotas, gce_reservations
 from fakes.gce_wire import (OPERATION_STATUSES, ApiError, merge_patch, not_found, parse_filter,
                             timestamp)
 
 NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 ZONE = r"zones/(?P<zone>[^/]+)"
 TEMPLATE = r"(?P<scope>global|regions/[^/]+)/instanceTemplates/(?P<name>[^/]+)"
+MAX_BULK = 5000
 ROUTES = []  # (action, HTTP method, pattern of the path under the project, function)
 
 
@@ -21,7 +23,7 @@ def route(action, method, pattern):
     return register
 
 
-def _link(cloud, path):
+def link(cloud, path):
     return f"https://www.googleapis.com/compute/v1/projects/{cloud.project}/{path}"
 
 
@@ -30,13 +32,19 @@ def _fingerprint(labels):
     return base64.urlsafe_b64encode(digest[:8]).decode()
 
 
+def _interface(instance):
+    if ":" in instance.address:
+        return {"name": "nic0", "stackType": "IPV6_ONLY", "ipv6Address": instance.address}
+    return {"name": "nic0", "networkIP": instance.address}
+
+
 def _record(cloud, instance):
-    zone = _link(cloud, f"zones/{instance.zone}")
+    zone = link(cloud, f"zones/{instance.zone}")
     return {"kind": "compute#instance", "id": instance.number, "name": instance.name, "zone": zone,
             "creationTimestamp": timestamp(instance.launched), "status": instance.status,
             "machineType": f"{zone}/machineTypes/{instance.type}",
             "selfLink": f"{zone}/instances/{instance.name}",
-            "networkInterfaces": [{"name": "nic0", "networkIP": instance.address}],
+            "networkInterfaces": [_interface(instance)],
             "metadata": {"kind": "compute#metadata", **instance.properties.get("metadata", {})},
             "scheduling": {"provisioningModel": "STANDARD", "preemptible": False,
                            **instance.properties.get("scheduling", {})},
@@ -83,7 +91,7 @@ def _operation(cloud, zone, kind, target, **fields):
     name = f"operation-{number}-{uuid.uuid4().hex[:8]}"
     cloud.operations[name] = {
         "kind": "compute#operation", "id": number, "name": name, "operationType": kind,
-        "zone": _link(cloud, f"zones/{zone}"), "targetLink": _link(cloud, target).rstrip("/"),
+        "zone": link(cloud, f"zones/{zone}"), "targetLink": link(cloud, target).rstrip("/"),
         "status": "RUNNING", "progress": 0, "insertTime": timestamp(cloud.now()), **fields}
     return cloud.operations[name]
 
@@ -111,12 +119,18 @@ def get_template(cloud, params, body=None):
             "properties": cloud.templates[params["scope"], params["name"]]}
 
 
-@route("machineTypes.get", "GET", ZONE + "/machineTypes/(?P<name>[^/]+)")
-def get_machine_type(cloud, params, body=None):
-    if not re.fullmatch(r"[a-z]\d\w?-[a-z]+(-\w+)*", params["name"]):
-        raise not_found(
-            f"projects/{cloud.project}/zones/{params['zone']}/machineTypes/{params['name']}")
-    return {"kind": "compute#machineType", "name": params["name"], "zone": params["zone"]}
+def find_machine_type(cloud, zone, name):
+    if not cloud.offers(name, zone):
+        raise not_found(f"projects/{cloud.project}/zones/{zone}/machineTypes/{name}")
+    return cloud.machine_type(name)
+
+
+def _check_policies(cloud, properties):
+    default = "TERMINATE" if cloud.market_of(properties) == "spot" else "MIGRATE"
+    if properties.get("resourcePolicies") and properties.get("scheduling", {}).get(
+            "onHostMaintenance", default) != "TERMINATE":
+        raise ApiError("invalid", "An instance with a resource policy needs onHostMaintenance "
+                                  "TERMINATE.")
 
 
 def _properties(cloud, zone, body):
@@ -129,7 +143,8 @@ def _properties(cloud, zone, body):
     for field in "machineType", "disks", "networkInterfaces":
         if not properties.get(field):
             raise ApiError("required", f"Required field '{field}' not specified")
-    get_machine_type(cloud, {"zone": zone, "name": properties["machineType"]})
+    find_machine_type(cloud, zone, properties["machineType"])
+    _check_policies(cloud, properties)
     _check_labels(properties.get("labels", {}))
     keys = [item["key"] for item in properties.get("metadata", {}).get("items", [])]
     if len(keys) != len(set(keys)):
@@ -140,6 +155,8 @@ def _properties(cloud, zone, body):
 def _names(cloud, zone, body):
     names = list(body.get("perInstanceProperties", {}))
     count = int(body.get("count", 0))
+    if count > MAX_BULK:
+        raise ApiError("invalid", f"Invalid value for field 'count': at most {MAX_BULK}.")
     if "namePattern" in body or not 1 <= int(body.get("minCount", count)) <= count == len(names):
         raise ApiError("invalid", "The counts and the names do not agree.")
     taken = {each.name for each in cloud.live() if each.zone == zone}
@@ -155,17 +172,14 @@ def _names(cloud, zone, body):
 def _shortage(cloud, zone, properties):
     """How many there is room for, and the error that the rest get."""
     kind = properties["machineType"]
-    for name in properties.get("reservationAffinity", {}).get("values", []):
-        if name in cloud.reservations:
-            used = sum(each.properties.get("reservationAffinity", {}).get("values") == [name]
-                       for each in cloud.live())
-            return cloud.reservations[name] - used, (
-                "CONDITION_NOT_MET", f"Specified reservation '{name}' does not have available "
-                "resources for the request.")
-    quota = cloud.quota_left(kind, cloud.market_of(properties))
+    if reservation := gce_reservations.named_by(cloud, properties):
+        return gce_reservations.room(cloud, reservation, zone, properties)
+    region = gce_quotas.region_of(zone)
+    quota, metric = min((cloud.quota_left(kind, cloud.market_of(properties)), "CPUS"),
+                        gce_quotas.room(cloud, region, properties), key=lambda each: each[0])
     capacity = cloud.capacity(kind, zone)
     if quota < capacity:
-        return quota, ("QUOTA_EXCEEDED", f"Quota 'CPUS' exceeded in region {zone[:-2]}.")
+        return quota, ("QUOTA_EXCEEDED", f"Quota '{metric}' exceeded in region {region}.")
     return capacity, ("ZONE_RESOURCE_POOL_EXHAUSTED", f"The zone 'projects/{cloud.project}/zones/"
                       f"{zone}' does not have enough resources available to fulfill the request.")
 
@@ -212,20 +226,26 @@ def bulk_insert(cloud, params, body):
     return operation
 
 
-@route("instances.aggregatedList", "GET", "aggregated/instances")
-def aggregated_list(cloud, params, body):
+def aggregate(cloud, params, kind, key, records):
+    """`records(zones)` gives those of the zones that can be reached."""
     if cloud.unreachable and params.get("returnPartialSuccess") != "true":
         raise ApiError("backendError", "A zone is unavailable.")
     zones = [zone for zone in cloud.zones if zone not in cloud.unreachable]
-    page, more = _page(cloud, params, _records(cloud, zones))
+    page, more = _page(cloud, params, records(zones))
     items = {}
     for zone in cloud.zones:
-        here = [each for each in page if each["zone"].endswith(f"/{zone}")]
+        here = [each for each in page if each["zone"].rpartition("/")[2] == zone]
         code = "NO_RESULTS_ON_PAGE" if zone in zones else "UNREACHABLE"
-        items[f"zones/{zone}"] = {"instances": here} if here else {"warning": {"code": code}}
+        items[f"zones/{zone}"] = {key: here} if here else {"warning": {"code": code}}
     if cloud.unreachable:
         more["unreachables"] = [f"zones/{zone}" for zone in cloud.unreachable]
-    return {"kind": "compute#instanceAggregatedList", "items": items, **more}
+    return {"kind": kind, "items": items, **more}
+
+
+@route("instances.aggregatedList", "GET", "aggregated/instances")
+def aggregated_list(cloud, params, body):
+    return aggregate(cloud, params, "compute#instanceAggregatedList", "instances",
+                     lambda zones: _records(cloud, zones))
 
 
 @route("instances.list", "GET", ZONE + "/instances")

@@ -54,21 +54,44 @@ def merge_patch(target, patch):
     return merged
 
 
-def parse_filter(text):
-    """A predicate on resources. Only single comparisons are modelled."""
-    if not text:
-        return lambda resource: True
-    match = re.fullmatch(r'([\w.-]+)(\s*=\s*| eq )(?:"([^"]*)"|(\S+))', text)
+def _bad_filter(text):
+    return ApiError("invalid", f"Invalid value for field 'filter': '{text}'.")
+
+
+def _comparison(text):
+    match = re.fullmatch(r'([\w.-]+)(\s*!?=\s*| eq | ne )(?:"([^"]*)"|(\S+))', text)
     if not match:
-        raise ApiError("invalid", f"Invalid value for field 'filter': '{text}'.")
-    literal = match[4] or match[3]
-    pattern = literal if match[2] == " eq " else re.escape(literal)
+        raise _bad_filter(text)
+    operator, literal = match[2].strip(), match[4] or match[3]
+    pattern = literal if operator in ("eq", "ne") else re.escape(literal)
 
     def matches(value):
         for key in match[1].split("."):
             value = value.get(key) if isinstance(value, dict) else None
-        return isinstance(value, str) and re.fullmatch(pattern, value)
+        equal = isinstance(value, str) and bool(re.fullmatch(pattern, value))
+        return equal == (operator in ("=", "eq"))
     return matches
+
+
+def parse_filter(text):
+    """A predicate on resources. Modelled are tests of strings for equality, alone or each in
+    parentheses. OR binds tighter than AND, and goes with no regular expression."""
+    if not text:
+        return lambda resource: True
+    if not text.startswith("("):
+        return _comparison(text)
+    term = r'\s*(?:(AND|OR)\s*)?\(((?:"[^"]*"|[^()"])*)\)'
+    terms = re.findall(term, text)
+    patterns = [bool(re.match(r"\S+ (eq|ne) ", inner)) for _, inner in terms]
+    if not re.fullmatch(f"(?:{term})+", text) or any(patterns) and (
+            not all(patterns) or any(joint for joint, _ in terms)):
+        raise _bad_filter(text)
+    groups = []
+    for joint, inner in terms:
+        if joint != "OR":
+            groups.append([])
+        groups[-1].append(_comparison(inner))
+    return lambda resource: all(any(test(resource) for test in group) for group in groups)
 
 
 def parse_fields(text):

@@ -6,19 +6,23 @@
         assert len(oci.live()) == 3 and len(oci.launch_calls()) == 3
 
 By default capacity and quotas are unlimited, and nothing lags, waits or is throttled. Actions have
-the names in oci_api.ROUTES, and "Federate" for the token service.
+the names in ROUTES, and "Federate" for the token service.
 """
 import ipaddress
 import json
 import math
+import re
 import urllib.parse
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from fakes import oci_api, oci_wire
+from fakes import oci_api, oci_catalogue, oci_limits, oci_wire
 from fakes.cloud import FakeCloud
 from fakes.oci_metadata import Metadata
+from fakes.oci_shapes import SHAPES, Shape
 from fakes.oci_wire import ApiError
 
+ROUTES = {oci_api.VERSION: oci_api.ROUTES | oci_catalogue.ROUTES,
+          oci_limits.VERSION: oci_limits.ROUTES}
 LAUNCH = "LaunchInstance"
 SHAPE, FLEXIBLE_SHAPE, ZONE = "VM.Standard2.1", "VM.Standard.E4.Flex", "Uocm:UK-LONDON-1-AD-1"
 IMAGE, SUBNET = "ocid1.image.oc1..node", "ocid1.subnet.oc1..a"
@@ -75,6 +79,18 @@ class Call:
         return self.headers.get("opc-retry-token")
 
 
+def _route(method, path):
+    """The operation's name, and a function of the cloud and the call that carries it out."""
+    if (method, path) == ("POST", "/v1/x509"):
+        return "Federate", lambda cloud, call: cloud.metadata.federate(call)
+    for version, routes in ROUTES.items():
+        for action, (its_method, pattern, function) in routes.items():
+            match = re.fullmatch(f"/{version}{pattern}", path)
+            if match and method == its_method:
+                return action, lambda cloud, call: function(cloud, call, *match.groups())
+    raise oci_wire.not_found()
+
+
 class FakeOci(FakeCloud):
     def __init__(self, region="uk-london-1", port=0, tls=None):
         super().__init__()
@@ -85,7 +101,10 @@ class FakeOci(FakeCloud):
         self.key_id = f"{self.tenancy}/{self.user}/{oci_wire.fingerprint(self.key)}"
         self.keys = {self.key_id: self.key.public_key()}
         self.images, self.subnets = {IMAGE}, {SUBNET}
-        self.shapes = {SHAPE, FLEXIBLE_SHAPE, "BM.GPU.A10.4"}
+        self.shapes = dict(SHAPES)
+        self.zones = [ZONE[:-1] + each for each in "123"]  # that look-ups know; a launch takes any
+        self.limits = {}  # (name, zone or None): Limit
+        self.reservations = {}  # by id; a launch may name any other, to no effect
         self.templates = {}  # id: launch details
         self.lag_s = 0  # how long new instances and their work requests are denied to exist
         self.provisioning_s = self.terminating_s = 0
@@ -94,6 +113,7 @@ class FakeOci(FakeCloud):
         # comes once, when it stops running for whatever reason. Neither comes for a late failure.
         self.on_launch = self.on_terminate = lambda instance: None
         self.metadata = Metadata(self)
+        self._lacks = set()  # (shape, zone)
         self._serve(port, tls)
 
     def write_credentials(self, folder):
@@ -127,6 +147,21 @@ class FakeOci(FakeCloud):
             "createVnicDetails": {"subnetId": SUBNET}, **details}
         return template
 
+    def set_type(self, name, **fields):
+        """Adds a shape or changes one. See Shape."""
+        with self.lock:
+            self.shapes[name] = (replace(self.shapes[name], **fields) if name in self.shapes
+                                 else Shape(**fields))
+
+    def lack_type(self, type, zone):
+        self._lacks.add((type, zone))
+
+    def add_reservation(self, name, type=SHAPE, zone=ZONE, count=1, state="ACTIVE"):
+        """Returns the Reservation, which has an `id` and may be changed."""
+        id = f"ocid1.capacityreservation.oc1..{name}"
+        self.reservations[id] = oci_catalogue.Reservation(id, type, zone, count, self.now(), state)
+        return self.reservations[id]
+
     def set_capacity(self, type, zone=None, count=math.inf):
         """How many more can start; an instance that ends gives its place back.
 
@@ -136,8 +171,16 @@ class FakeOci(FakeCloud):
             self._capacity[type, zone] = count
 
     def set_quota(self, type, count):
-        """The most instances of a shape that may be live at once, in all zones."""
+        """The most instances of a shape that may be live at once, in all zones.
+
+        The Limits service knows nothing of it.
+        """
         self._quotas[type] = count
+
+    def set_limit(self, name, value, zone=None, **fields):
+        """A limit that a shape names, in one zone or in each. See Limit."""
+        with self.lock:
+            self.limits[name, zone] = oci_limits.Limit(value, **fields)
 
     # What happened
 
@@ -196,12 +239,20 @@ class FakeOci(FakeCloud):
     def is_visible(self, instance):
         return instance is not None and instance.visible_at <= self.now()
 
+    def offers(self, shape, zone):
+        return shape in self.shapes and (shape, zone) not in self._lacks
+
     def start(self, details, call):
         shape, zone = details["shape"], details["availabilityDomain"]
         if sum(each.type == shape for each in self.live()) >= self._quotas.get(shape, math.inf):
             raise ApiError("LimitExceeded", f"The following service limits were exceeded: {shape}.")
+        if reservation := self._reservation(details):
+            oci_catalogue.check_reservation(self, reservation, details)
+        else:
+            oci_limits.check_room(self, details)
         failure = self._take_fault("work request").detail
-        if not failure and self._capacity.get(self._capacity_key(shape, zone), math.inf) < 1:
+        capacity = self._capacity.get(self._capacity_key(shape, zone), math.inf)
+        if not failure and not reservation and capacity < 1:
             failure = ApiError("InternalError", "Out of host capacity.")
             if not self.late_stockouts:
                 raise failure
@@ -232,12 +283,15 @@ class FakeOci(FakeCloud):
                 instance.state, instance.work_status = (
                     ("terminated", "FAILED") if instance.failure else ("running", "SUCCEEDED"))
 
+    def _reservation(self, details):
+        return self.reservations.get(details.get("capacityReservationId"))
+
     def _capacity_key(self, shape, zone):
         return (shape, zone) if (shape, zone) in self._capacity else (shape, None)
 
     def _change_capacity(self, instance, change):
         key = self._capacity_key(instance.type, instance.zone)
-        if key in self._capacity:
+        if key in self._capacity and not self._reservation(instance.details):
             self._capacity[key] += change
 
     def _create(self, details):
@@ -273,7 +327,7 @@ class FakeOci(FakeCloud):
                     self.now(), dict(urllib.parse.parse_qsl(query)))
         try:
             try:
-                call.action, act = oci_api.route(request.method, path)
+                call.action, act = _route(request.method, path)
                 call.body = json.loads(request.body) if request.body else {}
             except ValueError:
                 raise ApiError("CannotParseRequest", "Incorrectly formatted request.") from None

@@ -6,6 +6,7 @@ import re
 from fakes.oci_wire import ApiError, json_response, not_found, timestamp
 from fakes.server import Response
 
+VERSION = "20160918"
 MAX_METADATA_BYTES = 32000
 MAX_FREEFORM_TAGS = 10
 LAUNCH_FIELDS = set("""
@@ -38,10 +39,10 @@ def matching(call, items, *names):
             if all(each.get(name) == call.query[name] for name in names if name in call.query)]
 
 
-def check_compartment(cloud, fields):
+def check_compartment(cloud, fields, *others):
     if "compartmentId" not in fields:
         raise ApiError("MissingParameter", "compartmentId is missing")
-    if fields["compartmentId"] != cloud.compartment:
+    if fields["compartmentId"] not in (cloud.compartment, *others):
         raise not_found()
 
 
@@ -78,7 +79,10 @@ def check_tags(tags):
 
 
 def launch_details(cloud, body):
-    """A field of the request replaces the instance configuration's field as a whole."""
+    """A field of the request replaces the instance configuration's field as a whole.
+
+    The limit on tags counts those of both all the same.
+    """
     require(set(body) <= LAUNCH_FIELDS, f"Unknown fields: {sorted(set(body) - LAUNCH_FIELDS)}")
     check_compartment(cloud, body)
     require(body.get("availabilityDomain"), "availabilityDomain is missing")
@@ -86,7 +90,9 @@ def launch_details(cloud, body):
         return body
     if body["instanceConfigurationId"] not in cloud.templates:
         raise not_found()
-    return {**cloud.templates[body["instanceConfigurationId"]], **body}
+    template = cloud.templates[body["instanceConfigurationId"]]
+    check_tags({**template.get("freeformTags", {}), **body.get("freeformTags", {})})
+    return {**template, **body}
 
 
 def check_launch(cloud, details):
@@ -94,9 +100,11 @@ def check_launch(cloud, details):
     require(details.get("shape") and vnic.get("subnetId"), "shape and subnetId are needed")
     require(source.get("sourceType") == "image", "Invalid sourceDetails")
     if (source.get("imageId") not in cloud.images or vnic["subnetId"] not in cloud.subnets
-            or details["shape"] not in cloud.shapes):
+            or not cloud.offers(details["shape"], details["availabilityDomain"])):
         raise not_found()
-    require("ocpus" in details.get("shapeConfig", {}) or not details["shape"].endswith(".Flex"),
+    sizes = {"ocpus", "vcpus"} & set(details.get("shapeConfig", {}))
+    require(len(sizes) < 2, "Only one of ocpus and vcpus may be given")
+    require(sizes or not cloud.shapes[details["shape"]].max_ocpus,
             "A flexible shape needs shapeConfig")
     check_tags(details.get("freeformTags", {}))
     metadata = details.get("metadata", {})
@@ -222,12 +230,6 @@ def get_instance_configuration(cloud, call, template):
         "instanceType": "compute", "launchDetails": details}})
 
 
-def list_shapes(cloud, call):
-    check_compartment(cloud, call.query)
-    return paged(cloud, call, [{"shape": shape, "isFlexible": shape.endswith(".Flex")}
-                               for shape in sorted(cloud.shapes)])
-
-
 def getter(collection):
     def get(cloud, call, resource):
         if resource not in getattr(cloud, collection):
@@ -248,18 +250,6 @@ ROUTES = {
     "ListWorkRequestErrors": ("GET", "/workRequests/([^/]+)/errors", list_work_request_errors),
     "GetInstanceConfiguration": ("GET", "/instanceConfigurations/([^/]+)",
                                  get_instance_configuration),
-    "ListShapes": ("GET", "/shapes", list_shapes),
     "GetImage": ("GET", "/images/([^/]+)", getter("images")),
     "GetSubnet": ("GET", "/subnets/([^/]+)", getter("subnets")),
 }
-
-
-def route(method, path):
-    """The operation's name, and a function of the cloud and the call that carries it out."""
-    if (method, path) == ("POST", "/v1/x509"):
-        return "Federate", lambda cloud, call: cloud.metadata.federate(call)
-    for action, (its_method, pattern, function) in ROUTES.items():
-        match = re.fullmatch("/20160918" + pattern, path)
-        if match and method == its_method:
-            return action, lambda cloud, call: function(cloud, call, *match.groups())
-    raise not_found()

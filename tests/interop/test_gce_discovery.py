@@ -16,7 +16,8 @@ from fakes.gce_wire import parse_fields
 from harness.gce_provider import connect_fixture, gce_fixture, launch  # noqa: F401
 from harness.provider import ids_of, launch_request, settle
 
-KINDS = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
+KINDS = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list,
+         "object": dict}
 RANGES = {"int32": (-2 ** 31, 2 ** 31), "uint32": (0, 2 ** 32),
           "int64": (-2 ** 63, 2 ** 63), "uint64": (0, 2 ** 64)}
 
@@ -119,7 +120,7 @@ def test_requests_and_replies_follow_the_document(gce, connect, discovery):
         assert call(ids)["error"] is None
     gce.unreachable = [ZONE]
     assert provider.list()["error"]
-    assert {call.action for call in gce.calls} == {route[0] for route in ROUTES}
+    assert {call.action for call in gce.calls} >= {route[0] for route in ROUTES}
     for call in gce.calls:
         discovery.check_call(call)
 

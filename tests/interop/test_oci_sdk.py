@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -31,11 +32,11 @@ def step(method, **request):
     return {"method": method, "request": request}
 
 
-def launch(oci, token):
+def launch(oci, token, **details):
     return step("launchInstance", opcRetryToken=token, launchInstanceDetails={
         "compartmentId": oci.compartment, "availabilityDomain": ZONE, "shape": SHAPE,
         "sourceDetails": {"sourceType": "image", "imageId": IMAGE}, "freeformTags": {"a": "é"},
-        "createVnicDetails": {"subnetId": SUBNET}})
+        "createVnicDetails": {"subnetId": SUBNET}, **details})
 
 
 def test_the_sdk_lives_with_the_fake(oci, sdk):
@@ -108,3 +109,56 @@ def test_the_sdks_model_declares_every_field_that_we_launch_with(oci, connect):
                 check(value, models[name])
     for call in oci.launch_calls():
         check(call.body, "launch-instance-details")
+
+
+def check_declared(value, package, model):
+    """Every field, at any depth, is in the SDK's model and of its kind."""
+    name = re.sub(r"(?<!^)([A-Z])", r"-\1", model).lower()
+    text = (MODULES / package / "lib" / "model" / f"{name}.d.ts").read_text()
+    declared = dict(re.findall(r'\n    "(\w+)"\??: (?:Array<)?([\w.]+)', text))
+    assert set(re.findall(r'\n    "(\w+)":', text)) <= value.keys() <= declared.keys()
+    for key, field in value.items():
+        kind = declared[key]
+        for each in field if isinstance(field, list) else [] if field is None else [field]:
+            if kind.startswith("model."):
+                check_declared(each, package, kind.removeprefix("model."))
+            else:
+                assert type(each) in {"number": (int, float), "boolean": (bool,)}.get(kind, (str,))
+                assert "." not in kind or f'= "{each}"' in text
+
+
+def test_the_sdk_reads_shapes_limits_and_reservations(oci, sdk):
+    def availability(name, **more):
+        return step("getResourceAvailability", serviceName="compute", limitName=name,
+                    compartmentId=oci.compartment, **more)
+
+    oci.page_size = 2
+    oci.lack_type("BM.GPU.A10.4", ZONE)
+    oci.set_limit("standard-e4-core-count", 6)
+    oci.set_limit("gpu-a10-count", None)
+    held = oci.add_reservation("ours")
+    shapes, _, over, _, full, cores, no_zone, wrong_zone, no_figures, reservation = sdk(
+        step("listShapes", compartmentId=oci.compartment, availabilityDomain=ZONE),
+        *(launch(oci, token, shape=FLEXIBLE_SHAPE, shapeConfig={"vcpus": 8}) for token in "ab"),
+        *(launch(oci, token, capacityReservationId=held.id) for token in "cd"),
+        availability("standard-e4-core-count", availabilityDomain=ZONE),
+        availability("standard-e4-core-count"),
+        availability("standard-e4-core-count", availabilityDomain="AD-9"),
+        availability("gpu-a10-count", availabilityDomain=ZONE),
+        step("getComputeCapacityReservation", capacityReservationId=held.id))
+    assert {each["shape"] for each in shapes} == set(oci.shapes) - {"BM.GPU.A10.4"}
+    for each in shapes:
+        check_declared(each, "oci-core", "Shape")
+    assert (over["code"], full["message"]) == ("LimitExceeded", "Out of host capacity.")
+    cores, reservation = cores["resourceAvailability"], reservation["computeCapacityReservation"]
+    check_declared(cores, "oci-limits", "ResourceAvailability")
+    check_declared(reservation, "oci-core", "ComputeCapacityReservation")
+    assert (cores["used"], cores["available"], reservation["usedInstanceCount"]) == (4, 2, 1)
+    assert [each["status"] for each in (no_zone, wrong_zone, no_figures)] == [400, 400, 404]
+
+
+def test_a_launch_counts_the_configurations_tags_and_takes_one_measure_of_cpus(oci, sdk):
+    template = oci.add_template("node", freeformTags={f"t{n}": "" for n in range(10)})
+    replies = sdk(launch(oci, "a", instanceConfigurationId=template),
+                  launch(oci, "b", shape=FLEXIBLE_SHAPE, shapeConfig={"ocpus": 1, "vcpus": 2}))
+    assert [each["code"] for each in replies] == ["InvalidParameter"] * 2

@@ -2,6 +2,7 @@
 "use strict";
 const common = require("oci-common");
 const core = require("oci-core");
+const limits = require("oci-limits");
 const workRequests = require("oci-workrequests");
 
 const task = JSON.parse(require("fs").readFileSync(0, "utf8"));
@@ -23,7 +24,8 @@ async function sign(provider, { method, path, date, body }) {
 
 async function call(provider, { method, request }) {
   const Client = [core.ComputeClient, core.VirtualNetworkClient, core.ComputeManagementClient,
-                  workRequests.WorkRequestClient].find(each => method in each.prototype);
+                  workRequests.WorkRequestClient, limits.LimitsClient]
+    .find(each => method in each.prototype);
   const client = new Client({ authenticationDetailsProvider: provider });
   client.endpoint = task.url;
   const retryConfiguration = common.NoRetryConfigurationDetails;
