@@ -45,7 +45,7 @@ endforeach()
 # Each folder of src/ is one library. It may use what it names, and what those name.
 function(add_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.c src/${name}/*.h)
-  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$|/cloud/[^/]+/descriptor\\.c$")
   add_library(${name} STATIC ${sources})
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C ARCHIVE_OUTPUT_DIRECTORY lib)
   target_link_libraries(${name} PUBLIC ${ARGN})
@@ -57,6 +57,9 @@ endfunction()
 
 add_folder(base PkgConfig::glib-2.0 PkgConfig::libevent_core PkgConfig::jansson m)
 add_folder(config base PkgConfig::yaml-0.1)
+# What the providers say of their keys is needed by programs that have no use for their clients.
+file(GLOB descriptors CONFIGURE_DEPENDS src/cloud/*/descriptor.c)
+target_sources(config PRIVATE ${descriptors})
 add_folder(capacity base)
 add_folder(sched base)
 add_folder(contract capacity config)

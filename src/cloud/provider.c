@@ -1,31 +1,18 @@
 #include "cloud/provider.h"
 
-#include "cloud/ec2/ec2.h"
-#include "cloud/gce/gce.h"
-#include "cloud/local.h"
-#include "cloud/oci/oci.h"
-#include "cloud/script/script.h"
+#define DESCRIPTOR_AND_CREATE(name) {&name##_descriptor, name##_provider_create},
+
+static const struct maker {
+    const struct provider_descriptor *descriptor;
+    struct provider *(*create)(const struct provider_context *context, struct error *err);
+} makers[] = {EACH_PROVIDER(DESCRIPTOR_AND_CREATE)};
 
 struct provider *provider_create(const struct provider_context *context, struct error *err)
 {
-    struct provider *provider = NULL;
-    switch (context->cloud->provider) {
-    case PROVIDER_EC2:
-        provider = ec2_provider_create(context, err);
-        break;
-    case PROVIDER_GCE:
-        provider = gce_provider_create(context, err);
-        break;
-    case PROVIDER_OCI:
-        provider = oci_provider_create(context, err);
-        break;
-    case PROVIDER_LOCAL:
-        provider = local_provider_create(context, err);
-        break;
-    case PROVIDER_SCRIPT:
-        provider = script_provider_create(context);
-        break;
-    }
+    const struct maker *maker = makers;
+    while (maker->descriptor != context->cloud->provider)
+        maker++;
+    struct provider *provider = maker->create(context, err);
     if (!provider)
         error_wrap(err, "cloud %s", context->cloud->name);
     return provider;

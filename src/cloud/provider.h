@@ -5,6 +5,7 @@
 #include <event2/event.h>
 
 #include "base/error.h"
+#include "config/descriptor.h"
 #include "contract/cloud_io.h"
 
 /* All of it outlives the provider. */
@@ -25,6 +26,11 @@ struct provider {
                  provider_done_fn done, void *arg);
     void (*destroy)(struct provider *provider);
 };
+
+#define DECLARE_PROVIDER(name) \
+    struct provider *name##_provider_create(const struct provider_context *context, \
+                                            struct error *err);
+EACH_PROVIDER(DECLARE_PROVIDER)
 
 /* Does no network I/O: missing credentials show in the replies. */
 struct provider *provider_create(const struct provider_context *context, struct error *err);

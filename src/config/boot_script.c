@@ -4,6 +4,7 @@
 
 #include "base/each.h"
 #include "base/file.h"
+#include "config/descriptor.h"
 
 #define METADATA_ENDPOINT "http://169.254.169.254"
 #define MAX_SETUP_BYTES (1 << 20)
@@ -15,43 +16,6 @@ static const char helpers[] =
     "fetch() { curl -s --globoff --noproxy '*' --connect-timeout 2 --max-time 10 \"$@\"; }\n"
     "is_word() { case $1 in '' | -* | *[!A-Za-z0-9._-]*) return 1 ;; esac; }\n"
     "\n";
-
-static const char ec2_id[] =
-    "ec2_id() {\n"
-    "    token=$(fetch -f -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' \\\n"
-    "        \"$1/latest/api/token\") &&\n"
-    "        id=$(fetch -f -H \"X-aws-ec2-metadata-token: $token\" \\\n"
-    "            \"$1/latest/meta-data/instance-id\") &&\n"
-    "        is_word \"$id\" && query=\"?instance=$id\"\n"
-    "}\n"
-    "\n";
-
-static const char gce_id[] =
-    "gce_id() {\n"
-    "    flavor='Metadata-Flavor: Google' base=$1/computeMetadata/v1/instance\n"
-    "    zone=$(fetch -f -H \"$flavor\" \"$base/zone\") &&\n"
-    "        id=$(fetch -f -H \"$flavor\" \"$base/id\") &&\n"
-    "        is_word \"$id\" && is_word \"${zone##*/}\" && query=\"?instance=${zone##*/}.$id\"\n"
-    "}\n"
-    "\n";
-
-static const char oci_id[] =
-    "oci_id() {\n"
-    "    id=$(fetch -f -H 'Authorization: Bearer Oracle' \"$1/opc/v2/instance/id\") &&\n"
-    "        is_word \"$id\" && query=\"?instance=$id\"\n"
-    "}\n"
-    "\n";
-
-/* Each function takes a metadata service's URL, and fails if that is another provider's. */
-static const struct identifier {
-    enum provider_kind provider;
-    const char *name;
-    const char *function;
-} identifiers[] = {
-    {PROVIDER_EC2, "ec2_id", ec2_id},
-    {PROVIDER_GCE, "gce_id", gce_id},
-    {PROVIDER_OCI, "oci_id", oci_id},
-};
 
 static const char ask_name[] =
     "# Sets $node, or $problem if it is worth asking again.\n"
@@ -127,25 +91,26 @@ static void add_url(GString *out, const char *before, const char *url)
 }
 
 /* Returns whether any cloud is of this provider. */
-static bool add_attempts(GString *attempts, const struct identifier *identifier,
+static bool add_attempts(GString *attempts, const struct provider_descriptor *provider,
                          const struct config *config, const struct cloud_config *only)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     EACH (struct cloud_config, cloud, config->clouds) {
         char *endpoint = cloud->metadata_endpoint ? cloud->metadata_endpoint : METADATA_ENDPOINT;
-        if ((!only || cloud == only) && cloud->provider == identifier->provider &&
+        if ((!only || cloud == only) && cloud->provider == provider &&
             g_hash_table_add(seen, endpoint)) {
-            g_string_append_printf(attempts, "%s%s", attempts->len ? " || " : "", identifier->name);
+            g_string_append_printf(attempts, "%s%s_id", attempts->len ? " || " : "",
+                                   provider->name);
             add_url(attempts, " ", endpoint);
         }
     }
     return g_hash_table_size(seen) > 0;
 }
 
-static bool has_script_cloud(const struct config *config)
+static bool any_known_by_address(const struct config *config)
 {
     EACH (const struct cloud_config, cloud, config->clouds) {
-        if (cloud->provider == PROVIDER_SCRIPT)
+        if (cloud->provider->known_by_address)
             return true;
     }
     return false;
@@ -154,12 +119,12 @@ static bool has_script_cloud(const struct config *config)
 static void add_identify(GString *out, const struct config *config, const struct cloud_config *only)
 {
     g_autoptr(GString) attempts = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(identifiers); i++) {
-        if (add_attempts(attempts, &identifiers[i], config, only))
-            g_string_append(out, identifiers[i].function);
+    for (const struct provider_descriptor *const *each = provider_descriptors; *each; each++) {
+        if ((*each)->boot_snippet && add_attempts(attempts, *each, config, only))
+            g_string_append(out, (*each)->boot_snippet);
     }
-    /* A machine with no metadata service may be a script's, which goes by its address. */
-    if (attempts->len && !only && has_script_cloud(config))
+    /* A machine with no metadata service may be one that goes by its address. */
+    if (attempts->len && !only && any_known_by_address(config))
         g_string_append(attempts, " || :");
     if (attempts->len)
         g_string_append_printf(out, "identify() { %s; }\n\n", attempts->str);

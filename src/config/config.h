@@ -10,16 +10,15 @@
 #define PRICE_UNSET INT64_C(-1)
 #define QUEUE_DEFAULT_DEPTH 1024
 
-enum provider_kind { PROVIDER_EC2, PROVIDER_LOCAL, PROVIDER_GCE, PROVIDER_OCI, PROVIDER_SCRIPT };
 enum naming { NAMING_OPAQUE, NAMING_NODE };
 enum strategy { STRATEGY_ALL_OR_NOTHING, STRATEGY_GREEDY, STRATEGY_BEST_EFFORT };
 enum queue_place { RUN_ON_LOCAL, RUN_ON_SLURM };
 enum queue_order { ORDER_SUBMIT, ORDER_FAIR };
 enum queue_policy { POLICY_FCFS, POLICY_EASY, POLICY_CONSERVATIVE, POLICY_FIRST_FIT };
 enum market { MARKET_ON_DEMAND, MARKET_SPOT, MARKET_CAPACITY_BLOCK };
-enum ec2_api { EC2_API_CREATE_FLEET, EC2_API_RUN_INSTANCES };
 
-extern const char *const queue_policy_names[]; /* ends with NULL */
+extern const char *const queue_policy_names[]; /* ends with NULL, as does the next */
+extern const char *const market_names[];
 
 struct tag {
     char *key;
@@ -29,20 +28,15 @@ struct tag {
 struct cloud_config {
     char *name;
     int line;
-    enum provider_kind provider;
+    const struct provider_descriptor *provider;
     char *region;
-    char *project;
-    char *compartment;
-    char *program;
-    char *dynamodb_table;
-    char *hosted_zone;
-    char *dns_domain;
     char *credentials;
     char *profile;
     char *endpoint;
     char *metadata_endpoint;
-    int64_t timeout_ms; /* for one run of `program` */
-    int max_batch;      /* most instances in one launch call; never 0 */
+    int max_batch;  /* most instances in one launch call; never 0 */
+    bool publishes; /* its images look their node names up where we have to write them */
+    void *own;      /* what only its provider has; see that one's descriptor.h */
 };
 
 struct pool_config {
@@ -61,15 +55,15 @@ struct pool_config {
     enum market market;
     char *reservation;
     char *placement;
-    char *allocation;
-    enum ec2_api api;
     int64_t price_micros;     /* per instance-hour, or PRICE_UNSET */
     int64_t max_price_micros; /* or PRICE_UNSET */
     GPtrArray *tags;          /* struct tag * */
     char *user_data;          /* a path */
     json_t *extra;            /* an object, or NULL */
     int64_t after_ms;
-    int capacity; /* the local provider's; -1 for no limit */
+    int capacity;  /* the local provider's; -1 for no limit */
+    void *own;     /* as a cloud's */
+    bool is_sound; /* no key of it was wrong; always so, outside config_inspect() */
 };
 
 struct nodeset_config {

@@ -1,6 +1,8 @@
 #include "config/fields.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/each.h"
 #include "base/units.h"
@@ -72,45 +74,84 @@ bool fields_check_name(struct reader *reader, int line, const char *what, const 
     return false;
 }
 
-static bool suits(const struct field *field, int provider)
+const struct field *fields_find(const struct field *fields, const char *key)
 {
-    return !field->providers || provider == ANY_PROVIDER || field->providers & 1U << provider;
+    for (; fields && fields->key; fields++) {
+        if (strcmp(fields->key, key) == 0)
+            return fields;
+    }
+    return NULL;
 }
 
 static void report_unknown(struct reader *reader, const struct field *fields,
-                           const struct tree *entry, int provider)
+                           const struct provider_keys *more, const struct tree *entry)
 {
+    if (more->is_any_providers && more->is_any_providers(entry->key)) {
+        if (more->fields)
+            problems_error(reader->problems, entry->line,
+                           "%s does not suit this cloud's provider; remove it", entry->key);
+        return;
+    }
     g_autoptr(GPtrArray) keys = g_ptr_array_new();
     for (const struct field *field = fields; field->key; field++)
-        if (suits(field, provider))
-            g_ptr_array_add(keys, (char *)field->key);
+        g_ptr_array_add(keys, (char *)field->key);
+    for (const struct field *field = more->fields; field && field->key; field++)
+        g_ptr_array_add(keys, (char *)field->key);
     g_autofree char *cure = problems_suggest(entry->key, keys);
     problems_error(reader->problems, entry->line, "unknown key \"%.80s\"; %s", entry->key, cure);
 }
 
-void fields_read(struct reader *reader, const struct field *fields, const struct tree *section,
-                 int provider, void *target)
+static void report_missing(struct reader *reader, const struct field *fields,
+                           const struct tree *section)
+{
+    for (const struct field *field = fields; field && field->key; field++) {
+        if (field->required && !tree_find(section, field->key))
+            problems_error(reader->problems, section->line, "%s has no %s; add it", title(section),
+                           field->key);
+    }
+}
+
+void fields_read_with(struct reader *reader, const struct field *fields,
+                      const struct provider_keys *more, const struct tree *section, void *target)
 {
     if (!fields_is_section(reader, section))
         return;
     EACH (const struct tree, entry, section->children) {
-        const struct field *field = fields;
-        while (field->key && strcmp(field->key, entry->key) != 0)
-            field++;
-        if (!field->key)
-            report_unknown(reader, fields, entry, provider);
-        else if (!suits(field, provider))
-            problems_error(reader->problems, entry->line,
-                           "%s does not suit this cloud's provider; remove it", entry->key);
+        const struct field *field = fields_find(fields, entry->key);
+        if (!field)
+            field = fields_find(more->fields, entry->key);
+        if (field)
+            field->read(reader, field, entry,
+                        (char *)(field->own ? more->own : target) + field->offset);
         else
-            field->read(reader, field, entry, (char *)target + field->offset);
+            report_unknown(reader, fields, more, entry);
     }
-    for (const struct field *field = fields; field->key; field++) {
-        bool applies = provider == ANY_PROVIDER ? !field->providers : suits(field, provider);
-        if (field->required && applies && !tree_find(section, field->key))
-            problems_error(reader->problems, section->line, "%s has no %s; add it", title(section),
-                           field->key);
+    report_missing(reader, fields, section);
+    report_missing(reader, more->fields, section);
+}
+
+void fields_read(struct reader *reader, const struct field *fields, const struct tree *section,
+                 void *target)
+{
+    fields_read_with(reader, fields, &(struct provider_keys){0}, section, target);
+}
+
+static void free_member(const struct field *field, char *base)
+{
+    field_reader *read = field->read;
+    if (read == read_text || read == read_name || read == read_path || read == read_url)
+        g_free(*(char **)(base + field->offset));
+    for (const struct field *inner = field->section; inner && inner->key; inner++)
+        free_member(inner, base + field->offset);
+}
+
+void fields_free_own(const struct field *fields, void *own)
+{
+    for (; fields->key; fields++) {
+        if (fields->own)
+            free_member(fields, own);
     }
+    g_free(own);
 }
 
 /* Every reader has these parameters, and few need them all. */
@@ -139,13 +180,33 @@ READER(read_name)
         *(char **)member = g_strdup(text);
 }
 
+static void try_file(struct reader *reader, const struct tree *value, enum named_file kind,
+                     const char *path)
+{
+    bool wants_folder = kind == FOLDER_OF_PROGRAMS;
+    if (access(path, kind == FILE_TO_READ ? R_OK : X_OK) < 0) {
+        int cause = errno;
+        problems_error(reader->problems, value->line, "%s: cannot %s %s: %s; correct %s",
+                       value->key, kind == FILE_TO_READ ? "read" : "run", path, g_strerror(cause),
+                       cause == EACCES ? "its mode, or check as freshetd's user" : "the path");
+    } else if (g_file_test(path, G_FILE_TEST_IS_DIR) != wants_folder) {
+        problems_error(reader->problems, value->line, "%s: %s is %s folder; correct the path",
+                       value->key, path, wants_folder ? "no" : "a");
+    }
+}
+
 READER(read_path)
 {
     const char *text = short_scalar(reader, value);
-    if (text && (*text == '~' || *text == '$'))
+    if (!text)
+        return;
+    if (*text == '~' || *text == '$') {
         refuse(reader, value, "~ and variables are not expanded, so write the path out");
-    else if (text)
-        *(char **)member = g_canonicalize_filename(text, reader->folder);
+        return;
+    }
+    const char *path = *(char **)member = g_canonicalize_filename(text, reader->folder);
+    if (reader->tries_files && field->names)
+        try_file(reader, value, field->names, path);
 }
 
 #define HOST_PATTERN "([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:.]+\\])"
@@ -358,7 +419,7 @@ READER(read_json)
 
 READER(read_section)
 {
-    fields_read(reader, field->section, value, ANY_PROVIDER, member);
+    fields_read(reader, field->section, value, member);
 }
 
 READER(read_later)

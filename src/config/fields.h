@@ -10,7 +10,10 @@ struct reader {
     struct problems *problems;
     char *folder; /* where relative paths start */
     struct config *config;
+    bool tries_files; /* a path that names nothing of use is a mistake */
 };
+
+enum named_file { FILE_UNCHECKED, FILE_TO_READ, FILE_TO_RUN, FOLDER_OF_PROGRAMS };
 
 struct field;
 /* Stores the value in `member`, or adds a problem and leaves `member` alone. */
@@ -24,15 +27,29 @@ struct field {
     size_t offset;
     bool required;
     bool positive;               /* a number that may not be 0 */
-    unsigned providers;          /* those that it suits, as 1 << provider_kind; 0 for all */
+    bool own;                    /* the offset is in the provider's own struct */
+    enum named_file names;       /* for read_path */
     const char *const *choices;  /* for read_choice, in the order of the enum */
     const struct field *section; /* for read_section */
 };
 
-#define ANY_PROVIDER (-1)
-
 void fields_read(struct reader *reader, const struct field *fields, const struct tree *section,
-                 int provider, void *target);
+                 void *target);
+
+/* The keys that a cloud's provider adds to a section. */
+struct provider_keys {
+    const struct field *fields; /* NULL if the provider is not known */
+    void *own;
+    bool (*is_any_providers)(const char *key);
+};
+
+void fields_read_with(struct reader *reader, const struct field *fields,
+                      const struct provider_keys *more, const struct tree *section, void *target);
+/* Frees a provider's own struct, with the text that its `fields` have put there. */
+void fields_free_own(const struct field *fields, void *own);
+/* NULL if there is no such key, or no table. */
+const struct field *fields_find(const struct field *fields, const char *key);
+
 /* Each adds a problem and returns NULL or false unless the value is what it asks for. */
 const char *fields_scalar(struct reader *reader, const struct tree *value);
 bool fields_is_section(struct reader *reader, const struct tree *value);

@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "config/clouds.h"
-#include "config/files.h"
+#include "config/descriptor.h"
 #include "config/nodesets.h"
 #include "config/queue.h"
 
@@ -19,15 +19,15 @@
 #define AT(member) offsetof(struct config, member)
 
 static const struct field other_nodes_fields[] = {
-    {"resume", read_path, AT(slurm.other_resume)},
-    {"suspend", read_path, AT(slurm.other_suspend)},
-    {"resume_fail", read_path, AT(slurm.other_resume_fail)},
+    {"resume", read_path, AT(slurm.other_resume), .names = FILE_TO_RUN},
+    {"suspend", read_path, AT(slurm.other_suspend), .names = FILE_TO_RUN},
+    {"resume_fail", read_path, AT(slurm.other_resume_fail), .names = FILE_TO_RUN},
     {NULL},
 };
 
 static const struct field slurm_fields[] = {
     {"conf", read_path, AT(slurm.conf)},
-    {"bin_dir", read_path, AT(slurm.bin_dir)},
+    {"bin_dir", read_path, AT(slurm.bin_dir), .names = FOLDER_OF_PROGRAMS},
     {"other_nodes", read_section, .section = other_nodes_fields},
     {NULL},
 };
@@ -35,7 +35,7 @@ static const struct field slurm_fields[] = {
 static const struct field boot_fields[] = {
     {"listen", read_listen, AT(boot.listen)},
     {"url", read_url, AT(boot.url)},
-    {"setup", read_path, AT(boot.setup)},
+    {"setup", read_path, AT(boot.setup), .names = FILE_TO_READ},
     {"timeout", read_duration, AT(boot.timeout_ms), .positive = true},
     {NULL},
 };
@@ -179,12 +179,12 @@ static void fill_defaults(struct config *config, const struct tree *root)
 static void read_root(struct reader *reader, const struct tree *root)
 {
     struct config *config = reader->config;
-    fields_read(reader, top_fields, root, ANY_PROVIDER, config);
+    fields_read(reader, top_fields, root, config);
     const struct tree *clouds = tree_find(root, "clouds"), *nodesets = tree_find(root, "nodesets");
     if (clouds)
         clouds_read(reader, clouds);
     if (nodesets)
-        nodesets_read(reader, nodesets);
+        nodesets_read(reader, nodesets, clouds);
     if (tree_find(root, "queue"))
         queue_read(reader, tree_find(root, "queue"));
     fill_defaults(config, root);
@@ -207,8 +207,8 @@ static void check_pools_can_boot(struct reader *reader)
     const struct config *config = reader->config;
     EACH (const struct nodeset_config, nodeset, config->nodesets) {
         EACH (const struct pool_config, pool, nodeset->pools) {
-            bool remote = pool->cloud && pool->cloud->provider != PROVIDER_LOCAL &&
-                          pool->cloud->provider != PROVIDER_SCRIPT;
+            bool remote =
+                pool->cloud && pool->cloud->provider && pool->cloud->provider->boot_snippet;
             if (remote && !config->boot.url && !pool->template && !pool->user_data)
                 problems_error(reader->problems, pool->line,
                                "this pool's instances have nowhere to ask for their names; set "
@@ -227,12 +227,10 @@ static struct config *read_yaml(const char *text, size_t length, const char *pat
     struct config *config = config_new(path);
     config->text = g_strndup(text, length);
     g_autofree char *folder = path ? g_path_get_dirname(config->path) : g_get_current_dir();
-    struct reader reader = {problems, folder, config};
+    struct reader reader = {problems, folder, config, inspecting};
     read_root(&reader, root);
-    if (inspecting) {
-        files_check(&reader, root);
+    if (inspecting)
         check_pools_can_boot(&reader);
-    }
     tree_free(root);
     problems_sort(problems);
     return config;

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/each.h"
 #include "base/hostlist.h"
-#include "config/clouds.h"
+#include "config/pools.h"
 
 #define DEFAULT_IDLE_MS (10 * MINUTE_MS)
 #define MAX_NODES 500000 /* in all nodesets together */
@@ -16,7 +16,8 @@ static const char *const strategies[] = {"all-or-nothing", "greedy-all-or-nothin
                                          NULL};
 
 static const struct field nodeset_fields[] = {
-    {"nodes", read_later, .required = true},
+    {"nodes", read_later},
+    {"max", read_later},
     {"cpus", read_count, NODESET(cpus), .required = true, .positive = true},
     {"memory", read_size, NODESET(memory_mib), .required = true, .positive = true},
     {"pools", read_later, .required = true},
@@ -108,6 +109,32 @@ static bool read_nodes(struct reader *reader, const struct tree *value,
     return true;
 }
 
+static bool read_max(struct reader *reader, const struct tree *value,
+                     struct nodeset_config *nodeset, GHashTable *owners)
+{
+    int count = 0;
+    read_count(reader, &(struct field){.positive = true}, value, &count);
+    g_autofree char *hostlist = count == 1 ? g_strdup_printf("%s-1", nodeset->name)
+                                           : g_strdup_printf("%s-[1-%d]", nodeset->name, count);
+    struct tree nodes = *value;
+    nodes.text = hostlist;
+    return count > 0 && read_nodes(reader, &nodes, nodeset, owners);
+}
+
+static bool read_nodes_or_max(struct reader *reader, const struct tree *entry,
+                              struct nodeset_config *nodeset, GHashTable *owners)
+{
+    const struct tree *nodes = tree_find(entry, "nodes"), *max = tree_find(entry, "max");
+    if (nodes && max)
+        problems_error(reader->problems, max->line, "%s has both nodes and max; keep one",
+                       nodeset->name);
+    if (!nodes && !max && (entry->kind == TREE_MAP || entry->kind == TREE_EMPTY))
+        problems_error(reader->problems, entry->line, "%s has no nodes; add them, or max",
+                       nodeset->name);
+    return nodes ? read_nodes(reader, nodes, nodeset, owners)
+                 : max && read_max(reader, max, nodeset, owners);
+}
+
 static void read_static_count(struct reader *reader, const struct tree *value,
                               struct nodeset_config *nodeset)
 {
@@ -157,7 +184,8 @@ static void check_shape(struct reader *reader, const struct nodeset_config *node
         check_unreserved(reader, nodeset->line, nodeset->partition);
 }
 
-static void read_nodeset(struct reader *reader, const struct tree *entry, GHashTable *owners)
+static void read_nodeset(struct reader *reader, const struct tree *entry, const struct tree *clouds,
+                         GHashTable *owners)
 {
     struct nodeset_config *nodeset = g_new(struct nodeset_config, 1);
     *nodeset = (struct nodeset_config){
@@ -175,18 +203,18 @@ static void read_nodeset(struct reader *reader, const struct tree *entry, GHashT
     g_ptr_array_add(reader->config->nodesets, nodeset);
     if (fields_check_name(reader, entry->line, "nodeset", entry->key))
         check_unreserved(reader, entry->line, entry->key);
-    fields_read(reader, nodeset_fields, entry, ANY_PROVIDER, nodeset);
+    fields_read(reader, nodeset_fields, entry, nodeset);
     check_shape(reader, nodeset);
 
-    const struct tree *nodes = tree_find(entry, "nodes"), *kept_up = tree_find(entry, "static");
-    if (nodes && read_nodes(reader, nodes, nodeset, owners) && kept_up)
+    const struct tree *kept_up = tree_find(entry, "static");
+    if (read_nodes_or_max(reader, entry, nodeset, owners) && kept_up)
         read_static(reader, kept_up, nodeset, owners);
     const struct tree *pools = tree_find(entry, "pools");
     if (pools)
-        pools_read(reader, pools, nodeset);
+        pools_read(reader, pools, clouds, nodeset);
 }
 
-void nodesets_read(struct reader *reader, const struct tree *section)
+void nodesets_read(struct reader *reader, const struct tree *section, const struct tree *clouds)
 {
     if (!fields_is_section(reader, section))
         return;
@@ -194,6 +222,6 @@ void nodesets_read(struct reader *reader, const struct tree *section)
     EACH (const struct tree, entry, section->children) {
         if (g_hash_table_size(owners) == MAX_NODES && reader->problems->error_count > 0)
             break;
-        read_nodeset(reader, entry, owners);
+        read_nodeset(reader, entry, clouds, owners);
     }
 }

@@ -31,16 +31,33 @@ void problems_free(struct problems *problems)
     g_free(problems);
 }
 
+/* One line may be read many times, as a cloud's pool_defaults are. */
+static bool is_repeat(const struct problems *problems, int line, const char *message)
+{
+    EACH (const struct problem, problem, problems->list) {
+        if (problem->line == line && strcmp(problem->message, message) == 0 &&
+            g_strcmp0(problem->file, problems->file) == 0)
+            return true;
+    }
+    return false;
+}
+
 G_GNUC_PRINTF(4, 0)
 static void add(struct problems *problems, enum severity severity, int line, const char *format,
                 va_list args)
 {
     int *count = severity == SEVERITY_ERROR ? &problems->error_count : &problems->warning_count;
-    if (++*count > PROBLEMS_MAX)
+    problems->reports++;
+    if (*count >= PROBLEMS_MAX) {
+        ++*count;
         return;
+    }
     g_autofree char *text = g_strdup_vprintf(format, args);
-    struct problem problem = {severity, g_strdup(problems->file), line,
-                              text_printable(text, MAX_MESSAGE_BYTES)};
+    g_autofree char *message = text_printable(text, MAX_MESSAGE_BYTES);
+    if (is_repeat(problems, line, message))
+        return;
+    ++*count;
+    struct problem problem = {severity, g_strdup(problems->file), line, g_steal_pointer(&message)};
     g_ptr_array_add(problems->list, g_memdup2(&problem, sizeof problem));
 }
 

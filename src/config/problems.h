@@ -21,6 +21,7 @@ struct problems {
     GPtrArray *list; /* struct problem * */
     int error_count;
     int warning_count;
+    int reports;      /* of both, with the repeats that neither count has */
     const char *file; /* what new problems are about; set by whoever is about to add some */
 };
 

@@ -117,7 +117,7 @@ static void read_ranks(struct reader *reader, const struct tree *list)
         struct rank_config *rank = g_new(struct rank_config, 1);
         *rank = (struct rank_config){.line = entry->line, .scratch_mib = -1};
         g_ptr_array_add(reader->config->queue.ranks, rank);
-        fields_read(reader, rank_fields, entry, ANY_PROVIDER, rank);
+        fields_read(reader, rank_fields, entry, rank);
     }
 }
 
@@ -150,7 +150,7 @@ static void read_inventory(struct reader *reader, const struct tree *list)
         struct inventory_config *declared = g_new(struct inventory_config, 1);
         *declared = (struct inventory_config){.line = entry->line, .scratch_mib = -1, .gpus = -1};
         g_ptr_array_add(reader->config->queue.inventory, declared);
-        fields_read(reader, inventory_fields, entry, ANY_PROVIDER, declared);
+        fields_read(reader, inventory_fields, entry, declared);
         declared->hosts = read_hosts(reader, tree_find(entry, "hosts"), seen);
         if (g_hash_table_size(seen) == MAX_HOSTS && reader->problems->error_count > 0)
             break;
@@ -178,7 +178,7 @@ void queue_read(struct reader *reader, const struct tree *section)
 {
     struct queue_config *queue = &reader->config->queue;
     queue->present = true;
-    fields_read(reader, queue_fields, section, ANY_PROVIDER, queue);
+    fields_read(reader, queue_fields, section, queue);
     check_place(reader, section);
     reader->config->slurm.present |= queue->run_on == RUN_ON_SLURM;
     const struct tree *ranks = tree_find(section, "ranks");

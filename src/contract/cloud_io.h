@@ -11,6 +11,9 @@
 #define TAG_POOL "freshet-pool"
 #define TAG_LAUNCH "freshet-launch"
 
+/* Of a `bad-config` error: the provider has no way to do what was asked. */
+#define CODE_UNSUPPORTED "Unsupported"
+
 /* How long after a launch a cloud may still deny that an instance exists. */
 #define CLOUD_LAG_MS (90 * SECOND_MS)
 

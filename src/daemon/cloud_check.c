@@ -61,13 +61,13 @@ static void report(const struct visit *visit, const struct cloud_error *error)
 
 static void ask(struct visit *visit, const struct pool_config *pool);
 
-/* Whether every pool would only say the same. On EC2, the cloud's own check also covers its table
- * and zone, and the provider tells those apart by the scope. */
+/* Whether every pool would only say the same. */
 static bool is_hopeless(const struct cloud_request *request, const struct cloud_error *error)
 {
     if (error->cause == CAUSE_NONE || error->cause == CAUSE_OTHER)
         return false;
-    return request->cloud->provider == PROVIDER_EC2 ? error->scope == SCOPE_CLOUD : !request->pool;
+    return request->cloud->provider->checks_tell_scope ? error->scope == SCOPE_CLOUD
+                                                       : !request->pool;
 }
 
 static void on_reply(struct cloud_reply *reply, void *arg)
@@ -149,8 +149,7 @@ static void visit_clouds(struct survey *survey)
 {
     g_autoptr(GPtrArray) visits = g_ptr_array_new_with_free_func(visit_free);
     EACH (const struct cloud_config, cloud, survey->config->clouds) {
-        /* The local provider has no credentials, and keeps its records in state_dir. */
-        if (cloud->provider != PROVIDER_LOCAL)
+        if (!cloud->provider->on_this_machine)
             g_ptr_array_add(visits, visit_start(survey, cloud));
     }
     while (survey->unfinished > 0) {

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "config/boot_script.h"
+#include "config/descriptor.h"
 
 static char *generate_with_setup(const char *setup, gssize length, struct error *err)
 {
@@ -54,9 +55,11 @@ static void what_cannot_be_embedded_is_named(void **state G_GNUC_UNUSED)
 
 static void each_metadata_service_is_asked_once(void **state G_GNUC_UNUSED)
 {
-    struct cloud_config east = {.provider = PROVIDER_EC2, .metadata_endpoint = "http://127.0.0.1/"};
+    struct cloud_config east = {.provider = &ec2_descriptor,
+                                .metadata_endpoint = "http://127.0.0.1/"};
     struct cloud_config twin = east;
-    struct cloud_config west = {.provider = PROVIDER_EC2, .metadata_endpoint = "http://127.0.0.2"};
+    struct cloud_config west = {.provider = &ec2_descriptor,
+                                .metadata_endpoint = "http://127.0.0.2"};
     g_autoptr(GPtrArray) clouds = g_ptr_array_new();
     g_ptr_array_add(clouds, &east);
     g_ptr_array_add(clouds, &twin);

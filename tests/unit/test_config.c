@@ -1,6 +1,8 @@
 #include "check.h"
 
+#include "cloud/ec2/descriptor.h"
 #include "config/load.h"
+#include "engine/engine.h"
 
 #define CLOUDS \
     "cluster: c\nclouds: {aws: {provider: ec2, region: r}, here: {provider: local}}\nnodesets:\n"
@@ -84,10 +86,62 @@ static void test_aliases_paths_and_lists(void **state G_GNUC_UNUSED)
     assert_int_equal(b->cpus, 2);
     assert_string_equal(b->hostlist, "b[1-2]");
     assert_string_equal(b->static_nodes->pdata[0], "b2");
-    assert_int_equal(first->api, EC2_API_RUN_INSTANCES);
+    assert_int_equal(ec2_pool(first)->api, EC2_API_RUN_INSTANCES);
     assert_string_equal(second->name, "aws-t-on-demand-2");
     g_autofree char *extra = json_dumps(first->extra, JSON_COMPACT);
     assert_string_equal(extra, "{\"A\":[1,\"2\",true]}");
+    config_free(config);
+}
+
+static const struct pool_config *pool_at(const struct config *config, guint nodeset, guint pool)
+{
+    return ((struct nodeset_config *)config->nodesets->pdata[nodeset])->pools->pdata[pool];
+}
+
+static void test_defaults_markets_and_max(void **state G_GNUC_UNUSED)
+{
+    struct config *config =
+        parse("cluster: c\nclouds:\n"
+              "  aws: {provider: ec2, region: r, pool_defaults: {template: t, subnet: [a, b],\n"
+              "        max_price: 2, market: [spot, on-demand]}}\n"
+              "nodesets:\n"
+              "  n: {max: 12, static: 1, cpus: 1, memory: 1G, pools: [{cloud: aws, type: x},\n"
+              "      {cloud: aws, name: own, template: u, subnet: c, market: [on-demand, spot]},\n"
+              "      {cloud: aws, name: last, market: on-demand}]}\n"
+              "  m: {max: 1, cpus: 1, memory: 1G, pools: [{cloud: aws}]}\n");
+    const char *const names[] = {"aws-x-a-spot", "aws-x-a-on-demand", "own-on-demand", "own-spot",
+                                 "last"};
+    const struct nodeset_config *n = config->nodesets->pdata[0], *m = config->nodesets->pdata[1];
+    assert_string_equal(n->hostlist, "n-[1-12]");
+    assert_string_equal(n->static_nodes->pdata[0], "n-1");
+    assert_string_equal(m->hostlist, "m-1");
+    assert_int_equal(n->pools->len, G_N_ELEMENTS(names));
+    for (guint i = 0; i < G_N_ELEMENTS(names); i++) {
+        const struct pool_config *pool = pool_at(config, 0, i);
+        bool spot = g_str_has_suffix(names[i], "spot"), own = g_str_has_prefix(names[i], "own");
+        assert_string_equal(pool->name, names[i]);
+        assert_int_equal(pool->market, spot ? MARKET_SPOT : MARKET_ON_DEMAND);
+        assert_int_equal(pool->max_price_micros, spot ? 2000000 : PRICE_UNSET);
+        assert_string_equal(pool->template, own ? "u" : "t");
+        assert_int_equal(pool->subnets->len, own ? 1 : 2);
+    }
+    config_free(config);
+}
+
+/* Databases hold these, as the first release computed them. */
+static void test_identities_of_clouds_never_change(void **state G_GNUC_UNUSED)
+{
+    struct config *config = parse("cluster: lab\nclouds:\n"
+                                  "  ec2: {provider: ec2, region: r}\n"
+                                  "  local: {provider: local}\n"
+                                  "  gce: {provider: gce, project: p}\n"
+                                  "  oci: {provider: oci, region: r, compartment: c}\n"
+                                  "  script: {provider: script, program: p}\n");
+    assert_int_equal(cloud_identity(config, "o", "ec2"), 238348187660402770);
+    assert_int_equal(cloud_identity(config, "o", "local"), 352141665835223236);
+    assert_int_equal(cloud_identity(config, "o", "gce"), 1134516804724655203);
+    assert_int_equal(cloud_identity(config, "o", "oci"), 103921517319406259);
+    assert_int_equal(cloud_identity(config, "o", "script"), 20364413919439148);
     config_free(config);
 }
 
@@ -148,6 +202,19 @@ static void test_mistakes(void **state G_GNUC_UNUSED)
         {NODESET("nodes: n1, static: n2"), "not among"},
         {NODESET("nodes: n1") "  m: {nodes: n1, cpus: 1, memory: 1}",
          ":5: nodeset m overlaps nodeset n"},
+        {NODESET("nodes: n1, max: 2"), "both nodes and max"},
+        {NODESET("max: 0"), "whole number from 1"},
+        {NODESET("max: 900000000"), "more than"},
+        {NODESET("weight: 1"), "has no nodes"},
+        {"cluster: c\nclouds: {a: {provider: local, pool_defaults: [a]}}", "key: value"},
+        {"cluster: c\nclouds: {a: {provider: local, pool_defaults: {name: a}}}", "unknown key"},
+        {"cluster: c\nclouds: {a: {provider: local, pool_defaults: {zone: a}}}", "does not suit"},
+        {"cluster: c\nclouds: {a: {provider: local, pool_defaults: {market: [sopt]}}}", "spot?"},
+        {POOLS("{cloud: here, market: []}"), "1 to 3 markets"},
+        {POOLS("{cloud: here, market: [spot, spot]}"), "twice"},
+        {POOLS("{cloud: here, market: [[spot]]}"), "single value"},
+        {POOLS("{cloud: aws, template: t, reservation: r, market: [spot, on-demand]}"),
+         "cannot use a res"},
         {POOLS(""), "list of 1"},
         {POOLS("x"), "key: value"},
         {POOLS("{cloud: awz}"), "did you mean aws?"},
@@ -174,6 +241,8 @@ int main(void)
         cmocka_unit_test(test_manual_example_however_it_is_saved),
         cmocka_unit_test(test_no_file),
         cmocka_unit_test(test_aliases_paths_and_lists),
+        cmocka_unit_test(test_defaults_markets_and_max),
+        cmocka_unit_test(test_identities_of_clouds_never_change),
         cmocka_unit_test(test_mistakes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cloud/ec2/descriptor.h"
 #include "cloud/ec2/errors.h"
 #include "cloud/ec2/form.h"
 #include "cloud/ec2/sigv4.h"
@@ -242,7 +243,11 @@ static void drops_calls_when_destroyed(void **state G_GNUC_UNUSED)
     g_setenv("AWS_ACCESS_KEY_ID", "id", TRUE);
     g_setenv("AWS_SECRET_ACCESS_KEY", "secret", TRUE);
     g_setenv("no_proxy", "*", TRUE);
-    struct cloud_config cloud = {.region = "us-east-1", .endpoint = url, .metadata_endpoint = url};
+    struct cloud_config cloud = {.provider = &ec2_descriptor,
+                                 .region = "us-east-1",
+                                 .endpoint = url,
+                                 .metadata_endpoint = url,
+                                 .own = &(struct ec2_cloud){0}};
     struct provider_context context = {.events = event_base_new(), .cloud = &cloud};
     struct cloud_request request = {.op = CLOUD_LIST, .tags.cluster = "lab"};
     struct provider *provider = provider_create(&context, NULL);

@@ -8,7 +8,7 @@
 #include <glib/gstdio.h>
 
 #include "base/each.h"
-#include "cloud/local.h"
+#include "cloud/provider.h"
 #include "config/load.h"
 
 #define WAIT_LIMIT_MS (60 * SECOND_MS)

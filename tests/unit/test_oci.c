@@ -1,4 +1,5 @@
 #include "check.h"
+#include "cloud/oci/descriptor.h"
 #include "cloud/oci/endpoint.h"
 #include "cloud/oci/pace.h"
 
@@ -40,7 +41,7 @@ static void the_compartment_gives_the_realm(void **state G_GNUC_UNUSED)
     };
     g_unsetenv("OCI_DEFAULT_REALM");
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        struct cloud_config cloud = {.region = "r-1", .compartment = cases[i][0]};
+        struct cloud_config cloud = {.region = "r-1", .own = &(struct oci_cloud){cases[i][0]}};
         g_autofree char *url = oci_endpoint(&cloud, "iaas", NULL);
         assert_int_equal(g_strcmp0(url, cases[i][1]), 0);
     }
@@ -54,7 +55,8 @@ static void tokens_come_from_the_machines_own_region(void **state G_GNUC_UNUSED)
         {"xyz", "https://auth.r-1.oraclecloud.com"},
         {"a-b.example/", "https://auth.r-1.oraclecloud.com"},
     };
-    struct cloud_config cloud = {.region = "r-1", .compartment = "ocid1.compartment.oc1..a"};
+    struct cloud_config cloud = {.region = "r-1",
+                                 .own = &(struct oci_cloud){"ocid1.compartment.oc1..a"}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *url = oci_token_endpoint(&cloud, cases[i][0], NULL);
         assert_string_equal(url, cases[i][1]);

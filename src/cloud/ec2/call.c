@@ -1,8 +1,7 @@
 #include "cloud/ec2/call.h"
 
 #include "base/each.h"
-
-#define MAX_PAGES 2000
+#include "cloud/ec2/form.h"
 
 void ec2_call_finish(struct ec2_call *call)
 {
@@ -26,12 +25,41 @@ bool ec2_call_take_error(struct ec2_call *call, const struct cloud_reply *outcom
     return true;
 }
 
-bool ec2_call_turn_page(struct ec2_call *call, const struct ec2_response *response)
+void ec2_call_end(struct ec2_call *call, const struct cloud_error *error)
 {
-    if (!response->next_token)
-        return false;
-    if (++call->pages < MAX_PAGES)
-        return true;
-    cloud_reply_fail(call->reply, CAUSE_CLOUD_ERROR, "TooManyPages", "the listing does not end");
-    return false;
+    if (error)
+        cloud_reply_set_error(call->reply, error);
+    ec2_call_finish(call);
+}
+
+static void on_page(struct cloud_reply *outcome, struct ec2_response *response, void *arg)
+{
+    struct ec2_call *call = arg;
+    call->pages.take(call, response);
+    paging_turn(&call->pages.paging, outcome->error.cause ? &outcome->error : NULL,
+                response->next_token);
+}
+
+static void ask_page(void *arg, const char *token)
+{
+    struct ec2_call *call = arg;
+    GString *form = g_string_new(call->pages.form->str);
+    if (token)
+        ec2_form_add(form, "NextToken", token);
+    ec2_client_send(call->client, call->pages.action, form, on_page, call);
+}
+
+static void after_pages(void *arg, const struct cloud_error *error)
+{
+    struct ec2_call *call = arg;
+    call->pages.then(call, error);
+}
+
+void ec2_call_pages(struct ec2_call *call, const char *action, GString *form, ec2_take_fn take,
+                    ec2_outcome_fn then)
+{
+    if (call->pages.form)
+        g_string_free(call->pages.form, TRUE);
+    call->pages = (struct ec2_pages){.action = action, form, take, then};
+    paging_begin(&call->pages.paging, (struct paging){ask_page, after_pages, call});
 }

@@ -3,6 +3,22 @@
 
 #include "cloud/calls.h"
 #include "cloud/ec2/client.h"
+#include "cloud/paging.h"
+
+struct ec2_call;
+
+/* Gets each page, with what could be read of it even if it was refused. */
+typedef void (*ec2_take_fn)(struct ec2_call *call, struct ec2_response *response);
+/* `error` is NULL if the step before went well. */
+typedef void (*ec2_outcome_fn)(struct ec2_call *call, const struct cloud_error *error);
+
+struct ec2_pages {
+    struct paging paging;
+    const char *action;
+    GString *form;
+    ec2_take_fn take;
+    ec2_outcome_fn then;
+};
 
 struct ec2_call {
     const struct provider_context *context;
@@ -11,9 +27,10 @@ struct ec2_call {
     struct cloud_reply *reply;
     struct call *flight;
 
-    GQueue batches;    /* GPtrArray * of the request's ids; the head is being asked about */
-    int extra_batches; /* those made to get round bad ids */
-    int pages;
+    struct ec2_pages pages;
+    GQueue batches;      /* GPtrArray * of the request's ids; the head is being asked about */
+    int extra_batches;   /* those made to get round bad ids */
+    char *refusal;       /* all that EC2 said against the last one */
     size_t health_check; /* a listing's place among the health filters */
 
     void *state; /* of publishing or checking */
@@ -36,5 +53,8 @@ void ec2_call_finish(struct ec2_call *call);
 void ec2_call_take_instances(struct ec2_call *call, struct ec2_response *response);
 /* Makes the outcome's error that of the reply. Returns whether it had one. */
 bool ec2_call_take_error(struct ec2_call *call, const struct cloud_reply *outcome);
-/* Whether there is a next page to ask for. Fails the reply if the pages never end. */
-bool ec2_call_turn_page(struct ec2_call *call, const struct ec2_response *response);
+/* Asks EC2 for every page of the answer to `form`, which it takes. `action` is a literal. */
+void ec2_call_pages(struct ec2_call *call, const char *action, GString *form, ec2_take_fn take,
+                    ec2_outcome_fn then);
+/* Ends the call, with the error if that is not NULL. */
+void ec2_call_end(struct ec2_call *call, const struct cloud_error *error);

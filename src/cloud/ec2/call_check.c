@@ -5,6 +5,7 @@
 #include "base/each.h"
 #include "base/text.h"
 #include "cloud/ec2/call.h"
+#include "cloud/ec2/descriptor.h"
 #include "cloud/ec2/form.h"
 #include "cloud/ec2/launch.h"
 #include "cloud/token.h"
@@ -120,10 +121,10 @@ static bool ask_listing(struct ec2_call *call)
 
 static bool ask_table(struct ec2_call *call)
 {
-    const char *table = call->request->cloud->dynamodb_table;
+    const char *table = ec2_cloud(call->request->cloud)->dynamodb_table;
     if (table)
-        ec2_client_send_dynamodb(call->client, "DescribeTable",
-                                 json_pack("{ss}", "TableName", table), on_answer, call);
+        ec2_client_send_json(call->client, AWS_DYNAMODB, "DescribeTable",
+                             json_pack("{ss}", "TableName", table), on_answer, call);
     return table != NULL;
 }
 
@@ -139,7 +140,7 @@ static char *judge_table(const struct ec2_call *call G_GNUC_UNUSED,
 
 static bool ask_zone(struct ec2_call *call)
 {
-    const char *zone = call->request->cloud->hosted_zone;
+    const char *zone = ec2_cloud(call->request->cloud)->hosted_zone;
     if (zone)
         ec2_client_send_route53(call->client, "GetHostedZone", "", NULL, on_answer, call);
     return zone != NULL;
@@ -156,7 +157,7 @@ static char *dotted(const char *name)
 
 static char *judge_zone(const struct ec2_call *call, const struct ec2_response *response)
 {
-    g_autofree char *domain = dotted(call->request->cloud->dns_domain);
+    g_autofree char *domain = dotted(ec2_cloud(call->request->cloud)->dns_domain);
     EACH (const char, name, response->values) {
         g_autofree char *zone = dotted(name);
         if (!g_str_has_suffix(domain, zone))
@@ -278,7 +279,7 @@ static void on_fleet_permission(struct cloud_reply *outcome, struct ec2_response
 static bool ask_fleet_permission(struct ec2_call *call)
 {
     struct pool_config single = *call->request->pool;
-    single.api = EC2_API_RUN_INSTANCES;
+    single.own = &(struct ec2_pool){.api = EC2_API_RUN_INSTANCES};
     single.extra = NULL;
     return ec2_uses_fleet(call->request->pool) && dry_run(call, &single, on_fleet_permission);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/each.h"
+#include "base/text.h"
 #include "cloud/ec2/call.h"
 #include "cloud/ec2/form.h"
 #include "cloud/ec2/launch.h"
@@ -11,7 +12,7 @@
 #define MAX_FILTER_VALUES 200
 #define MAX_EXTRA_BATCHES 40 /* beyond it, a refused batch only leaves its error in the reply */
 
-static void ask_batch(struct ec2_call *call, const char *token);
+static void ask_batch(struct ec2_call *call);
 
 static GPtrArray *slice(const GPtrArray *ids, guint start, guint end)
 {
@@ -38,28 +39,28 @@ static bool may_be_one_ids_fault(const struct ec2_call *call, const char *code)
                                      strcmp(code, "IncorrectInstanceState") == 0));
 }
 
-static void set_aside(struct ec2_call *call, const char *id, const struct cloud_reply *outcome)
+static void set_aside(struct ec2_call *call, const char *id, const struct cloud_error *error)
 {
-    bool unknown = says_no_such_id(outcome->error.code);
+    bool unknown = says_no_such_id(error->code);
     if (unknown)
         cloud_reply_add(call->reply, id, CLOUD_STATE_NOT_FOUND);
     /* Tagging has no record of success, so only an error shows that it fell short. */
     if (!unknown || call->request->op == CLOUD_TAG)
-        ec2_call_take_error(call, outcome);
+        cloud_reply_set_error(call->reply, error);
 }
 
 /* Returns the ids that are left. */
 static GPtrArray *set_aside_named(struct ec2_call *call, const GPtrArray *batch,
-                                  const struct cloud_reply *outcome, const char *message)
+                                  const struct cloud_error *error)
 {
-    g_auto(GStrv) words = g_strsplit_set(message, " \t\n,.'\"[]()/:", -1);
+    g_auto(GStrv) words = g_strsplit_set(call->refusal, " \t\n,.'\"[]()/:", -1);
     g_autoptr(GHashTable) named = g_hash_table_new(g_str_hash, g_str_equal);
     for (char **word = words; *word; word++)
         g_hash_table_add(named, *word);
     GPtrArray *rest = g_ptr_array_new();
     EACH (char, id, batch) {
         if (batch->len == 1 || g_hash_table_contains(named, id))
-            set_aside(call, id, outcome);
+            set_aside(call, id, error);
         else
             g_ptr_array_add(rest, id);
     }
@@ -67,13 +68,13 @@ static GPtrArray *set_aside_named(struct ec2_call *call, const GPtrArray *batch,
 }
 
 static void get_round_bad_ids(struct ec2_call *call, const GPtrArray *batch,
-                              const struct cloud_reply *outcome, const struct ec2_error *error)
+                              const struct cloud_error *error)
 {
-    g_autoptr(GPtrArray) rest = set_aside_named(call, batch, outcome, error->message);
+    g_autoptr(GPtrArray) rest = set_aside_named(call, batch, error);
     if (rest->len == 0)
         return;
     if (call->extra_batches >= MAX_EXTRA_BATCHES) {
-        ec2_call_take_error(call, outcome);
+        cloud_reply_set_error(call->reply, error);
         return;
     }
     guint half = rest->len < batch->len ? 0 : rest->len / 2;
@@ -83,23 +84,24 @@ static void get_round_bad_ids(struct ec2_call *call, const GPtrArray *batch,
     call->extra_batches += half ? 2 : 1;
 }
 
-static void on_batch(struct cloud_reply *outcome, struct ec2_response *response, void *arg)
+static void take_batch(struct ec2_call *call, struct ec2_response *response)
 {
-    struct ec2_call *call = arg;
-    bool refused = outcome->error.cause != CAUSE_NONE;
+    const struct ec2_error *error = response->errors->len ? response->errors->pdata[0] : NULL;
     ec2_call_take_instances(call, response);
-    if (!refused && ec2_call_turn_page(call, response)) {
-        ask_batch(call, response->next_token);
+    text_replace(&call->refusal, error ? error->message : "");
+}
+
+static void on_batch(struct ec2_call *call, const struct cloud_error *error)
+{
+    g_autoptr(GPtrArray) batch = g_queue_pop_head(&call->batches);
+    if (error && !may_be_one_ids_fault(call, error->code)) {
+        ec2_call_end(call, error);
         return;
     }
-    g_autoptr(GPtrArray) batch = g_queue_pop_head(&call->batches);
-    bool go_on = true;
-    if (refused && may_be_one_ids_fault(call, outcome->error.code))
-        get_round_bad_ids(call, batch, outcome, response->errors->pdata[0]);
-    else
-        go_on = !ec2_call_take_error(call, outcome);
-    if (go_on && call->batches.length > 0)
-        ask_batch(call, NULL);
+    if (error)
+        get_round_bad_ids(call, batch, error);
+    if (call->batches.length > 0)
+        ask_batch(call);
     else
         ec2_call_finish(call);
 }
@@ -112,7 +114,7 @@ static void add_tags(GString *form, const struct cloud_tags *ours)
     json_decref(tags);
 }
 
-static void ask_batch(struct ec2_call *call, const char *token)
+static void ask_batch(struct ec2_call *call)
 {
     enum cloud_op op = call->request->op;
     const char *action = op == CLOUD_TERMINATE ? "TerminateInstances"
@@ -127,9 +129,7 @@ static void ask_batch(struct ec2_call *call, const char *token)
     ec2_form_add_list(form, list, g_queue_peek_head(&call->batches));
     if (op == CLOUD_TAG)
         add_tags(form, &call->request->tags);
-    if (token)
-        ec2_form_add(form, "NextToken", token);
-    ec2_client_send(call->client, action, form, on_batch, call);
+    ec2_call_pages(call, action, form, take_batch, on_batch);
 }
 
 void ec2_call_with_ids(struct ec2_call *call)
@@ -140,7 +140,7 @@ void ec2_call_with_ids(struct ec2_call *call)
         g_queue_push_tail(&call->batches, slice(ids, start, MIN(start + size, ids->len)));
     /* With no ids, EC2 would describe the whole account. */
     if (ids->len > 0)
-        ask_batch(call, NULL);
+        ask_batch(call);
     else
         ec2_call_finish(call);
 }

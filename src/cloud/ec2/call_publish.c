@@ -5,6 +5,7 @@
 
 #include "base/each.h"
 #include "cloud/ec2/call.h"
+#include "cloud/ec2/descriptor.h"
 #include "cloud/ec2/head_node.h"
 
 #define MAX_ITEMS 25
@@ -42,7 +43,7 @@ static void go_on(struct ec2_call *call);
 static void note_written(struct ec2_call *call, struct node *node)
 {
     struct publishing *publishing = call->state;
-    if (call->request->cloud->hosted_zone)
+    if (ec2_cloud(call->request->cloud)->hosted_zone)
         g_queue_push_tail(&publishing->unrecorded, node);
     else
         cloud_reply_add(call->reply, node->id, CLOUD_STATE_RUNNING);
@@ -102,10 +103,10 @@ static void write_items(struct ec2_call *call)
                                         "HeadNodePrivateIp", "S", publishing->head_address,
                                         "HeadNodeHostname", "S", publishing->head_hostname));
     }
-    ec2_client_send_dynamodb(
-        call->client, "BatchWriteItem",
-        json_pack("{s{so}}", "RequestItems", call->request->cloud->dynamodb_table, writes),
-        on_items, call);
+    ec2_client_send_json(call->client, AWS_DYNAMODB, "BatchWriteItem",
+                         json_pack("{s{so}}", "RequestItems",
+                                   ec2_cloud(call->request->cloud)->dynamodb_table, writes),
+                         on_items, call);
 }
 
 static void on_records(struct cloud_reply *outcome, struct ec2_response *response G_GNUC_UNUSED,
@@ -143,7 +144,7 @@ static void write_records(struct ec2_call *call)
         characters += strlen(node->address);
         if (characters > MAX_VALUE_CHARACTERS)
             break;
-        add_change(body, node, call->request->cloud->dns_domain);
+        add_change(body, node, ec2_cloud(call->request->cloud)->dns_domain);
         g_ptr_array_add(publishing->sent, g_queue_pop_head(&publishing->unrecorded));
     }
     g_string_append(body, "</Changes></ChangeBatch></ChangeResourceRecordSetsRequest>");
@@ -188,7 +189,7 @@ void ec2_call_publish(struct ec2_call *call)
         struct node *node = &publishing->nodes[i];
         *node = (struct node){request->ids->pdata[i], request->names->pdata[i],
                               request->addresses->pdata[i]};
-        if (request->cloud->dynamodb_table)
+        if (ec2_cloud(request->cloud)->dynamodb_table)
             g_queue_push_tail(&publishing->unwritten, node);
         else
             note_written(call, node);

@@ -6,23 +6,28 @@
 #include "base/environment.h"
 #include "base/text.h"
 #include "cloud/ec2/credentials.h"
+#include "cloud/ec2/descriptor.h"
+#include "cloud/ec2/endpoints.h"
 #include "cloud/ec2/errors.h"
 #include "cloud/ec2/sigv4.h"
 
 #define REQUEST_TIMEOUT_MS (60 * SECOND_MS)
 #define MAX_REPLY_BYTES (64 << 20) /* a page of 1,000 instances with many network cards */
 
-struct service {
-    const char *name;
+static const struct {
     const char *content_type;
-    const char *region;
-    char *host;
+    const char *target; /* what an action's name follows, in a service that speaks JSON */
+} protocols[AWS_SERVICES] = {
+    [AWS_EC2] = {"application/x-www-form-urlencoded; charset=utf-8"},
+    [AWS_DYNAMODB] = {"application/x-amz-json-1.0", "DynamoDB_20120810."},
+    [AWS_ROUTE53] = {"application/xml"},
+    [AWS_PRICING] = {"application/x-amz-json-1.1", "AWSPriceListService."},
+    [AWS_QUOTAS] = {"application/x-amz-json-1.1", "ServiceQuotasV20190624."},
 };
 
 struct ec2_client {
     const struct cloud_config *cloud;
-    const char *scheme;
-    struct service ec2, dynamodb, route53;
+    struct aws_endpoint endpoints[AWS_SERVICES];
     struct http_client *http;
     struct aws_credentials *credentials;
     GHashTable *queries; /* a set of struct query * */
@@ -30,10 +35,10 @@ struct ec2_client {
 
 struct query {
     struct ec2_client *client;
-    const struct service *service;
+    enum aws_service service;
     const char *action;
     char *path;
-    char *target;         /* DynamoDB's name for the action */
+    char *target;         /* the action's name, in a service that speaks JSON */
     GString *body;        /* NULL for a GET */
     struct aws_keys keys; /* that it was last signed with */
     bool may_renew;       /* they came from the cache, so there may be newer ones */
@@ -59,7 +64,7 @@ static void query_free(void *data)
 static void query_finish(struct query *query)
 {
     if (query->outcome->error.cause == CAUSE_AUTH)
-        aws_credentials_doubt(query->client->credentials);
+        token_cache_doubt(query->client->credentials->cache, false);
     query->answer(query->outcome, query->response, query->arg);
     g_hash_table_remove(query->client->queries, query);
 }
@@ -84,7 +89,7 @@ static void query_reset(struct query *query)
     query->outcome = cloud_reply_new();
 }
 
-static void on_keys(const struct aws_keys *keys, const struct cloud_error *error, void *arg);
+static void on_keys(bool usable, const struct cloud_error *error, void *arg);
 
 static void on_response(const struct http_response *http, void *arg)
 {
@@ -113,8 +118,8 @@ static void on_response(const struct http_response *http, void *arg)
         return;
     }
     query->may_renew = false;
-    aws_credentials_doubt(query->client->credentials);
-    aws_credentials_get(query->client->credentials, on_keys, query);
+    token_cache_doubt(query->client->credentials->cache, false);
+    token_cache_get(query->client->credentials->cache, on_keys, query);
 }
 
 static void on_data(const char *data, size_t size, void *arg)
@@ -123,11 +128,12 @@ static void on_data(const char *data, size_t size, void *arg)
     ec2_response_feed(query->response, data, size);
 }
 
-static void on_keys(const struct aws_keys *keys, const struct cloud_error *error, void *arg)
+static void on_keys(bool usable, const struct cloud_error *error, void *arg)
 {
     struct query *query = arg;
     const struct ec2_client *client = query->client;
-    if (!keys || aws_keys_equal(keys, &query->keys)) {
+    const struct aws_keys *keys = &client->credentials->keys;
+    if (!usable || aws_keys_equal(keys, &query->keys)) {
         if (error)
             cloud_reply_set_error(query->outcome, error);
         query_finish(query);
@@ -135,17 +141,17 @@ static void on_keys(const struct aws_keys *keys, const struct cloud_error *error
     }
     if (query->keys.id)
         query_reset(query);
-    const struct service *service = query->service;
+    const struct aws_endpoint *service = &client->endpoints[query->service];
     struct sigv4_request signing = {
-        .service = service->name,
-        .region = service->region,
+        .service = service->signing_name,
+        .region = service->signing_region,
         .host = service->host,
         .path = query->path,
-        .content_type = query->body ? service->content_type : NULL,
+        .content_type = query->body ? protocols[query->service].content_type : NULL,
         .target = query->target,
         .body = query->body ? query->body->str : NULL,
     };
-    g_autofree char *url = g_strconcat(client->scheme, service->host, query->path, NULL);
+    g_autofree char *url = g_strconcat(service->scheme, service->host, query->path, NULL);
     g_auto(GStrv) headers = sigv4_sign(&signing, keys, clock_now().wall_ms);
     struct http_request request = {
         .method = query->body ? "POST" : "GET",
@@ -167,27 +173,33 @@ static void send_query(struct ec2_client *client, struct query draft, ec2_answer
     query->client = client;
     query->answer = answer;
     query->arg = arg;
-    query->may_renew = aws_credentials_cached(client->credentials);
+    query->may_renew = token_cache_is_fresh(client->credentials->cache);
     query_reset(query);
     g_hash_table_add(client->queries, query);
-    aws_credentials_get(client->credentials, on_keys, query);
+    if (client->endpoints[query->service].host) {
+        token_cache_get(client->credentials->cache, on_keys, query);
+        return;
+    }
+    cloud_reply_fail(query->outcome, CAUSE_BAD_CONFIG, CODE_UNSUPPORTED,
+                     "AWS has no such service for this region");
+    query_finish(query);
 }
 
 void ec2_client_send(struct ec2_client *client, const char *action, GString *form,
                      ec2_answer_fn answer, void *arg)
 {
     struct query draft = {
-        .service = &client->ec2, .path = g_strdup("/"), .body = form, .action = action};
+        .service = AWS_EC2, .path = g_strdup("/"), .body = form, .action = action};
     send_query(client, draft, answer, arg);
 }
 
-void ec2_client_send_dynamodb(struct ec2_client *client, const char *action, json_t *input,
-                              ec2_answer_fn answer, void *arg)
+void ec2_client_send_json(struct ec2_client *client, enum aws_service service, const char *action,
+                          json_t *input, ec2_answer_fn answer, void *arg)
 {
     char *text = json_dumps(input, JSON_COMPACT);
-    struct query draft = {.service = &client->dynamodb,
+    struct query draft = {.service = service,
                           .path = g_strdup("/"),
-                          .target = g_strconcat("DynamoDB_20120810.", action, NULL),
+                          .target = g_strconcat(protocols[service].target, action, NULL),
                           .body = g_string_new(text)};
     free(text);
     json_decref(input);
@@ -197,14 +209,14 @@ void ec2_client_send_dynamodb(struct ec2_client *client, const char *action, jso
 /* Route 53 itself gives an id as /hostedzone/ID. */
 static const char *zone_id(const struct cloud_config *cloud)
 {
-    const char *slash = strrchr(cloud->hosted_zone, '/');
-    return slash ? slash + 1 : cloud->hosted_zone;
+    const char *slash = strrchr(ec2_cloud(cloud)->hosted_zone, '/');
+    return slash ? slash + 1 : ec2_cloud(cloud)->hosted_zone;
 }
 
 void ec2_client_send_route53(struct ec2_client *client, const char *action, const char *subpath,
                              GString *body, ec2_answer_fn answer, void *arg)
 {
-    struct query draft = {.service = &client->route53,
+    struct query draft = {.service = AWS_ROUTE53,
                           .path = g_strconcat("/" ROUTE53_VERSION "/hostedzone/",
                                               zone_id(client->cloud), subpath, NULL),
                           .body = body,
@@ -212,48 +224,25 @@ void ec2_client_send_route53(struct ec2_client *client, const char *action, cons
     send_query(client, draft, answer, arg);
 }
 
-/* `host` stands for all three, unless it is NULL. Route 53 has one home in each partition. */
-static void locate_services(struct ec2_client *client, const char *host)
-{
-    const char *region = client->cloud->region;
-    bool china = g_str_has_prefix(region, "cn-"), government = g_str_has_prefix(region, "us-gov-");
-    const char *domain = china ? "amazonaws.com.cn" : "amazonaws.com";
-    const char *dns_region = china ? "cn-northwest-1" : government ? "us-gov-west-1" : "us-east-1";
-    client->ec2 = (struct service){"ec2", "application/x-www-form-urlencoded; charset=utf-8",
-                                   region, g_strdup_printf("ec2.%s.%s", region, domain)};
-    client->dynamodb = (struct service){"dynamodb", "application/x-amz-json-1.0", region,
-                                        g_strdup_printf("dynamodb.%s.%s", region, domain)};
-    client->route53 =
-        (struct service){"route53", "application/xml", dns_region,
-                         g_strconcat("route53.", government ? "us-gov." : "", domain, NULL)};
-    if (!host)
-        return;
-    text_replace(&client->ec2.host, host);
-    text_replace(&client->dynamodb.host, host);
-    text_replace(&client->route53.host, host);
-}
-
 struct ec2_client *ec2_client_new(const struct provider_context *context, struct error *err)
 {
     const struct cloud_config *cloud = context->cloud;
-    g_auto(GStrv) parts = g_regex_split_simple("^https?://([][\\w.:-]+)/?$",
-                                               cloud->endpoint ? cloud->endpoint : "", 0, 0);
-    if (cloud->endpoint && g_strv_length(parts) < 2) {
-        error_set(err, ERROR_INVALID, "the endpoint must be http:// or https:// and a host alone");
-        return NULL;
-    }
-    if (cloud->hosted_zone && !g_regex_match_simple("^[A-Za-z0-9]+$", zone_id(cloud), 0, 0)) {
+    if (ec2_cloud(cloud)->hosted_zone &&
+        !g_regex_match_simple("^[A-Za-z0-9]+$", zone_id(cloud), 0, 0)) {
         error_set(err, ERROR_INVALID, "hosted_zone must be the zone's id, such as Z0123456789ABC");
         return NULL;
     }
     struct ec2_client *client = g_new0(struct ec2_client, 1);
     client->cloud = cloud;
-    bool plain = cloud->endpoint && g_str_has_prefix(cloud->endpoint, "http://");
-    client->scheme = plain ? "http://" : "https://";
-    locate_services(client, cloud->endpoint ? parts[1] : NULL);
     client->http = http_client_new(context->events, environment_get("AWS_CA_BUNDLE"));
     client->credentials = aws_credentials_new(context->cloud, client->http);
     client->queries = g_hash_table_new_full(NULL, NULL, query_free, NULL);
+    for (enum aws_service service = 0; service < AWS_SERVICES; service++) {
+        if (aws_endpoint_find(cloud, service, &client->endpoints[service], err) < 0) {
+            ec2_client_free(client);
+            return NULL;
+        }
+    }
     return client;
 }
 
@@ -264,8 +253,7 @@ void ec2_client_free(struct ec2_client *client)
     http_client_free(client->http);
     aws_credentials_free(client->credentials);
     g_hash_table_unref(client->queries);
-    g_free(client->ec2.host);
-    g_free(client->dynamodb.host);
-    g_free(client->route53.host);
+    for (int service = 0; service < AWS_SERVICES; service++)
+        g_free(client->endpoints[service].host);
     g_free(client);
 }

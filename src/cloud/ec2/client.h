@@ -1,7 +1,8 @@
-/* One signed request to EC2, DynamoDB or Route 53, and its reply. If its keys are rejected and
- * there are newer ones, it is sent once more. */
+/* One signed request to EC2 or another of AWS's services, and its reply. If its keys are rejected
+ * and there are newer ones, it is sent once more. */
 #pragma once
 
+#include "cloud/ec2/descriptor.h"
 #include "cloud/ec2/response.h"
 #include "cloud/provider.h"
 
@@ -22,9 +23,9 @@ void ec2_client_free(struct ec2_client *client);
  * no keys. */
 void ec2_client_send(struct ec2_client *client, const char *action, GString *form,
                      ec2_answer_fn answer, void *arg);
-/* The same for DynamoDB. Takes `input`. */
-void ec2_client_send_dynamodb(struct ec2_client *client, const char *action, json_t *input,
-                              ec2_answer_fn answer, void *arg);
+/* The same for a service that speaks JSON. Takes `input`. */
+void ec2_client_send_json(struct ec2_client *client, enum aws_service service, const char *action,
+                          json_t *input, ec2_answer_fn answer, void *arg);
 /* The same for `subpath` under the cloud's hosted zone. Takes `body`; NULL makes it a GET. */
 void ec2_client_send_route53(struct ec2_client *client, const char *action, const char *subpath,
                              GString *body, ec2_answer_fn answer, void *arg);

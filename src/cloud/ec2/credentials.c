@@ -1,10 +1,9 @@
-/* The cache of keys, and the three steps of IMDSv2: a token, the role's name, the role's keys. */
+/* The three steps of IMDSv2: a token, the role's name, the role's keys. */
 #include "cloud/ec2/credentials.h"
 
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/each.h"
 #include "base/environment.h"
 
 #define METADATA_IPV4 "http://169.254.169.254"
@@ -13,67 +12,6 @@
 #define METADATA_TIMEOUT_MS (2 * SECOND_MS)
 #define MAX_METADATA_BYTES 65536
 #define REFRESH_AHEAD_MS (15 * MINUTE_MS)
-#define LOOK_AGAIN_MS MINUTE_MS
-
-struct waiter {
-    aws_keys_fn use;
-    void *arg;
-};
-
-struct aws_credentials {
-    const struct cloud_config *cloud;
-    struct http_client *http;
-    struct aws_keys keys;
-    int64_t expires_wall_ms; /* of a role's keys; otherwise 0 */
-    int64_t refresh_mono_ms;
-    GPtrArray *waiters; /* struct waiter *; not empty while a look-up runs */
-    char *token_header;
-};
-
-struct aws_credentials *aws_credentials_new(const struct cloud_config *cloud,
-                                            struct http_client *http)
-{
-    struct aws_credentials *credentials = g_new0(struct aws_credentials, 1);
-    credentials->cloud = cloud;
-    credentials->http = http;
-    credentials->waiters = g_ptr_array_new_with_free_func(g_free);
-    return credentials;
-}
-
-void aws_credentials_free(struct aws_credentials *credentials)
-{
-    if (!credentials)
-        return;
-    aws_keys_clear(&credentials->keys);
-    g_ptr_array_unref(credentials->waiters);
-    g_free(credentials->token_header);
-    g_free(credentials);
-}
-
-void aws_credentials_doubt(struct aws_credentials *credentials)
-{
-    credentials->refresh_mono_ms = 0;
-}
-
-/* Near expiry the service may still hand out the old keys, so it is asked at intervals. */
-static int64_t refresh_delay_ms(int64_t left_ms)
-{
-    if (left_ms <= 0)
-        return LOOK_AGAIN_MS;
-    return MAX(left_ms - REFRESH_AHEAD_MS, MIN(LOOK_AGAIN_MS, left_ms / 2));
-}
-
-static void finish_look_up(struct aws_credentials *credentials, const struct cloud_error *error)
-{
-    struct moment now = clock_now();
-    int64_t left_ms = credentials->expires_wall_ms - now.wall_ms;
-    bool usable = !error || left_ms > 0;
-    credentials->refresh_mono_ms = usable ? now.mono_ms + refresh_delay_ms(left_ms) : 0;
-    g_autoptr(GPtrArray) waiters = credentials->waiters;
-    credentials->waiters = g_ptr_array_new_with_free_func(g_free);
-    EACH (struct waiter, waiter, waiters)
-        waiter->use(usable ? &credentials->keys : NULL, error, waiter->arg);
-}
 
 static void metadata_failed(struct aws_credentials *credentials, enum cause cause, const char *why)
 {
@@ -82,10 +20,9 @@ static void metadata_failed(struct aws_credentials *credentials, enum cause caus
                     "metadata service: ",
                     why, NULL);
     /* A role that has given keys may be missing only while it is replaced. */
-    bool had_role = credentials->expires_wall_ms != 0;
-    struct cloud_error error =
-        token_error(cause == CAUSE_AUTH && had_role ? CAUSE_CLOUD_ERROR : cause, message);
-    finish_look_up(credentials, &error);
+    struct cloud_error error = token_error(
+        cause == CAUSE_AUTH && credentials->from_role ? CAUSE_CLOUD_ERROR : cause, message);
+    token_cache_failed(credentials->cache, &error);
 }
 
 /* The body's first line, or NULL after failing the look-up. The caller frees it. */
@@ -143,8 +80,9 @@ static void on_role_keys(const struct http_response *response, void *arg)
     if (json_unpack(document, "{ss ss ss ss}", "AccessKeyId", &id, "SecretAccessKey", &secret,
                     "Token", &token, "Expiration", &expiry) == 0 &&
         aws_keys_set(&credentials->keys, id, secret, token, NULL) == 0) {
-        credentials->expires_wall_ms = clock_parse_rfc3339(expiry);
-        finish_look_up(credentials, NULL);
+        credentials->from_role = true;
+        token_cache_renewed(credentials->cache,
+                            MAX(0, clock_parse_rfc3339(expiry) - clock_now().wall_ms));
     } else {
         metadata_failed(credentials, CAUSE_AUTH, "its reply holds no keys");
     }
@@ -173,14 +111,18 @@ static void on_token(const struct http_response *response, void *arg)
     metadata_ask(credentials, false, ROLES_PATH, credentials->token_header, on_role_name);
 }
 
-static void look_up(struct aws_credentials *credentials)
+static void look_up(void *owner)
 {
+    struct aws_credentials *credentials = owner;
     struct error err;
     int found = aws_keys_find(credentials->cloud, &credentials->keys, &err);
-    if (found != 0) {
-        credentials->expires_wall_ms = 0;
+    credentials->from_role &= found == 0;
+    if (found > 0) {
+        token_cache_renewed(credentials->cache, 0);
+    } else if (found < 0) {
         struct cloud_error error = token_error(CAUSE_AUTH, err.text);
-        finish_look_up(credentials, found < 0 ? &error : NULL);
+        token_cache_doubt(credentials->cache, true);
+        token_cache_failed(credentials->cache, &error);
     } else if (variable_is("AWS_EC2_METADATA_DISABLED", "true")) {
         metadata_failed(credentials, CAUSE_AUTH, "AWS_EC2_METADATA_DISABLED is set");
     } else {
@@ -189,19 +131,21 @@ static void look_up(struct aws_credentials *credentials)
     }
 }
 
-bool aws_credentials_cached(const struct aws_credentials *credentials)
+struct aws_credentials *aws_credentials_new(const struct cloud_config *cloud,
+                                            struct http_client *http)
 {
-    return clock_now().mono_ms < credentials->refresh_mono_ms;
+    struct aws_credentials *credentials = g_new(struct aws_credentials, 1);
+    *credentials = (struct aws_credentials){token_cache_new(REFRESH_AHEAD_MS, look_up, credentials),
+                                            .cloud = cloud, .http = http};
+    return credentials;
 }
 
-void aws_credentials_get(struct aws_credentials *credentials, aws_keys_fn use, void *arg)
+void aws_credentials_free(struct aws_credentials *credentials)
 {
-    if (aws_credentials_cached(credentials)) {
-        use(&credentials->keys, NULL, arg);
+    if (!credentials)
         return;
-    }
-    struct waiter waiter = {use, arg};
-    g_ptr_array_add(credentials->waiters, g_memdup2(&waiter, sizeof waiter));
-    if (credentials->waiters->len == 1)
-        look_up(credentials);
+    token_cache_free(credentials->cache);
+    aws_keys_clear(&credentials->keys);
+    g_free(credentials->token_header);
+    g_free(credentials);
 }

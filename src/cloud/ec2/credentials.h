@@ -4,22 +4,17 @@
 #include "cloud/ec2/keys.h"
 #include "cloud/token.h"
 
-struct aws_credentials;
+struct aws_credentials {
+    struct token_cache *cache;
+    struct aws_keys keys; /* to be read when the cache says that they are usable */
 
-/* Gets the keys, or the error of a look-up that failed, or both if earlier keys have not expired.
- * They are valid during the call. */
-typedef void (*aws_keys_fn)(const struct aws_keys *keys, const struct cloud_error *error,
-                            void *arg);
+    const struct cloud_config *cloud;
+    struct http_client *http;
+    bool from_role;
+    char *token_header;
+};
 
-/* Free `http` first: its exchanges point here. */
 struct aws_credentials *aws_credentials_new(const struct cloud_config *cloud,
                                             struct http_client *http);
-/* Drops those who wait without calling back. */
+/* Free `http` first: its exchanges point here. */
 void aws_credentials_free(struct aws_credentials *credentials);
-
-/* Whether the next use gets keys that were looked up earlier. */
-bool aws_credentials_cached(const struct aws_credentials *credentials);
-/* Calls `use` once, perhaps before returning. Callers that come together share one look-up. */
-void aws_credentials_get(struct aws_credentials *credentials, aws_keys_fn use, void *arg);
-/* After a refusal: the next use looks the keys up again. */
-void aws_credentials_doubt(struct aws_credentials *credentials);

@@ -1,5 +1,3 @@
-#include "cloud/ec2/ec2.h"
-
 #include "cloud/ec2/call.h"
 
 struct ec2 {
@@ -13,6 +11,9 @@ static void ec2_call_free(void *data)
 {
     struct ec2_call *call = data;
     g_queue_clear_full(&call->batches, (GDestroyNotify)g_ptr_array_unref);
+    if (call->pages.form)
+        g_string_free(call->pages.form, TRUE);
+    g_free(call->refusal);
     if (call->state)
         call->free_state(call->state);
     g_free(call);

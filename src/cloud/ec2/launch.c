@@ -5,6 +5,7 @@
 
 #include "base/each.h"
 #include "base/units.h"
+#include "cloud/ec2/descriptor.h"
 #include "cloud/ec2/form.h"
 
 #define MAX_FLEET_MINIMUM 1000
@@ -12,7 +13,7 @@
 
 bool ec2_uses_fleet(const struct pool_config *pool)
 {
-    return pool->api == EC2_API_CREATE_FLEET && !pool->reservation;
+    return ec2_pool(pool)->api == EC2_API_CREATE_FLEET && !pool->reservation;
 }
 
 const char *ec2_launch_action(const struct pool_config *pool)
@@ -65,7 +66,7 @@ static json_t *template_json(const char *template, const char *user_data)
 static json_t *fleet_overrides(const struct cloud_request *request)
 {
     const struct pool_config *pool = request->pool;
-    bool ranked = pool->allocation && strstr(pool->allocation, "prioritized");
+    bool ranked = ec2_pool(pool)->allocation && strstr(ec2_pool(pool)->allocation, "prioritized");
     g_autofree char *price = spot_price(pool);
     json_t *overrides = json_array();
     for (guint type = 0; type < MAX(pool->types->len, 1); type++) {
@@ -93,7 +94,8 @@ static json_t *fleet_options(const struct cloud_request *request)
         request->one_zone || subnet_count(request) == 1 || (!one_type && request->minimum > 1);
     json_t *minimum =
         one_type || one_zone ? json_integer(CLAMP(request->minimum, 1, MAX_FLEET_MINIMUM)) : NULL;
-    const char *allocation = pool->allocation || !spot ? pool->allocation : SPOT_ALLOCATION;
+    const char *allocation =
+        ec2_pool(pool)->allocation || !spot ? ec2_pool(pool)->allocation : SPOT_ALLOCATION;
     return json_pack("{sb sb so* ss* s{ss*}}", "SingleInstanceType", one_type,
                      "SingleAvailabilityZone", one_zone, "MinTargetCapacity", minimum,
                      "AllocationStrategy", allocation, "CapacityReservationOptions",
@@ -184,9 +186,7 @@ static void add_parameters(GString *form, json_t *parameters, json_t *extra)
 
 void ec2_put_tags(json_t *into, const struct cloud_tags *tags)
 {
-    json_object_update_new(into, json_pack("{ss* ss* ss* ss* ss*}", TAG_CLUSTER, tags->cluster,
-                                           TAG_OWNER, tags->owner, TAG_NODESET, tags->nodeset,
-                                           TAG_POOL, tags->pool, TAG_LAUNCH, tags->launch));
+    json_object_update_new(into, cloud_tags_json(tags));
 }
 
 static json_t *tags_of(json_t *by_resource, const char *resource)

@@ -5,8 +5,6 @@
 #include "cloud/gce/json.h"
 #include "cloud/gce/launch.h"
 
-#define MAX_PAGES 2000
-
 static const struct {
     const char *path;
     const char *kind;
@@ -86,25 +84,26 @@ static void add_parameter(GString *path, const char *name, const char *value)
     g_string_append_uri_escaped(path, value, NULL, FALSE);
 }
 
-static void ask_page(struct gce_call *call, const char *token);
-
 static void on_page(const struct cloud_error *error, json_t *page, void *arg)
 {
+    static const struct cloud_error malformed = {CAUSE_CLOUD_ERROR, .code = "MalformedReply",
+                                                 .message = "a page holds no list"};
     struct gce_call *call = arg;
-    const char *token = gce_text(page, "nextPageToken");
-    if (!gce_call_take_error(call, error) && !take_page(&call->listing, page))
-        cloud_reply_fail(call->reply, CAUSE_CLOUD_ERROR, "MalformedReply", "a page holds no list");
-    else if (*token && ++call->listing.pages == MAX_PAGES)
-        cloud_reply_fail(call->reply, CAUSE_CLOUD_ERROR, "TooManyPages",
-                         "the listing does not end");
-    if (*token && !call->reply->error.cause)
-        ask_page(call, token);
-    else
-        call->listing.then(call);
+    if (!error && !take_page(&call->listing, page))
+        error = &malformed;
+    paging_turn(&call->listing.paging, error, gce_text(page, "nextPageToken"));
 }
 
-static void ask_page(struct gce_call *call, const char *token)
+static void after_pages(void *arg, const struct cloud_error *error)
 {
+    struct gce_call *call = arg;
+    gce_call_take_error(call, error);
+    call->listing.then(call);
+}
+
+static void ask_page(void *arg, const char *token)
+{
+    struct gce_call *call = arg;
     g_autoptr(GString) path = g_string_new(call->listing.path);
     add_parameter(path, "pageToken", token);
     struct gce_request request = {"GET", path->str,
@@ -126,7 +125,7 @@ void gce_call_read_all(struct gce_call *call, enum gce_collection collection, co
     listing_clear(&call->listing);
     call->listing = (struct gce_listing){collection, g_string_free(path, FALSE),
                                          .items = json_array(), .then = then};
-    ask_page(call, NULL);
+    paging_begin(&call->listing.paging, (struct paging){ask_page, after_pages, call});
 }
 
 static void on_template(const struct cloud_error *error, json_t *template, void *arg)

@@ -3,7 +3,9 @@
 
 #include "base/error.h"
 #include "cloud/calls.h"
+#include "cloud/fan_out.h"
 #include "cloud/gce/client.h"
+#include "cloud/paging.h"
 
 #define GCE_OPERATION "compute#operation"
 
@@ -15,7 +17,7 @@ enum gce_collection { GCE_ALL_INSTANCES, GCE_ZONE_INSTANCES, GCE_ZONE_OPERATIONS
 struct gce_listing {
     enum gce_collection collection;
     char *path;
-    int pages;
+    struct paging paging;
     json_t *items;     /* an array; what could be read, even after an error */
     char *unreachable; /* a zone that is missing from it, or NULL */
     gce_step_fn then;
@@ -40,8 +42,7 @@ struct gce_call {
 
     /* Calls about ids */
     struct gce_errand *errands; /* one for each */
-    guint started, running;
-    bool starting, halted;
+    struct fan_out fan;
 };
 
 void gce_call_free(void *data);

@@ -16,12 +16,9 @@ struct gce_errand {
     int waits;
 };
 
-static void start_errands(struct gce_call *call);
-
 static void errand_finish(struct gce_errand *errand)
 {
-    errand->call->running--;
-    start_errands(errand->call);
+    fan_out_item_done(&errand->call->fan);
 }
 
 static void note_absence(struct gce_errand *errand)
@@ -45,7 +42,7 @@ static bool errand_failed(struct gce_errand *errand, const struct cloud_error *e
         note_absence(errand);
     } else {
         gce_call_take_error(errand->call, error);
-        errand->call->halted |=
+        errand->call->fan.halted |=
             error->cause == CAUSE_THROTTLED || strcmp(error->code, "NoReply") == 0 ||
             strcmp(error->code, NO_CREDENTIALS) == 0 || error->scope == SCOPE_CLOUD;
     }
@@ -121,41 +118,35 @@ static void on_instance(const struct cloud_error *error, json_t *resource, void 
                 on_labelling);
 }
 
-static void errand_start(struct gce_errand *errand)
+static bool errand_start(void *arg, guint index)
 {
+    struct gce_call *call = arg;
+    struct gce_errand *errand = &call->errands[index];
+    *errand = (struct gce_errand){call, call->request->ids->pdata[index]};
     g_autofree char *path = gce_instance_path(errand->id);
     if (!path) {
         note_absence(errand);
-        return;
+        return false;
     }
-    errand->call->running++;
-    if (errand->call->request->op == CLOUD_TERMINATE)
+    if (call->request->op == CLOUD_TERMINATE)
         errand_send(errand, (struct gce_request){"DELETE", "", .kind = GCE_OPERATION}, on_deleting);
     else
         errand_send(errand,
                     (struct gce_request){"GET", "?fields=kind," GCE_INSTANCE_FIELDS,
                                          .kind = "compute#instance"},
                     on_instance);
+    return true;
 }
 
-static void start_errands(struct gce_call *call)
+static void after_errands(void *call)
 {
-    const GPtrArray *ids = call->request->ids;
-    if (call->starting) /* An errand finished at once. */
-        return;
-    call->starting = true;
-    while (!call->halted && call->running < MAX_RUNNING && call->started < ids->len) {
-        guint i = call->started++;
-        call->errands[i] = (struct gce_errand){call, ids->pdata[i]};
-        errand_start(&call->errands[i]);
-    }
-    call->starting = false;
-    if (call->running == 0)
-        call_finish(call->flight);
+    call_finish(((struct gce_call *)call)->flight);
 }
 
 void gce_call_with_ids(struct gce_call *call)
 {
-    call->errands = g_new(struct gce_errand, call->request->ids->len);
-    start_errands(call);
+    guint count = call->request->ids->len;
+    call->errands = g_new(struct gce_errand, count);
+    fan_out_begin(&call->fan,
+                  (struct fan_out){count, MAX_RUNNING, errand_start, after_errands, call});
 }

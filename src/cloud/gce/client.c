@@ -3,6 +3,7 @@
 #include "base/json_text.h"
 #include "base/text.h"
 #include "cloud/gce/credentials.h"
+#include "cloud/gce/descriptor.h"
 #include "cloud/gce/errors.h"
 #include "cloud/gce/json.h"
 
@@ -57,16 +58,18 @@ static void fail_with_refusal(struct query *query, long status, const json_t *bo
     gce_fail_request(query->outcome, status, clean);
 }
 
-static void on_token(const struct gce_token *token, const struct cloud_error *error, void *arg);
+static void on_token(bool usable, const struct cloud_error *error, void *arg);
 
 static void on_response(const struct http_response *http, void *arg)
 {
     struct query *query = arg;
     if (http->outcome == HTTP_ANSWERED && http->status == 401) {
-        gce_credentials_doubt(query->client->credentials, query->token);
+        const struct gce_credentials *credentials = query->client->credentials;
+        if (strcmp(query->token, credentials->token) == 0)
+            token_cache_doubt(credentials->cache, true);
         if (!query->rejected) {
             query->rejected = true;
-            gce_credentials_get(query->client->credentials, on_token, query);
+            token_cache_get(credentials->cache, on_token, query);
             return;
         }
     }
@@ -88,18 +91,20 @@ static void on_response(const struct http_response *http, void *arg)
     query_finish(query, body);
 }
 
-static void on_token(const struct gce_token *token, const struct cloud_error *error, void *arg)
+static void on_token(bool usable, const struct cloud_error *error, void *arg)
 {
     struct query *query = arg;
-    if (!token) {
+    const struct gce_credentials *credentials = query->client->credentials;
+    if (!usable) {
         cloud_reply_set_error(query->outcome, error);
         query_finish(query, NULL);
         return;
     }
-    g_autofree char *bearer = g_strconcat("Authorization: Bearer ", token->value, NULL);
-    g_autofree char *payer = token->quota_project
-                                 ? g_strconcat("X-Goog-User-Project: ", token->quota_project, NULL)
-                                 : NULL;
+    g_autofree char *bearer = g_strconcat("Authorization: Bearer ", credentials->token, NULL);
+    g_autofree char *payer =
+        credentials->quota_project
+            ? g_strconcat("X-Goog-User-Project: ", credentials->quota_project, NULL)
+            : NULL;
     struct http_request request = {
         .method = query->method,
         .url = query->url,
@@ -108,7 +113,7 @@ static void on_token(const struct gce_token *token, const struct cloud_error *er
         .timeout_ms = REQUEST_TIMEOUT_MS,
         .max_reply_bytes = MAX_REPLY_BYTES,
     };
-    text_replace(&query->token, token->value);
+    text_replace(&query->token, credentials->token);
     http_send(query->client->http, &request, on_response, query);
 }
 
@@ -117,7 +122,8 @@ static char *url_of(const struct cloud_config *cloud, const char *path)
     const char *endpoint = cloud->endpoint ? cloud->endpoint : ENDPOINT;
     if (g_str_has_prefix(path, "projects/"))
         return g_build_path("/", endpoint, "compute/v1", path, NULL);
-    return g_build_path("/", endpoint, "compute/v1/projects", cloud->project, path, NULL);
+    return g_build_path("/", endpoint, "compute/v1/projects", gce_cloud(cloud)->project, path,
+                        NULL);
 }
 
 void gce_client_send(struct gce_client *client, const struct gce_request *request,
@@ -137,7 +143,7 @@ void gce_client_send(struct gce_client *client, const struct gce_request *reques
     if (!query->body && strcmp(request->method, "POST") == 0)
         query->body = g_strdup(""); /* Google refuses a POST with no Content-Length. */
     g_hash_table_add(client->queries, query);
-    gce_credentials_get(client->credentials, on_token, query);
+    token_cache_get(client->credentials->cache, on_token, query);
 }
 
 struct gce_client *gce_client_new(const struct provider_context *context, struct error *err)
@@ -148,7 +154,7 @@ struct gce_client *gce_client_new(const struct provider_context *context, struct
         error_set(err, ERROR_INVALID, "the endpoint must be http:// or https:// and a host alone");
         return NULL;
     }
-    if (!g_regex_match_simple("^[a-z0-9][-a-z0-9.:]*\\z", cloud->project, 0, 0)) {
+    if (!g_regex_match_simple("^[a-z0-9][-a-z0-9.:]*\\z", gce_cloud(cloud)->project, 0, 0)) {
         error_set(err, ERROR_INVALID, "project must be the project's id, not its display name");
         return NULL;
     }

@@ -1,5 +1,3 @@
-#include "cloud/gce/gce.h"
-
 #include "cloud/gce/call.h"
 
 struct gce {

@@ -29,15 +29,17 @@ char *gce_instance_path(const char *id)
 
 const char *gce_instance_address(const json_t *resource)
 {
-    return gce_text(json_array_get(json_object_get(resource, "networkInterfaces"), 0), "networkIP");
+    const json_t *card = json_array_get(json_object_get(resource, "networkInterfaces"), 0);
+    return gce_text(card, *gce_text(card, "networkIP") ? "networkIP" : "ipv6Address");
 }
 
 /* TERMINATED only means stopped, and a deletion looks like a stop until the instance is gone. A
  * status that we do not know counts as starting, so that nothing is ended for it. */
 static enum cloud_state state_of(const char *status)
 {
-    static const char *const halted[] = {"STOPPING",  "STOPPED",        "TERMINATED", "SUSPENDING",
-                                         "SUSPENDED", "DEPROVISIONING", NULL};
+    static const char *const halted[] = {"STOPPING",     "STOPPED",   "TERMINATED",
+                                         "SUSPENDING",   "SUSPENDED", "DEPROVISIONING",
+                                         "PENDING_STOP", NULL};
     static const char *const running[] = {"RUNNING", "REPAIRING", NULL};
     return g_strv_contains(halted, status)    ? CLOUD_STATE_STOPPED
            : g_strv_contains(running, status) ? CLOUD_STATE_RUNNING

@@ -6,8 +6,8 @@
 
 /* All that we read. The rest, metadata above all, would make a listing many times as large. */
 #define GCE_INSTANCE_FIELDS \
-    "id,name,zone,status,creationTimestamp,labels,labelFingerprint,networkInterfaces/networkIP," \
-    "scheduling(provisioningModel,preemptible)"
+    "id,name,zone,status,creationTimestamp,labels,labelFingerprint," \
+    "networkInterfaces(networkIP,ipv6Address),scheduling(provisioningModel,preemptible)"
 
 /* Whether GCE allows it as the name of an instance, a zone or an operation. */
 bool gce_is_name(const char *text);

@@ -3,6 +3,7 @@
 #include "cloud/gce/launch.h"
 
 #include "base/each.h"
+#include "cloud/gce/descriptor.h"
 #include "cloud/gce/instance.h"
 #include "cloud/gce/json.h"
 #include "cloud/gce/labels.h"
@@ -212,10 +213,11 @@ json_t *gce_pool_body(const struct config *config, const struct pool_config *poo
     put_metadata(json_child(body, "instanceProperties"), template, startup);
     g_autofree char *path = gce_template_path(pool);
     if (path)
-        json_object_set_new(body, "sourceInstanceTemplate",
-                            g_str_has_prefix(path, "projects/")
-                                ? json_string(path)
-                                : json_sprintf("projects/%s/%s", pool->cloud->project, path));
+        json_object_set_new(
+            body, "sourceInstanceTemplate",
+            g_str_has_prefix(path, "projects/")
+                ? json_string(path)
+                : json_sprintf("projects/%s/%s", gce_cloud(pool->cloud)->project, path));
     return body;
 }
 

@@ -6,6 +6,7 @@
 #include <arpa/inet.h>
 
 #include "base/each.h"
+#include "cloud/oci/descriptor.h"
 #include "cloud/oci/instances.h"
 
 #define ITEMS_PER_PAGE "1000"
@@ -114,9 +115,10 @@ void oci_call_find_addresses(struct oci_call *call, GPtrArray *instances, oci_ou
         conclude(call, NULL);
         return;
     }
-    g_autofree char *path = oci_query(
-        "/vnicAttachments", "compartmentId", call->context->cloud->compartment, "instanceId",
-        json_object_size(lookup->attachments) == 1 ? wanted : NULL, "limit", ITEMS_PER_PAGE, NULL);
+    g_autofree char *path =
+        oci_query("/vnicAttachments", "compartmentId", oci_cloud(call->context->cloud)->compartment,
+                  "instanceId", json_object_size(lookup->attachments) == 1 ? wanted : NULL, "limit",
+                  ITEMS_PER_PAGE, NULL);
     oci_call_pages(call, path, take_attachment, on_attachments);
 }
 

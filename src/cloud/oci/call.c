@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#define MAX_PAGES 1000
 #define MAX_ITEMS_IN_FLIGHT 8
 
 void oci_call_finish(struct oci_call *call, const struct cloud_error *error)
@@ -35,68 +34,62 @@ char *oci_query(const char *collection, ...)
     return g_string_free(path, FALSE);
 }
 
-static void ask_for_page(struct oci_call *call, const char *page);
-
 static void on_page(const struct oci_response *response, void *arg)
 {
-    static const struct cloud_error endless = {CAUSE_CLOUD_ERROR, .code = "TooManyPages",
-                                               .message = "the listing does not end"};
     struct oci_call *call = arg;
     bool readable = json_is_array(response->json);
     for (size_t i = 0; i < json_array_size(response->json); i++)
         readable &= call->pages.take(call, json_array_get(response->json, i));
-    if (!readable) {
-        call->pages.then(call, response->error ? response->error : oci_malformed());
-        return;
-    }
-    const char *next = g_hash_table_lookup(response->headers, "opc-next-page");
-    if (!next || !*next)
-        call->pages.then(call, NULL);
-    else if (++call->pages.count == MAX_PAGES)
-        call->pages.then(call, &endless);
+    if (readable)
+        paging_turn(&call->pages.paging, NULL,
+                    g_hash_table_lookup(response->headers, "opc-next-page"));
     else
-        ask_for_page(call, next);
+        paging_turn(&call->pages.paging, response->error ? response->error : oci_malformed(), NULL);
 }
 
-static void ask_for_page(struct oci_call *call, const char *page)
+static void ask_for_page(void *arg, const char *page)
 {
+    struct oci_call *call = arg;
     g_autofree char *path = oci_query(call->pages.path, "page", page, NULL);
     oci_client_send(call->client, &(struct oci_request){"GET", path}, on_page, call);
+}
+
+static void after_pages(void *arg, const struct cloud_error *error)
+{
+    struct oci_call *call = arg;
+    call->pages.then(call, error);
 }
 
 void oci_call_pages(struct oci_call *call, const char *path, oci_take_fn take, oci_outcome_fn then)
 {
     g_free(call->pages.path);
     call->pages.path = g_strdup(path);
-    call->pages.count = 0;
     call->pages.take = take;
     call->pages.then = then;
-    ask_for_page(call, NULL);
+    paging_begin(&call->pages.paging, (struct paging){ask_for_page, after_pages, call});
 }
 
-static void start_items(struct oci_call *call)
+static bool start_item(void *arg, guint index)
 {
-    /* However late it is, the first few go, so that a repeated call gets somewhere. */
-    bool late = call->items.next > 0 && clock_now().mono_ms >= call->deadline_ms;
-    while (!call->items.halted && !late && call->items.next < call->items.count &&
-           call->items.in_flight < MAX_ITEMS_IN_FLIGHT)
-        call->items.in_flight += call->items.start(call, call->items.next++);
-    if (call->items.in_flight == 0)
-        call->items.then(call);
+    struct oci_call *call = arg;
+    return call->start_item(call, index);
+}
+
+static void after_items(void *arg)
+{
+    struct oci_call *call = arg;
+    call->after_items(call);
 }
 
 void oci_call_items(struct oci_call *call, guint count, oci_start_fn start, oci_step_fn then)
 {
-    call->items.count = count;
-    call->items.next = 0;
-    call->items.halted = false;
-    call->items.start = start;
-    call->items.then = then;
-    start_items(call);
+    call->start_item = start;
+    call->after_items = then;
+    fan_out_begin(&call->items, (struct fan_out){count, MAX_ITEMS_IN_FLIGHT, start_item,
+                                                 after_items, call, call->deadline_ms});
 }
 
 void oci_call_item_done(struct oci_call *call)
 {
-    call->items.in_flight--;
-    start_items(call);
+    fan_out_item_done(&call->items);
 }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "cloud/calls.h"
+#include "cloud/fan_out.h"
 #include "cloud/oci/client.h"
+#include "cloud/paging.h"
 
 struct oci_call;
 
@@ -25,18 +27,13 @@ struct oci_call {
 
     struct {
         char *path;
-        int count;
+        struct paging paging;
         oci_take_fn take;
         oci_outcome_fn then;
     } pages;
-    struct {
-        guint count;
-        guint next;
-        int in_flight;
-        bool halted; /* set it to start no more */
-        oci_start_fn start;
-        oci_step_fn then;
-    } items;
+    struct fan_out items;
+    oci_start_fn start_item;
+    oci_step_fn after_items;
 
     struct cloud_reply *listing; /* the compartment's instances, from oci_call_list_instances() */
     void *state;                 /* the operation's own */

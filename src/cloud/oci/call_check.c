@@ -1,9 +1,12 @@
 /* OCI has no dry run, so a check reads what a launch would name. */
 #include "base/each.h"
 #include "cloud/oci/call.h"
+#include "cloud/oci/descriptor.h"
 #include "cloud/oci/details.h"
+#include "cloud/oci/instances.h"
 
-#define MAX_POOL_TAGS 5 /* of OCI's ten */
+#define MAX_FREEFORM_TAGS 10
+#define OUR_TAGS 5
 #define HOST_NAME_LABEL "^[A-Za-z0-9]([-A-Za-z0-9]{0,61}[A-Za-z0-9])?\\z"
 
 enum { READ_TEMPLATE, READ_IMAGE, READ_SUBNET, READ_COUNT };
@@ -62,20 +65,40 @@ static void check_shape(struct oci_call *call)
     call->state = g_new0(struct check, 1);
     call->free_state = g_free;
     g_autofree char *path =
-        oci_query("/shapes", "compartmentId", pool->cloud->compartment, "availabilityDomain",
-                  pool->zone, "imageId", pool->image, NULL);
+        oci_query("/shapes", "compartmentId", oci_cloud(pool->cloud)->compartment,
+                  "availabilityDomain", pool->zone, "imageId", pool->image, NULL);
     oci_call_pages(call, path, take_shape, judge_shape);
+}
+
+/* Makes the details of a launch, in which the tags of the pool, `extra` and the template meet. */
+static int check_details(const struct oci_call *call, json_t *configuration, struct error *err)
+{
+    json_auto_t *details =
+        oci_details_new(call->context->config, call->request, configuration, err);
+    if (!details)
+        return -1;
+    json_t *tags = json_object_get(details, "freeformTags");
+    oci_tags_put(tags, &(struct cloud_tags){"", "", "", "", ""});
+    if (json_object_size(tags) <= MAX_FREEFORM_TAGS)
+        return 0;
+    return error_set(err, ERROR_INVALID,
+                     "OCI has room for only %d tags beside Freshet's, the template's included",
+                     MAX_FREEFORM_TAGS - OUR_TAGS);
 }
 
 static void on_resource(const struct oci_response *response, void *arg)
 {
     struct oci_call *call = arg;
+    struct error err;
     if (response->error) {
         struct cloud_error error = *response->error;
         g_autofree char *message = g_strdup_printf(
             "%s: %s", resource_id(call->request->pool, response->index), error.message);
         error.message = message;
         oci_error_keep(call->reply, &error);
+    } else if (response->index == READ_TEMPLATE && check_details(call, response->json, &err) < 0) {
+        oci_error_keep(call->reply, &(struct cloud_error){CAUSE_BAD_CONFIG, .code = "InvalidPool",
+                                                          .message = err.text});
     }
     oci_call_item_done(call);
 }
@@ -93,9 +116,6 @@ static bool read_resource(struct oci_call *call, guint index)
 /* What only a launch would otherwise show. */
 static int check_names(const struct pool_config *pool, struct error *err)
 {
-    if (pool->tags->len > MAX_POOL_TAGS)
-        return error_set(err, ERROR_INVALID, "OCI has room for only %d tags beside Freshet's",
-                         MAX_POOL_TAGS);
     EACH (const struct tag, tag, pool->tags) {
         if (strpbrk(tag->key, ". "))
             return error_set(err, ERROR_INVALID, "tag %s: OCI takes no dot or space in a key",
@@ -123,8 +143,7 @@ static void on_listed(const struct oci_response *response, void *arg)
         return;
     }
     struct error err;
-    json_auto_t *details = oci_details_new(call->context->config, call->request, NULL, &err);
-    if (details && check_names(call->request->pool, &err) == 0)
+    if (check_details(call, NULL, &err) == 0 && check_names(call->request->pool, &err) == 0)
         oci_call_items(call, READ_COUNT, read_resource, check_shape);
     else
         fail_pool(call, err.text);
@@ -132,7 +151,8 @@ static void on_listed(const struct oci_response *response, void *arg)
 
 void oci_call_check(struct oci_call *call)
 {
-    g_autofree char *path = oci_query("/instances", "compartmentId",
-                                      call->context->cloud->compartment, "limit", "1", NULL);
+    g_autofree char *path =
+        oci_query("/instances", "compartmentId", oci_cloud(call->context->cloud)->compartment,
+                  "limit", "1", NULL);
     oci_client_send(call->client, &(struct oci_request){"GET", path}, on_listed, call);
 }

@@ -15,7 +15,7 @@
 #define TIMEOUT_MS MINUTE_MS
 #define LONGEST_WAIT_MS MINUTE_MS
 #define MAX_REPLY_BYTES ((size_t)16 << 20)
-#define REREAD_MS MINUTE_MS
+#define RENEW_AHEAD_MS (10 * MINUTE_MS) /* half the life of an instance's token */
 
 struct line {
     GQueue waiting; /* struct exchange * */
@@ -31,10 +31,9 @@ struct oci_client {
     GHashTable *exchanges; /* a set of struct exchange *, waiting or sent */
 
     struct oci_principal *principal;
-    bool fetching;
+    struct token_cache *cache;
+    bool awaits_identity;
     struct oci_identity identity;
-    int64_t renew_ms;
-    int64_t expires_ms; /* till then it can outlast a failed renewal */
 };
 
 struct exchange {
@@ -75,11 +74,8 @@ static void exchange_finish(struct exchange *exchange, struct oci_response respo
 /* A rejected identity cannot outlast a failed renewal. */
 static void doubt_identity(struct oci_client *client, const char *key_id, bool rejected)
 {
-    if (strcmp(key_id, client->identity.key_id) != 0)
-        return;
-    client->renew_ms = 0;
-    if (rejected)
-        client->expires_ms = 0;
+    if (strcmp(key_id, client->identity.key_id) == 0)
+        token_cache_doubt(client->cache, rejected);
 }
 
 static void on_answer(const struct http_response *http, void *arg)
@@ -171,29 +167,22 @@ static void fail_waiting(struct oci_client *client, const struct cloud_error *er
 static void on_identity(struct oci_identity *identity, const struct cloud_error *error, void *arg)
 {
     struct oci_client *client = arg;
-    int64_t now_ms = clock_now().mono_ms;
-    client->fetching = false;
-    if (identity) {
-        oci_identity_clear(&client->identity);
-        client->identity = *identity;
-        client->expires_ms = now_ms + identity->lifetime_ms;
-        client->renew_ms = now_ms + (identity->lifetime_ms ? identity->lifetime_ms / 2 : REREAD_MS);
-    } else if (now_ms + REREAD_MS < client->expires_ms) {
-        client->renew_ms = now_ms + REREAD_MS;
-    } else {
-        fail_waiting(client, error);
+    if (!identity) {
+        token_cache_failed(client->cache, error);
         return;
     }
-    advance(client);
+    oci_identity_clear(&client->identity);
+    client->identity = *identity;
+    token_cache_renewed(client->cache, identity->lifetime_ms);
 }
 
-static void renew_identity(struct oci_client *client)
+static void renew_identity(void *owner)
 {
+    struct oci_client *client = owner;
     struct error err;
     struct oci_identity identity = {0};
     int found = oci_profile_find(client->cloud, &identity, &err);
     if (found == 0) {
-        client->fetching = true;
         oci_principal_fetch(client->principal);
         return;
     }
@@ -201,15 +190,24 @@ static void renew_identity(struct oci_client *client)
     on_identity(found > 0 ? &identity : NULL, &error, client);
 }
 
+static void with_identity(bool usable, const struct cloud_error *error, void *arg)
+{
+    struct oci_client *client = arg;
+    client->awaits_identity = false;
+    if (usable)
+        advance(client);
+    else
+        fail_waiting(client, error);
+}
+
 static void on_wake(evutil_socket_t socket G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *arg)
 {
     struct oci_client *client = arg;
-    if (client->fetching || client->lines[0].waiting.length + client->lines[1].waiting.length == 0)
+    if (client->awaits_identity ||
+        client->lines[0].waiting.length + client->lines[1].waiting.length == 0)
         return;
-    if (clock_now().mono_ms < client->renew_ms)
-        advance(client);
-    else
-        renew_identity(client);
+    client->awaits_identity = true;
+    token_cache_get(client->cache, with_identity, client);
 }
 
 void oci_client_send(struct oci_client *client, const struct oci_request *request,
@@ -245,6 +243,7 @@ struct oci_client *oci_client_new(const struct provider_context *context, struct
     client->http = http_client_new(context->events, NULL);
     client->wake = evtimer_new(context->events, on_wake, client);
     client->exchanges = g_hash_table_new_full(NULL, NULL, exchange_free, NULL);
+    client->cache = token_cache_new(RENEW_AHEAD_MS, renew_identity, client);
     client->principal = oci_principal_new(client->http, context->cloud, on_identity, client);
     for (size_t i = 0; i < G_N_ELEMENTS(client->lines); i++)
         client->lines[i].pace = oci_pace_new(clock_now().mono_ms);
@@ -260,6 +259,7 @@ void oci_client_free(struct oci_client *client)
     for (size_t i = 0; i < G_N_ELEMENTS(client->lines); i++)
         g_queue_clear(&client->lines[i].waiting);
     g_hash_table_unref(client->exchanges);
+    token_cache_free(client->cache);
     oci_identity_clear(&client->identity);
     event_free(client->wake);
     g_free(client->url);

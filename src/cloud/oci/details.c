@@ -4,6 +4,7 @@
 
 #include "base/each.h"
 #include "cloud/json_merge.h"
+#include "cloud/oci/descriptor.h"
 #include "cloud/oci/instances.h"
 #include "cloud/user_data.h"
 
@@ -65,6 +66,15 @@ static int put_user_data(json_t *details, const struct config *config,
     return 0;
 }
 
+/* `ocpus` and `vcpus` are two ways to say one thing, and OCI takes only one. */
+static void drop_other_cpu_count(json_t *shape_config, const json_t *over_it)
+{
+    if (json_object_get(over_it, "ocpus"))
+        json_object_del(shape_config, "vcpus");
+    if (json_object_get(over_it, "vcpus"))
+        json_object_del(shape_config, "ocpus");
+}
+
 /* A field of ours overrides the configuration's, and OCI does not say that objects are merged. So
  * each object that we send repeats what the configuration has in it. */
 static void inherit(json_t *details, json_t *configuration)
@@ -79,6 +89,8 @@ static void inherit(json_t *details, json_t *configuration)
             continue;
         json_t *merged = json_object();
         json_merge(merged, inherited);
+        if (strcmp(key, "shapeConfig") == 0)
+            drop_other_cpu_count(merged, ours);
         json_merge(merged, ours);
         json_object_set_new(details, key, merged);
     }
@@ -95,9 +107,11 @@ json_t *oci_details_new(const struct config *config, const struct cloud_request 
     put_place(details, pool);
     EACH (const struct tag, tag, pool->tags)
         put_text(json_child(details, "freeformTags"), tag->key, tag->value);
+    drop_other_cpu_count(json_object_get(details, "shapeConfig"),
+                         json_object_get(pool->extra, "shapeConfig"));
     json_merge(details, pool->extra);
     /* In another compartment, or without our tags, it would never be listed again. */
-    put_text(details, "compartmentId", pool->cloud->compartment);
+    put_text(details, "compartmentId", oci_cloud(pool->cloud)->compartment);
     oci_tags_put(json_child(details, "freeformTags"), &request->tags);
     if (request->names)
         json_child(details, "createVnicDetails");

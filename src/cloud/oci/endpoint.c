@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/environment.h"
+#include "cloud/oci/descriptor.h"
 
 /* NULL for a realm that Oracle's SDK does not list: a guessed domain may be somebody else's. */
 static char *realm_domain(const char *realm)
@@ -29,7 +30,7 @@ static char *endpoint_in(const struct cloud_config *cloud, const char *service, 
 {
     if (cloud->endpoint)
         return g_strdup(cloud->endpoint);
-    g_auto(GStrv) parts = g_strsplit(cloud->compartment, ".", 4);
+    g_auto(GStrv) parts = g_strsplit(oci_cloud(cloud)->compartment, ".", 4);
     if (g_strv_length(parts) != 4) {
         error_set(err, ERROR_INVALID,
                   "compartment must be an OCID, such as ocid1.compartment.oc1..aaaa, not a name");

@@ -1,6 +1,7 @@
 #include "cloud/oci/instances.h"
 
 #include "base/each.h"
+#include "cloud/oci/descriptor.h"
 
 /* A record includes its user data, of up to 32 kB. */
 #define INSTANCES_PER_PAGE "200"
@@ -58,10 +59,7 @@ void oci_instance_copy(struct cloud_reply *reply, const struct cloud_instance *i
 
 void oci_tags_put(json_t *freeform, const struct cloud_tags *tags)
 {
-    json_auto_t *ours =
-        json_pack("{ss* ss* ss* ss* ss*}", TAG_CLUSTER, tags->cluster, TAG_OWNER, tags->owner,
-                  TAG_NODESET, tags->nodeset, TAG_POOL, tags->pool, TAG_LAUNCH, tags->launch);
-    json_object_update(freeform, ours);
+    json_object_update_new(freeform, cloud_tags_json(tags));
 }
 
 static bool take_instance(struct oci_call *call, json_t *item)
@@ -75,8 +73,8 @@ void oci_call_list_instances(struct oci_call *call, oci_outcome_fn then)
     call->listing = cloud_reply_new();
     /* Oldest first, so that a launch meanwhile shifts no page. */
     g_autofree char *path =
-        oci_query("/instances", "compartmentId", call->context->cloud->compartment, "limit",
-                  INSTANCES_PER_PAGE, "sortBy", "TIMECREATED", "sortOrder", "ASC", NULL);
+        oci_query("/instances", "compartmentId", oci_cloud(call->context->cloud)->compartment,
+                  "limit", INSTANCES_PER_PAGE, "sortBy", "TIMECREATED", "sortOrder", "ASC", NULL);
     oci_call_pages(call, path, take_instance, then);
 }
 

@@ -1,5 +1,3 @@
-#include "cloud/oci/oci.h"
-
 #include "cloud/oci/addresses.h"
 
 /* A launch that needs longer answers "pending", and any other call says what it left undone. */

@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "base/protocol.h"
 #include "base/units.h"
+#include "cloud/script/descriptor.h"
 #include "cloud/user_data.h"
 
 const char *script_op_name(enum cloud_op op)
@@ -101,9 +102,10 @@ static json_t *op_fields(const struct cloud_request *request)
 char *script_request_write(const struct config *config, const struct cloud_request *request,
                            struct error *err)
 {
-    json_auto_t *json = json_pack(
-        "{si ss sI so}", "version", SCRIPT_PROTOCOL_VERSION, "op", script_op_name(request->op),
-        "timeout_ms", (json_int_t)request->cloud->timeout_ms, "cloud", cloud_json(request->cloud));
+    json_auto_t *json = json_pack("{si ss sI so}", "version", SCRIPT_PROTOCOL_VERSION, "op",
+                                  script_op_name(request->op), "timeout_ms",
+                                  (json_int_t)script_cloud(request->cloud)->timeout_ms, "cloud",
+                                  cloud_json(request->cloud));
     json_object_update_new(json, op_fields(request));
     if (request->pool && add_pool(json, config, request->pool, err) < 0)
         return NULL;

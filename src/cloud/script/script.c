@@ -1,12 +1,11 @@
 /* Each call is one run of the program. Once that has started, only a valid reply and exit status 0
  * tell what it did; every other end leaves the outcome unknown. */
-#include "cloud/script/script.h"
-
 #include <errno.h>
 #include <string.h>
 
 #include "base/process.h"
 #include "cloud/calls.h"
+#include "cloud/script/descriptor.h"
 #include "cloud/script/reply.h"
 #include "cloud/script/request.h"
 
@@ -124,10 +123,11 @@ static void script_call(struct provider *provider, const struct cloud_request *r
     }
     g_auto(GStrv) environment = program_environment();
     struct process_spec spec = {
-        .argv = (const char *[]){request->cloud->program, script_op_name(request->op), NULL},
+        .argv = (const char *[]){script_cloud(request->cloud)->program, script_op_name(request->op),
+                                 NULL},
         .environment = (const char *const *)environment,
         .input = input,
-        .timeout_ms = request->cloud->timeout_ms,
+        .timeout_ms = script_cloud(request->cloud)->timeout_ms,
         .max_output_bytes = MAX_REPLY_BYTES,
     };
     run->process = process_start(script->context.events, &spec, on_ended, run);
@@ -140,7 +140,8 @@ static void script_destroy(struct provider *provider)
     g_free(script);
 }
 
-struct provider *script_provider_create(const struct provider_context *context)
+struct provider *script_provider_create(const struct provider_context *context,
+                                        struct error *err G_GNUC_UNUSED)
 {
     struct script *script = g_new(struct script, 1);
     *script = (struct script){

@@ -1,8 +1,9 @@
-/* A cloud's identity is all that its instances are found by: provider, region, project, compartment
+/* A cloud's identity is all that its instances are found by: its provider, its place there
  * and our two tags. It is stored, so that no edit of the configuration loses sight of them
  * unnoticed. */
 #include <string.h>
 
+#include "config/descriptor.h"
 #include "engine/instances/instances.h"
 
 #define SETTING_PREFIX "home:"
@@ -22,13 +23,11 @@ int64_t cloud_identity(const struct config *config, const char *owner, const cha
     const struct cloud_config *found = find_cloud(config, cloud);
     if (!found)
         return 0;
-    const char *parts[] = {config->cluster, owner, found->region, found->project,
-                           found->compartment};
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_string_printf(text, "%d", found->provider);
-    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
-        g_string_append_printf(text, "\n%s", parts[i] ? parts[i] : "");
-    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text->str, -1);
+    g_autofree char *place = cloud_place(found);
+    g_autofree char *text =
+        g_strdup_printf("%d\n%s\n%s\n%s", found->provider->number,
+                        config->cluster ? config->cluster : "", owner ? owner : "", place);
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
     digest[DIGEST_DIGITS] = '\0';
     return g_ascii_strtoll(digest, NULL, 16) + 1;
 }

@@ -6,14 +6,9 @@
 #define FIRST_BACKOFF_MS 500
 #define LONGEST_BACKOFF_MS (10 * SECOND_MS)
 
-static bool cloud_publishes(const struct cloud *cloud)
-{
-    return cloud->config->dynamodb_table || cloud->config->hosted_zone;
-}
-
 bool instance_unpublished(const struct instance *instance)
 {
-    return cloud_publishes(instance->cloud) && !instance->published && !instance->addressed &&
+    return instance->cloud->config->publishes && !instance->published && !instance->addressed &&
            instance->row.state == INSTANCE_BOOTING;
 }
 
@@ -53,7 +48,7 @@ static void on_published(struct engine *engine, struct cloud *cloud,
 
 void publish_due(struct engine *engine, struct cloud *cloud)
 {
-    if (!cloud_publishes(cloud) || cloud->publishing || engine->observe)
+    if (!cloud->config->publishes || cloud->publishing || engine->observe)
         return;
     struct cloud_request *request = NULL;
     EACH (struct node, node, engine->nodes) {

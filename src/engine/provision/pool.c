@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "config/descriptor.h"
 #include "engine/instances/instances.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
@@ -33,7 +34,7 @@ static char *stock_of(const struct pool_config *config)
     if (config->types->len == 0 || (config->subnets->len == 0 && !config->zone))
         append_field(text, config->template);
     /* Such a pool has a capacity of its own, or asks for something that we cannot compare. */
-    if (config->cloud->provider == PROVIDER_LOCAL || config->extra)
+    if (config->cloud->provider->on_this_machine || config->extra)
         g_string_append_printf(text, "%s/%s", config->nodeset->name, config->name);
     return g_string_free(text, FALSE);
 }

@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "base/hostlist.h"
 #include "base/text.h"
+#include "cloud/ec2/descriptor.h"
 
 #define START_MS (5 * SECOND_MS)
 #define PROVISIONING_MS (2 * SECOND_MS)
@@ -277,7 +278,7 @@ static GPtrArray *choose_room(struct model_cloud *cloud, const struct cloud_requ
 
 static bool is_piecemeal(const struct cloud_request *request)
 {
-    return request->cloud->provider == PROVIDER_SCRIPT;
+    return request->cloud->provider == &script_descriptor;
 }
 
 static bool enforces_minimum(const struct cloud_request *request)
@@ -305,7 +306,7 @@ static void grant(struct model_cloud *cloud, const struct cloud_request *request
         instance->token = g_strdup(request->token);
         if (request->names)
             instance->name = g_strdup(request->names->pdata[next_name++ % request->count]);
-        instance->needs_publishing = request->cloud->dynamodb_table != NULL;
+        instance->needs_publishing = request->cloud->publishes;
         instance->boots = !timeline_strikes(timeline, FAULT_NEVER_BOOTS);
         instance->visible_ms =
             timeline->now_ms + timeline_pick(timeline, cloud->min_lag_ms, cloud->max_lag_ms);
@@ -349,7 +350,9 @@ static void answer_launch(struct model_cloud *cloud, const struct cloud_request 
         struct cloud_instance *told = cloud_reply_add(reply, instance->id, CLOUD_STATE_STARTING);
         told->zone = g_strdup(instance->stock->subnet);
         told->name = g_strdup(instance->name);
-        if (request->pool->api == EC2_API_RUN_INSTANCES)
+        if (request->cloud->provider != &ec2_descriptor
+                ? !request->pool->template
+                : ec2_pool(request->pool)->api == EC2_API_RUN_INSTANCES)
             told->address = g_strdup(instance->address);
     }
     if (token->shortfall) {

@@ -1,14 +1,13 @@
 /* Each call reads the records, acts, and writes them back, so a restart loses nothing. All local
  * clouds share one file, which keeps their addresses apart. A record is on disk before its process
  * starts: a crash between the two leaves an ended instance, never an unknown one. */
-#include "cloud/local.h"
-
 #include <errno.h>
 #include <string.h>
 
 #include "base/each.h"
 #include "base/protocol.h"
-#include "cloud/local_process.h"
+#include "cloud/local/process.h"
+#include "cloud/provider.h"
 
 #define ENDED_MEMORY_MS HOUR_MS
 /* Addresses run from 127.64.0.1 to 127.127.255.254, clear of those that hosts give themselves. */

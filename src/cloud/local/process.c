@@ -1,4 +1,4 @@
-#include "cloud/local_process.h"
+#include "cloud/local/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
