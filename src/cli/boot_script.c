@@ -21,7 +21,7 @@ static int run(struct invocation *invocation)
     };
     if (command_parse(invocation, options) < 0)
         return EXIT_USAGE;
-    if (command_load_config_file(invocation) < 0)
+    if (command_load_config_file(invocation, NEED_NO_TYPES) < 0)
         return EXIT_FAILED;
     const struct cloud_config *cloud = find_cloud(invocation->config, name);
     if (name && !cloud) {

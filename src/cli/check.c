@@ -62,7 +62,8 @@ static void find_problems(const char *path, bool with_clouds, struct problems *p
         slurm_conf_free(conf);
     }
     bool with_ranks = config->queue.ranks->len > 0 || config->queue.inventory->len > 0;
-    struct config *loadable = with_clouds || with_ranks ? config_load(path, NULL) : NULL;
+    struct config *loadable =
+        with_clouds || with_ranks ? config_load_for(path, NEED_SOME_TYPES, NULL) : NULL;
     const char *loadable_path = loadable ? config->path : NULL;
     problems->file = config->path;
     if (with_clouds && (!loadable || config->clouds->len > 0))

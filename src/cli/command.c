@@ -63,16 +63,21 @@ int command_parse(struct invocation *invocation, const GOptionEntry *options)
     return 0;
 }
 
-int command_load_config(struct invocation *invocation)
+static int load_config(struct invocation *invocation, enum config_need need)
 {
     g_autofree char *path = config_locate(invocation->config_given);
-    invocation->config = config_load(path, &invocation->error);
+    invocation->config = config_load_for(path, need, &invocation->error);
     return invocation->config ? 0 : -1;
 }
 
-int command_load_config_file(struct invocation *invocation)
+int command_load_config(struct invocation *invocation)
 {
-    if (command_load_config(invocation) < 0)
+    return load_config(invocation, NEED_NO_TYPES);
+}
+
+int command_load_config_file(struct invocation *invocation, enum config_need need)
+{
+    if (load_config(invocation, need) < 0)
         return -1;
     if (invocation->config->path)
         return 0;

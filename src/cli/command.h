@@ -45,6 +45,7 @@ extern const struct command simulate_command;
 extern const struct command slurm_conf_command;
 extern const struct command status_command;
 extern const struct command submit_command;
+extern const struct command types_command;
 extern const struct command unpause_command;
 extern const struct command wait_command;
 extern const struct command why_command;
@@ -52,10 +53,11 @@ extern const struct command why_command;
 /* Reads --config, --json and `options` (which may be NULL); what follows `--` is operands. Answers
  * --help and exits. On -1 the error is set, and the command returns EXIT_USAGE. */
 int command_parse(struct invocation *invocation, const GOptionEntry *options);
-/* Sets invocation->config. On -1 the error is set, and the command returns EXIT_FAILED. */
+/* Sets invocation->config, without the saved types. On -1 the error is set, and the command returns
+ * EXIT_FAILED. */
 int command_load_config(struct invocation *invocation);
 /* The same for a command that has no use for the defaults. */
-int command_load_config_file(struct invocation *invocation);
+int command_load_config_file(struct invocation *invocation, enum config_need need);
 
 /* Prints the text of a file as it is, or as {"text": ...}. */
 void command_print_text(const struct invocation *invocation, const char *text);

@@ -23,7 +23,7 @@ struct config *hook_load_config(struct error *err)
     g_autofree char *path = config_locate(NULL);
     err->kind = 0;
     if (path) {
-        struct config *config = config_load(path, err);
+        struct config *config = config_load_for(path, NEED_NO_TYPES, err);
         return config ? config : config_load_fallback(path);
     }
     error_set(err, ERROR_NOT_FOUND,

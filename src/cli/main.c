@@ -9,12 +9,31 @@
 
 static const struct command *const commands[] = {
     /* In the order of --help. */
-    &submit_command,    &jobs_command,     &wait_command,           &logs_command,
-    &cancel_command,    &why_command,      &status_command,         &instances_command,
-    &events_command,    &cost_command,     &report_command,         &pause_command,
-    &unpause_command,   &retry_command,    &adopt_command,          &shutdown_command,
-    &resources_command, &check_command,    &slurm_conf_command,     &boot_script_command,
-    &sandbox_command,   &simulate_command, &local_instance_command, NULL,
+    &submit_command,
+    &jobs_command,
+    &wait_command,
+    &logs_command,
+    &cancel_command,
+    &why_command,
+    &status_command,
+    &instances_command,
+    &events_command,
+    &cost_command,
+    &report_command,
+    &pause_command,
+    &unpause_command,
+    &retry_command,
+    &adopt_command,
+    &shutdown_command,
+    &resources_command,
+    &types_command,
+    &check_command,
+    &slurm_conf_command,
+    &boot_script_command,
+    &sandbox_command,
+    &simulate_command,
+    &local_instance_command,
+    NULL,
 };
 
 static int print_help(void)

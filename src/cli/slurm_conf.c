@@ -41,7 +41,7 @@ static int run(struct invocation *invocation)
     };
     if (command_parse(invocation, options) < 0)
         return EXIT_USAGE;
-    if (command_load_config_file(invocation) < 0)
+    if (command_load_config_file(invocation, NEED_SHAPES) < 0)
         return EXIT_FAILED;
     g_autoptr(GError) failure = NULL;
     g_autofree char *program = g_file_read_link("/proc/self/exe", &failure);

@@ -68,3 +68,12 @@ void call_finish(struct call *call)
 {
     event_active(((struct flight *)call)->finished, EV_TIMEOUT, 0);
 }
+
+void call_refuse_operation(struct call *call, const struct cloud_request *request)
+{
+    g_autofree char *message =
+        g_strdup_printf("the provider %s has no operation %s", request->cloud->provider->name,
+                        cloud_op_name(request->op));
+    cloud_reply_fail(call->reply, CAUSE_BAD_CONFIG, CODE_UNSUPPORTED, message);
+    call_finish(call);
+}

@@ -19,3 +19,5 @@ void calls_free(struct calls *calls);
 struct call *call_begin(struct calls *calls, void *state, provider_done_fn done, void *arg);
 /* Hands the reply over, from the event loop. No request of the call may still be in flight. */
 void call_finish(struct call *call);
+/* Finishes a call for something that the provider has no way to do. */
+void call_refuse_operation(struct call *call, const struct cloud_request *request);

@@ -12,6 +12,7 @@
 static const struct field cloud_fields[] = {
     {"provider", read_later, .required = true},
     CLOUD_KEY("max_batch", read_count, max_batch, .positive = true),
+    CLOUD_KEY("read_quotas", read_flag, reads_quotas),
     {"pool_defaults", read_later},
     {NULL},
 };
@@ -63,6 +64,7 @@ static void read_cloud(struct reader *reader, const struct tree *entry)
         .line = entry->line,
         .provider = provider,
         .max_batch = DEFAULT_MAX_BATCH,
+        .reads_quotas = true,
         .own = provider ? g_malloc0(provider->cloud_size) : NULL,
     };
     g_ptr_array_add(reader->config->clouds, cloud);

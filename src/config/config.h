@@ -20,6 +20,15 @@ enum market { MARKET_ON_DEMAND, MARKET_SPOT, MARKET_CAPACITY_BLOCK };
 extern const char *const queue_policy_names[]; /* ends with NULL, as does the next */
 extern const char *const market_names[];
 
+/* How much of the saved types a reader of the configuration needs. Each includes those before it.
+ */
+enum config_need {
+    NEED_NO_TYPES,   /* their file is not read, so a nodeset's shape may be 0 */
+    NEED_SOME_TYPES, /* it is, but may lack any */
+    NEED_SHAPES,
+    NEED_PRICES, /* under a budget */
+};
+
 struct tag {
     char *key;
     char *value;
@@ -34,7 +43,8 @@ struct cloud_config {
     char *profile;
     char *endpoint;
     char *metadata_endpoint;
-    int max_batch;  /* most instances in one launch call; never 0 */
+    int max_batch; /* most instances in one launch call; never 0 */
+    bool reads_quotas;
     bool publishes; /* its images look their node names up where we have to write them */
     void *own;      /* what only its provider has; see that one's descriptor.h */
 };
@@ -55,15 +65,23 @@ struct pool_config {
     enum market market;
     char *reservation;
     char *placement;
-    int64_t price_micros;     /* per instance-hour, or PRICE_UNSET */
+    int64_t price_micros;     /* as configured, per instance-hour; or PRICE_UNSET */
     int64_t max_price_micros; /* or PRICE_UNSET */
     GPtrArray *tags;          /* struct tag * */
     char *user_data;          /* a path */
     json_t *extra;            /* an object, or NULL */
     int64_t after_ms;
-    int capacity;  /* the local provider's; -1 for no limit */
-    void *own;     /* as a cloud's */
+    int capacity; /* the local provider's; -1 for no limit */
+    void *own;    /* as a cloud's */
+    bool price_given;
+    GPtrArray *saved_types; /* const struct instance_type *: those of its types that are saved */
+    bool all_types_saved;
     bool is_sound; /* no key of it was wrong; always so, outside config_inspect() */
+};
+
+/* Where the configuration gives each part of a shape; 0 where that is left to the types. */
+struct shape_lines {
+    int cpus, threads_per_core, memory, gpus, gpu_type;
 };
 
 struct nodeset_config {
@@ -78,6 +96,7 @@ struct nodeset_config {
     int64_t scratch_mib;
     int gpus;
     char *gpu_type;
+    struct shape_lines lines;
     GPtrArray *features; /* char * */
     char *partition;
     int weight;              /* 0 if unset */
@@ -168,8 +187,10 @@ struct queue_config {
 };
 
 struct config {
-    char *path; /* NULL where no file was found */
-    char *text; /* what all this was read from */
+    char *path;       /* NULL where no file was found */
+    char *text;       /* what all this was read from */
+    char *types_text; /* and that of the types' file, or NULL */
+    struct saved_types *saved_types;
     char *cluster;
     char *state_dir;
     char *host;

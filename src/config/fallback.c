@@ -57,12 +57,25 @@ static bool is_trusted(const char *copy)
            (file.st_uid == 0 || file.st_uid == geteuid());
 }
 
+/* A node of ours that passed for another would be launched twice. */
+static bool knows_our_nodes(const struct config *config)
+{
+    EACH (const struct nodeset_config, nodeset, config->nodesets) {
+        if (!nodeset->hostlist || nodeset->nodes->len == 0)
+            return false;
+    }
+    return config->nodesets->len > 0;
+}
+
 static struct config *load_copy(const char *state_dir, const char *path)
 {
     struct error ignored;
     g_autofree char *copy = g_build_filename(state_dir, COPY_NAME, NULL);
     g_autoptr(GString) text = is_trusted(copy) ? file_read(copy, CONFIG_MAX_BYTES, &ignored) : NULL;
-    return text ? config_parse(text->str, path, &ignored) : NULL;
+    struct config *config = text ? config_parse_leniently(text->str, path) : NULL;
+    if (config && config->nodesets->len > 0 && !knows_our_nodes(config))
+        g_clear_pointer(&config, config_free);
+    return config;
 }
 
 /* Where the text is not even YAML, its state_dir line may still be. */
@@ -75,16 +88,6 @@ static struct config *parse_state_dir(const char *text, const char *path)
         g_regex_match(pattern, text, 0, &match) ? g_match_info_fetch(match, 0) : NULL;
     g_autofree char *part = g_strconcat("slurm:\n", line, NULL);
     return config_parse_leniently(part, path);
-}
-
-/* A node of ours that passed for another would be launched twice. */
-static bool knows_our_nodes(const struct config *config)
-{
-    EACH (const struct nodeset_config, nodeset, config->nodesets) {
-        if (!nodeset->hostlist || nodeset->nodes->len == 0)
-            return false;
-    }
-    return config->nodesets->len > 0;
 }
 
 struct config *config_load_fallback(const char *path)

@@ -10,6 +10,7 @@ struct reader {
     struct problems *problems;
     char *folder; /* where relative paths start */
     struct config *config;
+    enum config_need need;
     bool tries_files; /* a path that names nothing of use is a mistake */
 };
 

@@ -12,6 +12,7 @@
 #include "config/descriptor.h"
 #include "config/nodesets.h"
 #include "config/queue.h"
+#include "config/saved_types.h"
 
 #define FILE_NAME "freshet.yaml"
 #define ERRORS_SHOWN 3
@@ -113,6 +114,7 @@ void config_free(struct config *config)
         return;
     g_free(config->path);
     g_free(config->text);
+    g_free(config->types_text);
     g_free(config->cluster);
     g_free(config->state_dir);
     g_free(config->host);
@@ -129,6 +131,7 @@ void config_free(struct config *config)
     g_free(config->web.listen);
     g_ptr_array_unref(config->nodesets);
     g_ptr_array_unref(config->clouds);
+    saved_types_free(config->saved_types);
     g_free(config);
 }
 
@@ -217,19 +220,54 @@ static void check_pools_can_boot(struct reader *reader)
     }
 }
 
-static struct config *read_yaml(const char *text, size_t length, const char *path, bool inspecting,
-                                struct problems *problems)
+/* What a configuration is read from, and how. */
+struct source {
+    const char *text;
+    size_t length;
+    const char *path;
+    const char *types_text; /* NULL if there is none */
+    bool has_types_beside;  /* in that case, they are in their file if anywhere */
+    enum config_need need;
+    bool inspecting;
+};
+
+/* Returns whether the rest may count on them: one mistake is reported once. */
+static bool read_types(const struct source *source, struct config *config,
+                       struct problems *problems)
 {
-    problems->file = path ? path : FILE_NAME;
-    struct tree *root = tree_parse(text, length, problems);
+    struct error err;
+    config->types_text = g_strdup(source->types_text);
+    bool readable = !source->has_types_beside || source->need == NEED_NO_TYPES ||
+                    saved_types_read_file(config->path, &config->types_text, &err) == 0;
+    if (readable && config->types_text)
+        config->saved_types = saved_types_parse(config->types_text, &err);
+    if (config->saved_types)
+        return true;
+    config->saved_types = saved_types_new();
+    if (readable && !config->types_text)
+        return true;
+    g_autofree char *path = saved_types_path(problems->file);
+    const char *own = problems->file;
+    problems->file = path;
+    problems_error(problems, 0, "cannot be read: %s; " TYPES_COMMAND " writes it anew", err.text);
+    problems->file = own;
+    return false;
+}
+
+static struct config *read_yaml(const struct source *source, struct problems *problems)
+{
+    problems->file = source->path ? source->path : FILE_NAME;
+    struct tree *root = tree_parse(source->text, source->length, problems);
     if (!root)
         return NULL;
-    struct config *config = config_new(path);
-    config->text = g_strndup(text, length);
-    g_autofree char *folder = path ? g_path_get_dirname(config->path) : g_get_current_dir();
-    struct reader reader = {problems, folder, config, inspecting};
+    struct config *config = config_new(source->path);
+    config->text = g_strndup(source->text, source->length);
+    g_autofree char *folder = source->path ? g_path_get_dirname(config->path) : g_get_current_dir();
+    bool has_types = read_types(source, config, problems);
+    struct reader reader = {problems, folder, config, has_types ? source->need : NEED_NO_TYPES,
+                            source->inspecting};
     read_root(&reader, root);
-    if (inspecting)
+    if (source->inspecting)
         check_pools_can_boot(&reader);
     tree_free(root);
     problems_sort(problems);
@@ -239,25 +277,26 @@ static struct config *read_yaml(const char *text, size_t length, const char *pat
 struct config *config_parse_leniently(const char *text, const char *path)
 {
     struct problems *problems = problems_new();
-    struct config *config = read_yaml(text, strlen(text), path, false, problems);
+    struct config *config = read_yaml(&(struct source){text, strlen(text), path}, problems);
     problems_free(problems);
     return config;
 }
 
-static struct config *check_text(const char *text, size_t length, const char *path, bool inspecting,
-                                 struct problems *problems)
+static struct config *check_text(const struct source *source, struct problems *problems)
 {
     int errors_before = problems->error_count;
-    struct config *config = read_yaml(text, length, path, inspecting, problems);
-    if (!inspecting && problems->error_count > errors_before)
+    struct config *config = read_yaml(source, problems);
+    if (!source->inspecting && problems->error_count > errors_before)
         g_clear_pointer(&config, config_free);
     return config;
 }
 
-static struct config *check_file(const char *path, bool inspecting, struct problems *problems)
+static struct config *check_file(const char *path, enum config_need need, bool inspecting,
+                                 struct problems *problems)
 {
+    struct source source = {"", 0, path, NULL, path != NULL, need, inspecting};
     if (!path)
-        return check_text("", 0, NULL, inspecting, problems);
+        return check_text(&source, problems);
     problems->file = path;
     struct error err;
     g_autoptr(GString) text = file_read_text(path, CONFIG_MAX_BYTES, &err);
@@ -267,17 +306,19 @@ static struct config *check_file(const char *path, bool inspecting, struct probl
     }
     if (text->len > 0 && text->str[text->len - 1] != '\n')
         problems_warning(problems, 0, "the last line has no end; check that it is not cut off");
-    return check_text(text->str, text->len, path, inspecting, problems);
+    source.text = text->str;
+    source.length = text->len;
+    return check_text(&source, problems);
 }
 
 struct config *config_check(const char *path, struct problems *problems)
 {
-    return check_file(path, false, problems);
+    return check_file(path, NEED_PRICES, false, problems);
 }
 
 struct config *config_inspect(const char *path, struct problems *problems)
 {
-    return check_file(path, true, problems);
+    return check_file(path, NEED_PRICES, true, problems);
 }
 
 /* Frees `problems`, and passes `config` through. */
@@ -302,14 +343,26 @@ static struct config *report(struct config *config, struct problems *problems, s
     return config;
 }
 
-struct config *config_load(const char *path, struct error *err)
+struct config *config_load_for(const char *path, enum config_need need, struct error *err)
 {
     struct problems *problems = problems_new();
-    return report(config_check(path, problems), problems, err);
+    return report(check_file(path, need, false, problems), problems, err);
+}
+
+struct config *config_load(const char *path, struct error *err)
+{
+    return config_load_for(path, NEED_PRICES, err);
+}
+
+struct config *config_parse_with_types(const char *text, const char *types_text, const char *path,
+                                       struct error *err)
+{
+    struct problems *problems = problems_new();
+    struct source source = {text, strlen(text), path, types_text, .need = NEED_PRICES};
+    return report(check_text(&source, problems), problems, err);
 }
 
 struct config *config_parse(const char *text, const char *path, struct error *err)
 {
-    struct problems *problems = problems_new();
-    return report(check_text(text, strlen(text), path, false, problems), problems, err);
+    return config_parse_with_types(text, NULL, path, err);
 }

@@ -15,9 +15,15 @@ char *config_locate(const char *given);
 /* NULL with `err` set to "FILE:LINE: what is wrong" on any mistake. A NULL path gives the
  * defaults. */
 struct config *config_load(const char *path, struct error *err);
-/* The same from text; `path` is for messages and relative paths. */
+/* The same for one who needs less of the saved types than the daemon does. */
+struct config *config_load_for(const char *path, enum config_need need, struct error *err);
+/* The same from text, with the saved types' or with none. `path` is for messages and relative
+ * paths. */
+struct config *config_parse_with_types(const char *text, const char *types_text, const char *path,
+                                       struct error *err);
 struct config *config_parse(const char *text, const char *path, struct error *err);
-/* Leaves out what is wrong, so any member may be unset. NULL only if the text is not YAML. */
+/* Leaves out what is wrong, and the saved types, so any member may be unset. NULL only if the text
+ * is not YAML. */
 struct config *config_parse_leniently(const char *text, const char *path);
 /* Adds every error and warning to `problems`. NULL if there was an error. */
 struct config *config_check(const char *path, struct problems *problems);

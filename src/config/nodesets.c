@@ -6,6 +6,7 @@
 #include "base/each.h"
 #include "base/hostlist.h"
 #include "config/pools.h"
+#include "config/shapes.h"
 
 #define DEFAULT_IDLE_MS (10 * MINUTE_MS)
 #define MAX_NODES 500000 /* in all nodesets together */
@@ -18,8 +19,8 @@ static const char *const strategies[] = {"all-or-nothing", "greedy-all-or-nothin
 static const struct field nodeset_fields[] = {
     {"nodes", read_later},
     {"max", read_later},
-    {"cpus", read_count, NODESET(cpus), .required = true, .positive = true},
-    {"memory", read_size, NODESET(memory_mib), .required = true, .positive = true},
+    {"cpus", read_count, NODESET(cpus), .positive = true},
+    {"memory", read_size, NODESET(memory_mib), .positive = true},
     {"pools", read_later, .required = true},
     {"threads_per_core", read_count, NODESET(threads_per_core), .positive = true},
     {"scratch", read_size, NODESET(scratch_mib)},
@@ -173,7 +174,7 @@ static void read_static(struct reader *reader, const struct tree *value,
 
 static void check_shape(struct reader *reader, const struct nodeset_config *nodeset)
 {
-    if (nodeset->gpu_type && nodeset->gpus == 0)
+    if (nodeset->gpu_type && nodeset->gpus == 0 && reader->need >= NEED_SHAPES && nodeset->cpus)
         problems_error(reader->problems, nodeset->line, "%s has a gpu_type but no gpus; add them",
                        nodeset->name);
     if (nodeset->threads_per_core > 0 && nodeset->cpus % nodeset->threads_per_core != 0)
@@ -204,7 +205,6 @@ static void read_nodeset(struct reader *reader, const struct tree *entry, const 
     if (fields_check_name(reader, entry->line, "nodeset", entry->key))
         check_unreserved(reader, entry->line, entry->key);
     fields_read(reader, nodeset_fields, entry, nodeset);
-    check_shape(reader, nodeset);
 
     const struct tree *kept_up = tree_find(entry, "static");
     if (read_nodes_or_max(reader, entry, nodeset, owners) && kept_up)
@@ -212,6 +212,8 @@ static void read_nodeset(struct reader *reader, const struct tree *entry, const 
     const struct tree *pools = tree_find(entry, "pools");
     if (pools)
         pools_read(reader, pools, clouds, nodeset);
+    nodeset_take_types(reader, entry, nodeset);
+    check_shape(reader, nodeset);
 }
 
 void nodesets_read(struct reader *reader, const struct tree *section, const struct tree *clouds)

@@ -47,6 +47,7 @@ void pool_config_free(void *data)
     g_ptr_array_unref(pool->tags);
     g_free(pool->user_data);
     json_decref(pool->extra);
+    g_ptr_array_unref(pool->saved_types);
     if (pool->own)
         fields_free_own(pool->cloud->provider->pool_fields, pool->own);
     g_free(pool);
@@ -92,6 +93,8 @@ static struct pool_config *read_keys(struct reader *reader, const struct field *
         .max_price_micros = PRICE_UNSET,
         .tags = g_ptr_array_new_with_free_func(tag_free),
         .capacity = -1,
+        .price_given = tree_find(entry, "price"),
+        .saved_types = g_ptr_array_new(),
         .own = provider ? g_malloc0(provider->pool_size) : NULL,
     };
     struct provider_keys more = {provider ? provider->pool_fields : NULL, pool->own,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "config/descriptor.h"
 
 #define MAX_CODE_BYTES 80
 #define MAX_MESSAGE_BYTES 600
@@ -44,6 +45,7 @@ void cloud_instance_free(struct cloud_instance *instance)
     g_free(instance->id);
     g_free(instance->name);
     g_free(instance->address);
+    g_free(instance->type);
     g_free(instance->zone);
     g_free(instance->state_code);
     cloud_tags_clear(&instance->tags);
@@ -61,10 +63,53 @@ void cloud_request_clear(struct cloud_request *request)
     g_clear_pointer(&request->handle, g_free);
 }
 
+bool cloud_op_suits(enum cloud_op op, const struct pool_config *pool)
+{
+    const struct provider_descriptor *provider = pool->cloud->provider;
+    bool reserved = pool->reservation || pool->market == MARKET_CAPACITY_BLOCK;
+    switch (op) {
+    case CLOUD_TYPES:
+        return provider->tells_types;
+    case CLOUD_LIST_PRICES:
+    case CLOUD_SPOT_PRICES:
+        return provider->tells_prices;
+    case CLOUD_QUOTAS: /* Reserved instances were counted when they were reserved. */
+        return provider->tells_quotas && pool->cloud->reads_quotas && !reserved;
+    case CLOUD_RESERVATION:
+        return provider->tells_reservations && reserved;
+    default:
+        return true;
+    }
+}
+
+const char *cloud_op_name(enum cloud_op op)
+{
+    static const char *const names[] = {
+        [CLOUD_LAUNCH] = "launch",
+        [CLOUD_DESCRIBE] = "describe",
+        [CLOUD_LIST] = "list",
+        [CLOUD_TERMINATE] = "terminate",
+        [CLOUD_FIND] = "find",
+        [CLOUD_TAG] = "tag",
+        [CLOUD_PUBLISH] = "publish",
+        [CLOUD_CHECK] = "check",
+        [CLOUD_TYPES] = "types",
+        [CLOUD_LIST_PRICES] = "list-prices",
+        [CLOUD_SPOT_PRICES] = "spot-prices",
+        [CLOUD_QUOTAS] = "quotas",
+        [CLOUD_RESERVATION] = "reservation",
+    };
+    return names[op];
+}
+
 struct cloud_reply *cloud_reply_new(void)
 {
     struct cloud_reply *reply = g_new0(struct cloud_reply, 1);
     reply->instances = g_ptr_array_new_with_free_func((GDestroyNotify)cloud_instance_free);
+    reply->types = g_ptr_array_new_with_free_func((GDestroyNotify)instance_type_free);
+    reply->unoffered = g_ptr_array_new_with_free_func(g_free);
+    reply->prices = cloud_prices_new();
+    reply->quotas = cloud_quotas_new();
     return reply;
 }
 
@@ -77,6 +122,11 @@ void cloud_reply_free(struct cloud_reply *reply)
     g_ptr_array_unref(reply->instances);
     g_free(reply->handle);
     g_free(reply->namesake);
+    g_ptr_array_unref(reply->types);
+    g_ptr_array_unref(reply->unoffered);
+    g_ptr_array_unref(reply->prices);
+    g_ptr_array_unref(reply->quotas);
+    g_free(reply->reservation.id);
     g_free(reply);
 }
 
@@ -88,6 +138,25 @@ struct cloud_instance *cloud_reply_add(struct cloud_reply *reply, const char *id
     instance->state = state;
     g_ptr_array_add(reply->instances, instance);
     return instance;
+}
+
+bool cloud_reply_add_type(struct cloud_reply *reply, struct instance_type *type)
+{
+    struct error err;
+    if (instance_type_check(type, &err) == 0) {
+        g_ptr_array_add(reply->types, type);
+        return true;
+    }
+    error_wrap(&err, "the cloud's record of a type");
+    cloud_reply_fail(reply, CAUSE_CLOUD_ERROR, "MalformedReply", err.text);
+    instance_type_free(type);
+    return false;
+}
+
+void cloud_reply_add_unoffered(struct cloud_reply *reply, const char *type, const char *place)
+{
+    g_autofree char *text = g_strconcat(type, " in ", place, NULL);
+    g_ptr_array_add(reply->unoffered, text_printable(text, MAX_MESSAGE_BYTES));
 }
 
 void cloud_reply_fail(struct cloud_reply *reply, enum cause cause, const char *code,

@@ -3,7 +3,7 @@
 
 #include "base/cause.h"
 #include "base/clock.h"
-#include "config/config.h"
+#include "contract/catalogue.h"
 
 #define TAG_CLUSTER "freshet-cluster"
 #define TAG_OWNER "freshet-owner"
@@ -36,7 +36,15 @@ enum cloud_op {
     CLOUD_PUBLISH, /* records that each of `ids` is the node in `names`, at the one of `addresses`
                     */
     CLOUD_CHECK,   /* tries the credentials, and `pool` if it is set; launches nothing */
+    /* These only read, about `pool`, and go to a provider whose descriptor says that it tells. */
+    CLOUD_TYPES,
+    CLOUD_LIST_PRICES, /* on demand */
+    CLOUD_SPOT_PRICES,
+    CLOUD_QUOTAS,
+    CLOUD_RESERVATION,
 };
+
+#define CLOUD_OPS (CLOUD_RESERVATION + 1)
 
 /* Every request is safe to repeat; a repeated launch has the same token and fields. */
 struct cloud_request {
@@ -72,6 +80,7 @@ struct cloud_instance {
     char *name; /* the one that a launch with `names` gave it; otherwise any, or NULL */
     enum cloud_state state;
     char *address;       /* private, a literal IP address; NULL if not known yet */
+    char *type;          /* may be NULL */
     char *zone;          /* in the terms of cloud_request.zone; may be NULL */
     int64_t launched_ms; /* by the cloud's wall clock; 0 if not known */
     bool impaired;       /* listings only: the cloud's health checks fail */
@@ -110,13 +119,29 @@ struct cloud_reply {
     char *handle;
     char *namesake;   /* pending: the one of `names` that another instance has, if that is why */
     bool token_spent; /* launch: the same token would only replay this answer */
+
+    /* Types may come with an error of CAUSE_OTHER, which says what could not be found out. */
+    GPtrArray *types;     /* struct instance_type * */
+    GPtrArray *unoffered; /* char *: "TYPE in PLACE", for each that the pool asks for in vain */
+    bool none_offered;
+    GPtrArray *prices; /* struct cloud_price * */
+    GPtrArray *quotas; /* struct cloud_quota * */
+    struct cloud_reservation reservation;
 };
+
+/* Whether the pool's cloud can answer one of the operations that only read, and it applies. */
+bool cloud_op_suits(enum cloud_op op, const struct pool_config *pool);
+/* As the script protocol spells it. */
+const char *cloud_op_name(enum cloud_op op);
 
 struct cloud_reply *cloud_reply_new(void);
 void cloud_reply_free(struct cloud_reply *reply);
 /* Appends an instance, which the reply owns, for the caller to fill in. */
 struct cloud_instance *cloud_reply_add(struct cloud_reply *reply, const char *id,
                                        enum cloud_state state);
+/* Takes the type, or else fails the reply and returns false. */
+bool cloud_reply_add_type(struct cloud_reply *reply, struct instance_type *type);
+void cloud_reply_add_unoffered(struct cloud_reply *reply, const char *type, const char *place);
 /* Replaces the error, with SCOPE_POOL. The caller widens that only if it knows that the other pools
  * would fail too: a cause alone never shows it. */
 void cloud_reply_fail(struct cloud_reply *reply, enum cause cause, const char *code,

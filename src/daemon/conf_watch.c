@@ -103,9 +103,10 @@ int conf_watch_run_child(struct error *err)
 {
     json_auto_t *order = json_loadf(stdin, 0, NULL);
     g_auto(GStrv) words = words_unpack(protocol_get_text(order, "words"));
-    if (!words || g_strv_length(words) != 3)
+    if (!words || g_strv_length(words) != 4)
         return error_set(err, ERROR_INVALID, "this option is for freshetd's own use");
-    struct config *config = config_parse(words[0], words[1], err);
+    struct config *config =
+        config_parse_with_types(words[0], *words[3] ? words[3] : NULL, words[1], err);
     if (!config)
         return -1;
     json_auto_t *report = compare(config, words[2]);
@@ -174,7 +175,8 @@ void conf_watch_poll(struct conf_watch *watch)
     watch->stamp = g_steal_pointer(&stamp);
     const struct config *config = watch->config;
     g_autofree char *words =
-        words_pack((const char *const[]){config->text, config->path, watch->settings, NULL});
+        words_pack((const char *const[]){config->text, config->path, watch->settings,
+                                         config->types_text ? config->types_text : "", NULL});
     json_auto_t *order = json_pack("{s:s}", "words", words);
     g_autofree char *input = json_dumps(order, 0);
     g_auto(GStrv) environment = g_get_environ();

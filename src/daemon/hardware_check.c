@@ -30,7 +30,7 @@ int hardware_check_run(const char *config_given, const char *topology, struct er
         return 0;
     }
     g_autofree char *path = config_locate(config_given);
-    struct config *config = config_load(path, err);
+    struct config *config = config_load_for(path, NEED_NO_TYPES, err);
     if (!config)
         return -1;
     print_survey(&config->queue);

@@ -7,10 +7,11 @@
 #include "base/log.h"
 #include "base/streams.h"
 #include "base/text.h"
-#include "daemon/cloud_check.h"
 #include "daemon/conf_watch.h"
 #include "daemon/daemon.h"
 #include "daemon/hardware_check.h"
+#include "daemon/inquiry/cloud_check.h"
+#include "daemon/inquiry/types_fetch.h"
 #include "daemon/systemd.h"
 
 #define WANTED_DESCRIPTORS 8192
@@ -96,7 +97,8 @@ int main(int argc, char **argv)
     streams_open_standard();
     g_autofree char *config = NULL, *topology = NULL;
     gboolean observe = FALSE, forget = FALSE;
-    gboolean check_clouds = FALSE, check_hardware = FALSE, compare = FALSE, version = FALSE;
+    gboolean fetch_types = FALSE, check_clouds = FALSE, check_hardware = FALSE, compare = FALSE,
+             version = FALSE;
     const GOptionEntry options[] = {
         {"config", 0, 0, G_OPTION_ARG_FILENAME, &config, "The configuration to use", "FILE"},
         {"observe", 0, 0, G_OPTION_ARG_NONE, &observe, "Decide and log, but change nothing", NULL},
@@ -104,6 +106,8 @@ int main(int argc, char **argv)
          "Forget instances that a change of settings has put out of reach", NULL},
         {"check-clouds", 0, 0, G_OPTION_ARG_NONE, &check_clouds,
          "Only try the clouds, for freshet check --cloud", NULL},
+        {"fetch-types", 0, 0, G_OPTION_ARG_NONE, &fetch_types,
+         "Only ask for the instance types, for freshet types --update", NULL},
         {"check-hardware", 0, 0, G_OPTION_ARG_NONE, &check_hardware,
          "Only read the ranks, for freshet resources and freshet check", NULL},
         {"topology", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &topology, NULL, NULL},
@@ -138,6 +142,8 @@ int main(int argc, char **argv)
                                                               : EXIT_SUCCESS;
     if (compare)
         return conf_watch_run_child(&err) < 0 ? complain(err.text, EXIT_FAILURE) : EXIT_SUCCESS;
+    if (fetch_types)
+        return types_fetch_run(config, &err) < 0 ? complain(err.text, EXIT_FAILURE) : EXIT_SUCCESS;
     if (check_clouds)
         return cloud_check_run(config, &err) < 0 ? complain(err.text, EXIT_FAILURE) : EXIT_SUCCESS;
     struct daemon daemon = {config, observe, forget, claim_connection_share(),

@@ -1,10 +1,9 @@
 /* Runs provider requests for the tests: cloud_call FRESHET_YAML
  *
  * Each line of standard input is a request, or an array of requests to run at once; each is
- * answered by a line with the reply, or the array of replies. A request has `op` (launch, describe,
- * list, terminate, find, tag, publish or check) and the fields of struct cloud_request that it
- * needs. `cloud`, `nodeset` and `pool` are names, and default to the first; a launch goes to its
- * pool's cloud. */
+ * answered by a line with the reply, or the array of replies. A request has `op`, as
+ * cloud_op_name() spells it, and the fields of struct cloud_request that it needs. `cloud`,
+ * `nodeset` and `pool` are names, and default to the first; a launch goes to its pool's cloud. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,14 +44,9 @@ static void *find_named(const GPtrArray *items, const char *name)
 
 static enum cloud_op parse_op(const char *name)
 {
-    static const char *const names[] = {
-        [CLOUD_LAUNCH] = "launch",       [CLOUD_DESCRIBE] = "describe", [CLOUD_LIST] = "list",
-        [CLOUD_TERMINATE] = "terminate", [CLOUD_FIND] = "find",         [CLOUD_TAG] = "tag",
-        [CLOUD_PUBLISH] = "publish",     [CLOUD_CHECK] = "check",
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        if (g_strcmp0(name, names[i]) == 0)
-            return i;
+    for (enum cloud_op op = 0; op < CLOUD_OPS; op++) {
+        if (g_strcmp0(name, cloud_op_name(op)) == 0)
+            return op;
     }
     die("no such op");
 }
@@ -106,11 +100,11 @@ static json_t *instance_json(const struct cloud_instance *instance)
         [CLOUD_STATE_ENDED] = "ended",       [CLOUD_STATE_NOT_FOUND] = "not-found",
     };
     const struct cloud_tags *tags = &instance->tags;
-    return json_pack("{ss ss* ss ss? ss? sI sb ss? ss* s{ss* ss* ss* ss* ss*}}", "id", instance->id,
-                     "name", instance->name, "state", states[instance->state], "address",
-                     instance->address, "zone", instance->zone, "launched_ms",
-                     (json_int_t)instance->launched_ms, "impaired", instance->impaired,
-                     "state_code", instance->state_code, "end_cause",
+    return json_pack("{ss ss* ss* ss ss? ss? sI sb ss? ss* s{ss* ss* ss* ss* ss*}}", "id",
+                     instance->id, "type", instance->type, "name", instance->name, "state",
+                     states[instance->state], "address", instance->address, "zone", instance->zone,
+                     "launched_ms", (json_int_t)instance->launched_ms, "impaired",
+                     instance->impaired, "state_code", instance->state_code, "end_cause",
                      instance->end_cause ? cause_name(instance->end_cause) : NULL, "tags",
                      TAG_CLUSTER, tags->cluster, TAG_OWNER, tags->owner, TAG_NODESET, tags->nodeset,
                      TAG_POOL, tags->pool, TAG_LAUNCH, tags->launch);
@@ -127,8 +121,43 @@ static json_t *error_json(const struct cloud_error *error)
                      error->code, "message", error->message);
 }
 
-static json_t *reply_json(const struct cloud_reply *reply)
+static json_t *catalogue_json(const struct cloud_reply *reply)
 {
+    json_t *types = json_array(), *unoffered = json_array(), *prices = json_array(),
+           *quotas = json_array();
+    EACH (const struct instance_type, type, reply->types) {
+        json_t *json = instance_type_to_json(type);
+        json_object_set_new(json, "altered", json_boolean(type->altered));
+        json_array_append_new(types, json);
+    }
+    EACH (const char, text, reply->unoffered)
+        json_array_append_new(unoffered, json_string(text));
+    EACH (const struct cloud_price, price, reply->prices)
+        json_array_append_new(prices, json_pack("{ss ss? sI}", "type", price->type, "zone",
+                                                price->zone, "micros", (json_int_t)price->micros));
+    EACH (const struct cloud_quota, quota, reply->quotas)
+        json_array_append_new(
+            quotas, json_pack("{ss ss ss sI sI sI}", "type", quota->type, "name", quota->name,
+                              "unit", quota->unit, "each", (json_int_t)quota->each, "limit",
+                              (json_int_t)quota->limit, "used", (json_int_t)quota->used));
+    const struct cloud_reservation *reservation = &reply->reservation;
+    return json_pack("{sn so so sb so so si s{ss ss? sI sI sI si si}}", "error", "types", types,
+                     "unoffered", unoffered, "none_offered", reply->none_offered, "prices", prices,
+                     "quotas", quotas, "ceiling", cloud_quotas_ceiling(reply->quotas, NULL),
+                     "reservation", "state", reservation_state_name(reservation->state), "id",
+                     reservation->id, "start_ms", (json_int_t)reservation->start_ms, "end_ms",
+                     (json_int_t)reservation->end_ms, "reclaim_ms",
+                     (json_int_t)reservation->reclaim_ms, "total", reservation->total, "free",
+                     reservation->free);
+}
+
+static json_t *reply_json(enum cloud_op op, const struct cloud_reply *reply)
+{
+    if (op >= CLOUD_TYPES) {
+        json_t *json = catalogue_json(reply);
+        json_object_set_new(json, "error", error_json(&reply->error));
+        return json;
+    }
     json_t *instances = json_array();
     EACH (const struct cloud_instance, instance, reply->instances)
         json_array_append_new(instances, instance_json(instance));
@@ -163,7 +192,7 @@ static json_t *run_requests(struct driver *driver, json_t *requests)
             if (event_base_loop(driver->events, EVLOOP_ONCE) != 0 && !jobs[i].reply)
                 die("a request was never answered");
         }
-        json_array_append_new(replies, reply_json(jobs[i].reply));
+        json_array_append_new(replies, reply_json(jobs[i].request.op, jobs[i].reply));
         cloud_reply_free(jobs[i].reply);
         cloud_request_clear(&jobs[i].request);
     }
@@ -208,7 +237,8 @@ int main(int argc, char **argv)
         die("usage: cloud_call FRESHET_YAML");
     signal(SIGPIPE, SIG_IGN);
     struct error err;
-    struct driver driver = {.events = event_base_new(), .config = config_load(argv[1], &err)};
+    struct driver driver = {.events = event_base_new(),
+                            .config = config_load_for(argv[1], NEED_SOME_TYPES, &err)};
     if (!driver.config)
         die(err.text);
     create_providers(&driver);

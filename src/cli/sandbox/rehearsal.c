@@ -1,11 +1,11 @@
 #include "cli/sandbox/rehearsal.h"
 
 #include "base/each.h"
-#include "base/file.h"
 #include "base/units.h"
 #include "cli/sandbox/paths.h"
 #include "cli/sandbox/yaml_json.h"
 #include "config/load.h"
+#include "config/shapes.h"
 
 static const char BUILT_IN[] = "cluster: sandbox\n"
                                "breaker: {cooldown: 30s, max_cooldown: 2m}\n"
@@ -45,11 +45,24 @@ static json_t *local_pool(const struct pool_config *pool)
     set_capacity(local, pool->capacity);
     if (pool->after_ms)
         json_object_set_new(local, "after", json_sprintf("%" G_GINT64_FORMAT "ms", pool->after_ms));
-    if (pool->price_micros != PRICE_UNSET) {
-        g_autofree char *price = units_format_money(pool->price_micros);
+    int64_t micros = pool->price_given ? pool->price_micros : pool_saved_price(pool, NULL, NULL);
+    if (micros != PRICE_UNSET) {
+        g_autofree char *price = units_format_money(micros);
         json_object_set_new(local, "price", json_string(price));
     }
     return local;
+}
+
+/* A local pool has no types to take it from. */
+static void write_out_shape(json_t *entry, const struct nodeset_config *nodeset)
+{
+    json_object_update_missing_new(
+        entry,
+        json_pack("{so so so* so* ss*}", "cpus", json_sprintf("%d", nodeset->cpus), "memory",
+                  json_sprintf("%" G_GINT64_FORMAT "M", nodeset->memory_mib), "gpus",
+                  nodeset->gpus ? json_sprintf("%d", nodeset->gpus) : NULL, "threads_per_core",
+                  nodeset->threads_per_core ? json_sprintf("%d", nodeset->threads_per_core) : NULL,
+                  "gpu_type", nodeset->gpu_type));
 }
 
 static void replace_clouds(json_t *root, const struct config *config)
@@ -64,8 +77,9 @@ static void replace_clouds(json_t *root, const struct config *config)
         json_t *pools = json_array();
         EACH (struct pool_config, pool, nodeset->pools)
             json_array_append_new(pools, local_pool(pool));
-        json_object_set_new(json_object_get(json_object_get(root, "nodesets"), nodeset->name),
-                            "pools", pools);
+        json_t *entry = json_object_get(json_object_get(root, "nodesets"), nodeset->name);
+        json_object_set_new(entry, "pools", pools);
+        write_out_shape(entry, nodeset);
     }
 }
 
@@ -82,25 +96,17 @@ static void replace_places(json_t *root, const struct config *config, const char
     json_object_del(json_object_get(root, "queue"), "multi_user");
 }
 
-static char *read_text(const char *path, struct error *err)
-{
-    g_autoptr(GString) text = file_read_text(path, CONFIG_MAX_BYTES, err);
-    if (!text)
-        error_wrap(err, "%s", path);
-    return text ? g_strdup(text->str) : NULL;
-}
-
 char *rehearsal_create(const char *path, const char *slurm_bin_dir, struct error *err)
 {
-    g_autofree char *text = path ? read_text(path, err) : g_strdup(BUILT_IN);
-    struct config *config = text ? config_parse(text, path ? path : SANDBOX_CONFIG, err) : NULL;
+    struct config *config =
+        path ? config_load(path, err) : config_parse(BUILT_IN, SANDBOX_CONFIG, err);
     if (!config)
         return NULL;
     char *rehearsal = NULL;
     if (config->nodesets->len == 0) {
         error_set(err, ERROR_INVALID, "%s has no nodesets to rehearse", path);
     } else {
-        json_auto_t *root = yaml_json_parse(text);
+        json_auto_t *root = yaml_json_parse(config->text);
         replace_places(root, config, slurm_bin_dir);
         replace_clouds(root, config);
         rehearsal = yaml_json_format(root);

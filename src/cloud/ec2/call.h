@@ -33,7 +33,7 @@ struct ec2_call {
     char *refusal;       /* all that EC2 said against the last one */
     size_t health_check; /* a listing's place among the health filters */
 
-    void *state; /* of publishing or checking */
+    void *state; /* the operation's own */
     GDestroyNotify free_state;
 };
 
@@ -43,6 +43,11 @@ void ec2_call_list(struct ec2_call *call);
 void ec2_call_with_ids(struct ec2_call *call);
 void ec2_call_publish(struct ec2_call *call);
 void ec2_call_check(struct ec2_call *call);
+void ec2_call_types(struct ec2_call *call);
+void ec2_call_list_prices(struct ec2_call *call);
+void ec2_call_spot_prices(struct ec2_call *call);
+void ec2_call_quotas(struct ec2_call *call);
+void ec2_call_reservation(struct ec2_call *call);
 
 /* The request for `launch`, with its user data. NULL with `err` set if the pool is unusable. */
 GString *ec2_call_launch_form(const struct ec2_call *call, const struct cloud_request *launch,

@@ -212,8 +212,9 @@ static char *judge_subnets(const struct ec2_call *call G_GNUC_UNUSED,
                            const struct ec2_response *response)
 {
     g_autoptr(GHashTable) zones = g_hash_table_new(g_str_hash, g_str_equal);
-    EACH (char, zone, response->values) {
-        if (!g_hash_table_add(zones, zone))
+    EACH (const struct ec2_record, subnet, response->records) {
+        char *zone = subnet->facts[FACT_ZONE];
+        if (zone && !g_hash_table_add(zones, zone))
             return g_strdup_printf("two are in %s, and a fleet takes one in each zone", zone);
     }
     return NULL;

@@ -19,6 +19,22 @@ static void ec2_call_free(void *data)
     g_free(call);
 }
 
+static void (*const operations[CLOUD_OPS])(struct ec2_call *call) = {
+    [CLOUD_LAUNCH] = ec2_call_launch,
+    [CLOUD_DESCRIBE] = ec2_call_with_ids,
+    [CLOUD_LIST] = ec2_call_list,
+    [CLOUD_TERMINATE] = ec2_call_with_ids,
+    [CLOUD_FIND] = ec2_call_with_ids,
+    [CLOUD_TAG] = ec2_call_with_ids,
+    [CLOUD_PUBLISH] = ec2_call_publish,
+    [CLOUD_CHECK] = ec2_call_check,
+    [CLOUD_TYPES] = ec2_call_types,
+    [CLOUD_LIST_PRICES] = ec2_call_list_prices,
+    [CLOUD_SPOT_PRICES] = ec2_call_spot_prices,
+    [CLOUD_QUOTAS] = ec2_call_quotas,
+    [CLOUD_RESERVATION] = ec2_call_reservation,
+};
+
 static void ec2_start(struct provider *provider, const struct cloud_request *request,
                       provider_done_fn done, void *arg)
 {
@@ -32,16 +48,7 @@ static void ec2_start(struct provider *provider, const struct cloud_request *req
         .reply = flight->reply,
         .flight = flight,
     };
-    if (request->op == CLOUD_LAUNCH)
-        ec2_call_launch(call);
-    else if (request->op == CLOUD_LIST)
-        ec2_call_list(call);
-    else if (request->op == CLOUD_PUBLISH)
-        ec2_call_publish(call);
-    else if (request->op == CLOUD_CHECK)
-        ec2_call_check(call);
-    else
-        ec2_call_with_ids(call);
+    operations[request->op](call);
 }
 
 static void ec2_destroy(struct provider *provider)

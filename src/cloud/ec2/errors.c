@@ -24,6 +24,7 @@ static const struct meaning refusals[] = {
 
     {"Request*LimitExceeded", CAUSE_THROTTLED},
     {"*Throttl*", CAUSE_THROTTLED},
+    {"TooManyRequestsException", CAUSE_THROTTLED},
     {"RequestResourceCountExceeded", CAUSE_THROTTLED},
     {"ProvisionedThroughputExceededException", CAUSE_THROTTLED},
     {"PriorRequestNotComplete", CAUSE_THROTTLED},
@@ -66,6 +67,7 @@ static const struct meaning refusals[] = {
     {"UnknownParameter", CAUSE_BAD_CONFIG},
     {"Validation*", CAUSE_BAD_CONFIG},
     {"ResourceNotFoundException", CAUSE_BAD_CONFIG},
+    {"NoSuchResourceException", CAUSE_BAD_CONFIG},
     {"NoSuchHostedZone", CAUSE_BAD_CONFIG},
     {"TagPolicyViolation", CAUSE_BAD_CONFIG},
     {"VPCIdNotSpecified", CAUSE_BAD_CONFIG},

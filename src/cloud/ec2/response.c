@@ -20,6 +20,7 @@ enum field {
     ADDRESS,
     IPV6_ADDRESS,
     SUBNET,
+    TYPE,
     LAUNCH_TIME,
     TAG_KEY,
     TAG_VALUE,
@@ -63,7 +64,7 @@ static const struct xml_path instances[] = {
     {"item", END_OF_INSTANCE,
      XML_CHILDREN({"instanceId", ID}, {"instanceState", 0, state}, {"currentState", 0, state},
                   {"privateIpAddress", ADDRESS}, {"ipv6Address", IPV6_ADDRESS},
-                  {"subnetId", SUBNET}, {"launchTime", LAUNCH_TIME},
+                  {"subnetId", SUBNET}, {"instanceType", TYPE}, {"launchTime", LAUNCH_TIME},
                   {"networkInterfaceSet", 0, interfaces},
                   {"stateReason", 0, XML_CHILDREN({"code", STATE_CODE})},
                   {"instanceStatus", 0, XML_CHILDREN({"status", INSTANCE_HEALTH})},
@@ -81,7 +82,7 @@ static const struct xml_path reservations[] = {
 
 static const struct xml_path fleet_groups[] = {
     {"item", END_OF_FLEET_GROUP,
-     XML_CHILDREN({"instanceIds", 0, XML_CHILDREN({"item", FLEET_ID})},
+     XML_CHILDREN({"instanceType", TYPE}, {"instanceIds", 0, XML_CHILDREN({"item", FLEET_ID})},
                   {"launchTemplateAndOverrides", 0,
                    XML_CHILDREN({"overrides", 0, XML_CHILDREN({"subnetId", SUBNET})})})},
     {0},
@@ -100,11 +101,6 @@ static const struct xml_path request_errors[] = {
     {0},
 };
 
-static const struct xml_path subnets[] = {
-    {"item", 0, XML_CHILDREN({"availabilityZone", VALUE})},
-    {0},
-};
-
 static const struct xml_path answers[] = {
     {"CreateFleetResponse", 0,
      XML_CHILDREN({"fleetId", RESULT}, {"fleetInstanceSet", RESULT, fleet_groups},
@@ -118,8 +114,6 @@ static const struct xml_path answers[] = {
     {"CreateTagsResponse", RESULT},
     {"DescribeLaunchTemplatesResponse", RESULT},
     {"DescribeImagesResponse", RESULT},
-    {"DescribeInstanceTypesResponse", RESULT},
-    {"DescribeSubnetsResponse", RESULT, XML_CHILDREN({"subnetSet", 0, subnets})},
     {"ChangeResourceRecordSetsResponse", 0, XML_CHILDREN({"ChangeInfo", RESULT})},
     {"GetHostedZoneResponse", 0,
      XML_CHILDREN({"HostedZone", RESULT, XML_CHILDREN({"Name", VALUE})})},
@@ -141,7 +135,8 @@ struct ec2_reading {
     struct cloud_tags tags;
     GString *last_launch_time;
     int64_t last_launch_ms;
-    guint group_start; /* where the current fleet group's instances begin */
+    struct ec2_record *record; /* the one that has not ended, or NULL */
+    guint group_start;         /* where the current fleet group's instances begin */
     bool has_result;
     bool has_bad_record;
 };
@@ -243,6 +238,7 @@ static void end_instance(struct ec2_response *response)
     if (!instance->address)
         instance->address = copy_address(texts[IPV6_ADDRESS], AF_INET6);
     instance->zone = copy_name(texts[texts[PRIMARY_SUBNET]->len ? PRIMARY_SUBNET : SUBNET]);
+    instance->type = copy_name(texts[TYPE]);
     instance->state_code = copy_name(texts[STATE_CODE]);
     if (instance->state >= CLOUD_STATE_STOPPED)
         instance->end_cause = ec2_end_cause(texts[STATE_CODE]->str);
@@ -260,6 +256,7 @@ static void end_fleet_group(struct ec2_response *response)
     for (; reading->group_start < response->instances->len; reading->group_start++) {
         struct cloud_instance *instance = response->instances->pdata[reading->group_start];
         instance->zone = g_strdup(subnet);
+        instance->type = copy_name(reading->texts[TYPE]);
     }
 }
 
@@ -279,12 +276,28 @@ static void end_tag(struct ec2_reading *reading)
     g_string_truncate(value, 0);
 }
 
+static void take_fact(struct ec2_response *response, int field, const char *text)
+{
+    struct ec2_reading *reading = response->reading;
+    if (!reading->record)
+        reading->record = g_new0(struct ec2_record, 1);
+    if (field == RECORD_END)
+        g_ptr_array_add(response->records, g_steal_pointer(&reading->record));
+    else if (*text)
+        text_replace(&reading->record->facts[field - RECORD_FACT], text);
+}
+
 static void on_field(int field, const char *text, void *arg)
 {
     struct ec2_response *response = arg;
     struct ec2_reading *reading = response->reading;
+    if (field >= RECORD_FACT && field <= RECORD_END) {
+        take_fact(response, field, text);
+        return;
+    }
     switch (field) {
     case NEXT_TOKEN:
+    case RECORD_NEXT_TOKEN:
         text_replace(&response->next_token, *text ? text : NULL);
         return;
     case FLEET_ID:
@@ -294,6 +307,7 @@ static void on_field(int field, const char *text, void *arg)
         g_ptr_array_add(response->values, g_strdup(text));
         return;
     case RESULT:
+    case RECORD_RESULT:
         reading->has_result = true;
         return;
     case END_OF_TAG:
@@ -336,6 +350,7 @@ struct ec2_response *ec2_response_new(const char *action)
     response->instances = g_ptr_array_new_with_free_func((GDestroyNotify)cloud_instance_free);
     response->errors = g_ptr_array_new_with_free_func(error_free);
     response->values = g_ptr_array_new_with_free_func(g_free);
+    response->records = g_ptr_array_new_with_free_func((GDestroyNotify)ec2_record_free);
     struct ec2_reading *reading = response->reading = g_new0(struct ec2_reading, 1);
     for (int i = 0; i < TEXT_FIELDS; i++)
         reading->texts[i] = g_string_new(NULL);
@@ -347,6 +362,10 @@ struct ec2_response *ec2_response_new(const char *action)
     for (size_t i = 0; i < G_N_ELEMENTS(answers); i++) {
         if (strcmp(answers[i].name, root) == 0)
             reading->roots[3] = answers[i];
+    }
+    for (const struct xml_path *answer = ec2_record_answers; answer->name; answer++) {
+        if (strcmp(answer->name, root) == 0)
+            reading->roots[3] = *answer;
     }
     reading->reader = xml_reader_new(reading->roots, on_field, response);
     return response;
@@ -370,7 +389,9 @@ void ec2_response_free(struct ec2_response *response)
     cloud_tags_clear(&response->reading->tags);
     if (response->reading->json_text)
         g_string_free(response->reading->json_text, TRUE);
+    ec2_record_free(response->reading->record);
     g_free(response->reading);
+    g_ptr_array_unref(response->records);
     json_decref(response->json);
     g_ptr_array_unref(response->values);
     g_ptr_array_unref(response->instances);

@@ -1,6 +1,7 @@
-/* What EC2, Route 53 or DynamoDB said in one reply, read as it arrives. */
+/* What EC2 or another of AWS's services said in one reply, read as it arrives. */
 #pragma once
 
+#include "cloud/ec2/records.h"
 #include "contract/cloud_io.h"
 
 struct ec2_error {
@@ -13,8 +14,9 @@ struct ec2_response {
     GPtrArray *instances; /* struct cloud_instance *; each record was read to its end */
     GPtrArray *errors;    /* struct ec2_error *: the request's, or those inside a fleet's reply */
     char *next_token;     /* NULL on the last page */
-    GPtrArray *values;    /* char *: the availability zones of subnets, or a hosted zone's name */
-    json_t *json;         /* DynamoDB's whole answer */
+    GPtrArray *values;    /* char *: a hosted zone's name */
+    GPtrArray *records;   /* struct ec2_record * */
+    json_t *json;         /* the whole answer of a service that speaks JSON */
     struct ec2_reading *reading;
 };
 

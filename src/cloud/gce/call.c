@@ -9,10 +9,14 @@ static const struct {
     const char *path;
     const char *kind;
     const char *fields;
+    const char *member; /* of each zone, where it covers all */
 } collections[] = {
     [GCE_ALL_INSTANCES] =
         {"aggregated/instances?returnPartialSuccess=true&", "compute#instanceAggregatedList",
-         "unreachables,items/*/warning/code,items/*/instances(" GCE_INSTANCE_FIELDS ")"},
+         "unreachables,items/*/warning/code,items/*/instances(" GCE_INSTANCE_FIELDS ")",
+         "instances"},
+    [GCE_ALL_TYPES] = {"aggregated/machineTypes?returnPartialSuccess=true&",
+                       "compute#machineTypeAggregatedList", "items/*/machineTypes", "machineTypes"},
     [GCE_ZONE_INSTANCES] = {"instances?", "compute#instanceList", "items(" GCE_INSTANCE_FIELDS ")"},
     [GCE_ZONE_OPERATIONS] = {"operations?", "compute#operationList", "items"},
 };
@@ -30,6 +34,9 @@ void gce_call_free(void *data)
     listing_clear(&call->listing);
     json_decref(call->template);
     json_decref(call->body);
+    json_decref(call->reservation);
+    json_decref(call->future_reservation);
+    json_decref(call->machine_type);
     g_clear_pointer(&call->names, g_ptr_array_unref);
     json_decref(call->operation);
     json_decref(call->made);
@@ -60,7 +67,8 @@ static bool extend_with(json_t *items, json_t *more)
 static bool take_page(struct gce_listing *listing, json_t *page)
 {
     json_t *items = json_object_get(page, "items");
-    if (listing->collection != GCE_ALL_INSTANCES)
+    const char *member = collections[listing->collection].member;
+    if (!member)
         return extend_with(listing->items, items);
     const char *zone = json_string_value(json_array_get(json_object_get(page, "unreachables"), 0));
     if (zone)
@@ -68,8 +76,7 @@ static bool take_page(struct gce_listing *listing, json_t *page)
     bool whole = !items || json_is_object(items);
     json_t *part;
     json_object_foreach (items, zone, part) {
-        whole &=
-            json_is_object(part) && extend_with(listing->items, json_object_get(part, "instances"));
+        whole &= json_is_object(part) && extend_with(listing->items, json_object_get(part, member));
         if (gce_text_is(json_object_get(part, "warning"), "code", "UNREACHABLE"))
             text_replace(&listing->unreachable, zone);
     }
@@ -115,7 +122,7 @@ void gce_call_read_all(struct gce_call *call, enum gce_collection collection, co
                        gce_step_fn then)
 {
     GString *path = g_string_new(NULL);
-    if (collection != GCE_ALL_INSTANCES)
+    if (!collections[collection].member)
         g_string_printf(path, "zones/%s/", call->request->pool->zone);
     g_string_append_printf(path, "%smaxResults=500", collections[collection].path);
     g_autofree char *fields =
@@ -136,22 +143,63 @@ static void on_template(const struct cloud_error *error, json_t *template, void 
         call_finish(call->flight);
         return;
     }
-    struct error err;
     call->template = json_incref(json_object_get(template, "properties"));
-    call->body = gce_pool_body(call->config, call->request->pool, call->template, &err);
+    call->with_template(call);
+}
+
+void gce_call_read_template(struct gce_call *call, gce_step_fn then)
+{
+    g_autofree char *path = gce_template_path(call->request->pool);
+    struct gce_request request = {"GET", path, .kind = "compute#instanceTemplate"};
+    call->with_template = then;
+    if (path)
+        gce_client_send(call->client, &request, on_template, call);
+    else
+        then(call);
+}
+
+json_t *gce_call_property(const struct gce_call *call, const char *key)
+{
+    json_t *extra = gce_nested(call->request->pool->extra, "instanceProperties", key);
+    return extra ? extra : json_object_get(call->template, key);
+}
+
+const char *gce_call_type_name(const struct gce_call *call)
+{
+    const struct pool_config *pool = call->request->pool;
+    const char *extra = gce_text(json_object_get(pool->extra, "instanceProperties"), "machineType");
+    return *extra             ? extra
+           : pool->types->len ? pool->types->pdata[0]
+                              : gce_text(call->template, "machineType");
+}
+
+/* A reservation that is not there, or may not be read, is left for GCE to judge. */
+static void make_body(struct gce_call *call)
+{
+    struct cloud_error *error = &call->reply->error;
+    if (error->cause == CAUSE_AUTH || error->cause == CAUSE_BAD_CONFIG)
+        cloud_error_copy(error, &(struct cloud_error){0});
+    if (error->cause) {
+        error->outcome_unknown = false;
+        call_finish(call->flight);
+        return;
+    }
+    struct error err;
+    call->body = gce_pool_body(call->config, call->request->pool, call->template, call->reservation,
+                               call->future_reservation, &err);
     if (call->body)
         call->with_body(call);
     else
         gce_call_reject_pool(call, &err);
 }
 
+static void read_reservation_for_body(struct gce_call *call)
+{
+    gce_call_read_reservation(call, make_body);
+}
+
 void gce_call_make_body(struct gce_call *call, gce_step_fn then)
 {
-    g_autofree char *path = gce_template_path(call->request->pool);
-    struct gce_request request = {"GET", path, .kind = "compute#instanceTemplate"};
     call->with_body = then;
-    if (path)
-        gce_client_send(call->client, &request, on_template, call);
-    else
-        on_template(NULL, NULL, call);
+    gce_call_read_template(call, read_reservation_for_body);
 }

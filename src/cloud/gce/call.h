@@ -12,7 +12,7 @@
 struct gce_call;
 typedef void (*gce_step_fn)(struct gce_call *call);
 
-enum gce_collection { GCE_ALL_INSTANCES, GCE_ZONE_INSTANCES, GCE_ZONE_OPERATIONS };
+enum gce_collection { GCE_ALL_INSTANCES, GCE_ALL_TYPES, GCE_ZONE_INSTANCES, GCE_ZONE_OPERATIONS };
 
 struct gce_listing {
     enum gce_collection collection;
@@ -31,10 +31,12 @@ struct gce_call {
     struct call *flight;
     struct gce_listing listing;
 
-    /* Launches and checks */
+    /* Calls about a pool */
     json_t *template; /* its properties */
     json_t *body;
-    gce_step_fn with_body;
+    gce_step_fn with_template, with_reservation, with_body;
+    json_t *reservation, *future_reservation; /* each NULL if there is none */
+    json_t *machine_type;
     GPtrArray *names;
     json_t *operation;
     json_t *made;         /* an array of the instances of this token */
@@ -53,6 +55,8 @@ void gce_call_list(struct gce_call *call);
 void gce_call_find(struct gce_call *call);
 void gce_call_check(struct gce_call *call);
 void gce_call_with_ids(struct gce_call *call);
+void gce_call_types(struct gce_call *call); /* and quotas */
+void gce_call_reservation(struct gce_call *call);
 
 /* Makes it the reply's error, unless it is NULL. Returns whether it was one. */
 bool gce_call_take_error(struct gce_call *call, const struct cloud_error *error);
@@ -63,5 +67,14 @@ void gce_call_reject_pool(struct gce_call *call, const struct error *err);
  * pool's. `filter` may be NULL. */
 void gce_call_read_all(struct gce_call *call, enum gce_collection collection, const char *filter,
                        gce_step_fn then);
-/* Reads the pool's template, makes call->body, and goes on. If that fails it ends the call. */
+/* Reads the pool's template, if it has one, and goes on. If that fails it ends the call. */
+void gce_call_read_template(struct gce_call *call, gce_step_fn then);
+/* What a launch would have for one of the instance's properties that no setting of ours but `extra`
+ * replaces. NULL if nothing. */
+json_t *gce_call_property(const struct gce_call *call, const char *key);
+/* The name of the type that it would have, or "". */
+const char *gce_call_type_name(const struct gce_call *call);
+/* Reads the pool's reservation, if it has one, and goes on with any error in the reply. */
+void gce_call_read_reservation(struct gce_call *call, gce_step_fn then);
+/* Reads both of those, makes call->body, and goes on. If that fails it ends the call. */
 void gce_call_make_body(struct gce_call *call, gce_step_fn then);

@@ -16,9 +16,7 @@ static void on_type(const struct cloud_error *error, json_t *type G_GNUC_UNUSED,
 
 static void ask_type(struct gce_call *call)
 {
-    const char *own = gce_text(json_object_get(call->body, "instanceProperties"), "machineType");
-    g_autofree char *type =
-        g_uri_escape_string(*own ? own : gce_text(call->template, "machineType"), NULL, FALSE);
+    g_autofree char *type = g_uri_escape_string(gce_call_type_name(call), NULL, FALSE);
     g_autofree char *path =
         g_strdup_printf("zones/%s/machineTypes/%s", call->request->pool->zone, type);
     gce_client_send(call->client, &(struct gce_request){"GET", path, .kind = "compute#machineType"},

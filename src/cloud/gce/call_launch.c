@@ -185,6 +185,12 @@ static void on_inserted(const struct cloud_error *error, json_t *operation, void
 
 static void insert(struct gce_call *call)
 {
+    if (call->future_reservation && !call->reservation) {
+        cloud_reply_fail(call->reply, CAUSE_NO_CAPACITY, "ReservationNotActive",
+                         "the future reservation has not begun, or is over");
+        call_finish(call->flight);
+        return;
+    }
     g_autofree char *token = g_uri_escape_string(call->request->token, NULL, FALSE);
     g_autofree char *path = g_strdup_printf("zones/%s/instances/bulkInsert?requestId=%s",
                                             call->request->pool->zone, token);

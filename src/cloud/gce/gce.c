@@ -7,6 +7,14 @@ struct gce {
     struct calls *calls;
 };
 
+static const gce_step_fn operations[CLOUD_OPS] = {
+    [CLOUD_LAUNCH] = gce_call_launch, [CLOUD_DESCRIBE] = gce_call_with_ids,
+    [CLOUD_LIST] = gce_call_list,     [CLOUD_TERMINATE] = gce_call_with_ids,
+    [CLOUD_FIND] = gce_call_find,     [CLOUD_TAG] = gce_call_with_ids,
+    [CLOUD_CHECK] = gce_call_check,   [CLOUD_TYPES] = gce_call_types,
+    [CLOUD_QUOTAS] = gce_call_types,  [CLOUD_RESERVATION] = gce_call_reservation,
+};
+
 static void gce_start(struct provider *provider, const struct cloud_request *request,
                       provider_done_fn done, void *arg)
 {
@@ -20,30 +28,10 @@ static void gce_start(struct provider *provider, const struct cloud_request *req
         .reply = flight->reply,
         .flight = flight,
     };
-    switch (request->op) {
-    case CLOUD_LAUNCH:
-        gce_call_launch(call);
-        break;
-    case CLOUD_LIST:
-        gce_call_list(call);
-        break;
-    case CLOUD_FIND:
-        gce_call_find(call);
-        break;
-    case CLOUD_CHECK:
-        gce_call_check(call);
-        break;
-    case CLOUD_DESCRIBE:
-    case CLOUD_TERMINATE:
-    case CLOUD_TAG:
-        gce_call_with_ids(call);
-        break;
-    case CLOUD_PUBLISH:
-        cloud_reply_fail(call->reply, CAUSE_BAD_CONFIG, "Unsupported",
-                         "GCE has nowhere to publish node names");
-        call_finish(flight);
-        break;
-    }
+    if (operations[request->op])
+        operations[request->op](call);
+    else
+        call_refuse_operation(flight, request);
 }
 
 static void gce_destroy(struct provider *provider)

@@ -123,13 +123,20 @@ static void put_network(json_t *properties, const json_t *template, const struct
                                                            region_length, pool->zone, subnet));
 }
 
+/* Starts properties.scheduling as the template's, and returns it. */
+static json_t *scheduling_of(json_t *properties, json_t *template)
+{
+    if (!json_object_get(properties, "scheduling"))
+        json_merge(json_child(properties, "scheduling"), json_object_get(template, "scheduling"));
+    return json_child(properties, "scheduling");
+}
+
 static void put_scheduling(json_t *properties, json_t *template, const struct pool_config *pool)
 {
     bool spot = pool->market == MARKET_SPOT;
     if (!spot && (template || pool->nodeset->gpus == 0))
         return;
-    json_t *scheduling = json_child(properties, "scheduling");
-    json_merge(scheduling, json_object_get(template, "scheduling"));
+    json_t *scheduling = scheduling_of(properties, template);
     /* Neither spot instances nor those with GPUs can migrate. */
     json_object_set_new(scheduling, "onHostMaintenance", json_string("TERMINATE"));
     if (!spot)
@@ -153,15 +160,47 @@ static json_t *pool_properties(const struct pool_config *pool, json_t *template)
     if (pool->subnets->len > 0 || !template)
         put_network(properties, template, pool);
     put_scheduling(properties, template, pool);
-    if (pool->reservation)
-        json_object_set_new(
-            properties, "reservationAffinity",
-            json_pack("{ss ss s[s]}", "consumeReservationType", "SPECIFIC_RESERVATION", "key",
-                      "compute.googleapis.com/reservation-name", "values", pool->reservation));
     if (pool->placement)
         json_object_set_new(properties, "resourcePolicies",
                             json_pack("[s]", gce_last_part(pool->placement)));
     return properties;
+}
+
+bool gce_reservation_binds(const json_t *reservation, const json_t *future)
+{
+    return gce_text_is(reservation, "deploymentType", "DENSE") ||
+           gce_text_is(future, "deploymentType", "DENSE") ||
+           gce_text_is(future, "reservationMode", "CALENDAR");
+}
+
+static void put_reservation(json_t *properties, const struct pool_config *pool, json_t *template,
+                            json_t *reservation, const json_t *future)
+{
+    /* A future reservation is used by the name of the one that it has made. */
+    const char *name = pool->reservation;
+    json_t *value = future && reservation
+                        ? json_sprintf("%.*s%s", (int)(gce_last_part(name) - name), name,
+                                       gce_text(reservation, "name"))
+                        : json_string(name);
+    json_object_set_new(properties, "reservationAffinity",
+                        json_pack("{ss ss s[o]}", "consumeReservationType", "SPECIFIC_RESERVATION",
+                                  "key", "compute.googleapis.com/reservation-name", "values",
+                                  value));
+    if (gce_reservation_binds(reservation, future)) {
+        json_t *scheduling = scheduling_of(properties, template);
+        json_object_set_new(scheduling, "provisioningModel", json_string("RESERVATION_BOUND"));
+        json_object_set_new(scheduling, "onHostMaintenance", json_string("TERMINATE"));
+        json_object_set_new(scheduling, "instanceTerminationAction", json_string("DELETE"));
+    }
+    json_t *policies = json_array(), *policy;
+    const char *key;
+    json_object_foreach (json_object_get(reservation, "resourcePolicies"), key, policy) {
+        if (json_is_string(policy))
+            json_array_append_new(policies, json_string(gce_last_part(json_string_value(policy))));
+    }
+    if (json_array_size(policies) > 0)
+        json_object_set(properties, "resourcePolicies", policies);
+    json_decref(policies);
 }
 
 static json_t *startup_item(const struct config *config, const struct pool_config *pool,
@@ -202,13 +241,20 @@ static void put_metadata(json_t *properties, const json_t *template, json_t *our
 }
 
 json_t *gce_pool_body(const struct config *config, const struct pool_config *pool, json_t *template,
-                      struct error *err)
+                      json_t *reservation, const json_t *future, struct error *err)
 {
     bool has_startup = pool->user_data || !pool->template;
     json_auto_t *startup = has_startup ? startup_item(config, pool, err) : NULL;
     if (has_startup && !startup)
         return NULL;
-    json_t *body = json_pack("{so}", "instanceProperties", pool_properties(pool, template));
+    json_t *properties = pool_properties(pool, template);
+    if (pool->reservation)
+        put_reservation(properties, pool, template, reservation, future);
+    /* An instance that is placed by a policy cannot migrate. */
+    if (json_object_get(properties, "resourcePolicies"))
+        json_object_set_new(scheduling_of(properties, template), "onHostMaintenance",
+                            json_string("TERMINATE"));
+    json_t *body = json_pack("{so}", "instanceProperties", properties);
     json_merge(body, pool->extra);
     put_metadata(json_child(body, "instanceProperties"), template, startup);
     g_autofree char *path = gce_template_path(pool);

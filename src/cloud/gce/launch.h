@@ -12,8 +12,12 @@ char *gce_template_path(const struct pool_config *pool);
 /* The request's names, else names that only its token gives: an array of char *. */
 GPtrArray *gce_launch_names(const struct cloud_request *request, struct error *err);
 
+/* Whether instances end with the reservation. `future` is the future reservation that made it. Each
+ * may be NULL. */
+bool gce_reservation_binds(const json_t *reservation, const json_t *future);
+
 /* What all of a pool's launches share. `template` is its template's properties, or NULL. */
 json_t *gce_pool_body(const struct config *config, const struct pool_config *pool, json_t *template,
-                      struct error *err);
+                      json_t *reservation, const json_t *future, struct error *err);
 /* Adds the counts, names and our labels, over whatever is there. */
 void gce_body_add_launch(json_t *body, const struct cloud_request *request, const GPtrArray *names);

@@ -290,8 +290,7 @@ static int perform(struct visit *visit)
         EACH (const char, id, visit->request->ids)
             result |= act_on(visit, id);
         break;
-    case CLOUD_PUBLISH:
-    case CLOUD_CHECK:
+    default:
         break;
     }
     return result;

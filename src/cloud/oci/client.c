@@ -11,7 +11,8 @@
 #include "cloud/oci/profile.h"
 #include "cloud/token.h"
 
-#define API_VERSION "/20160918"
+#define CORE_VERSION "/20160918"
+#define LIMITS_VERSION "/20190729"
 #define TIMEOUT_MS MINUTE_MS
 #define LONGEST_WAIT_MS MINUTE_MS
 #define MAX_REPLY_BYTES ((size_t)16 << 20)
@@ -25,6 +26,7 @@ struct line {
 struct oci_client {
     const struct cloud_config *cloud;
     char *url;
+    char *limits_url;
     struct http_client *http;
     struct event *wake;
     struct line lines[2];
@@ -218,7 +220,9 @@ void oci_client_send(struct oci_client *client, const struct oci_request *reques
         .client = client,
         .line = &client->lines[strcmp(request->method, "GET") != 0],
         .method = g_strdup(request->method),
-        .url = g_strconcat(client->url, API_VERSION, request->path, NULL),
+        .url = request->to_limits
+                   ? g_strconcat(client->limits_url, LIMITS_VERSION, request->path, NULL)
+                   : g_strconcat(client->url, CORE_VERSION, request->path, NULL),
         .body = request->body ? json_dumps(request->body, JSON_COMPACT | JSON_SORT_KEYS) : NULL,
         .header = g_strdup(request->header),
         .index = request->index,
@@ -240,6 +244,7 @@ struct oci_client *oci_client_new(const struct provider_context *context, struct
     struct oci_client *client = g_new0(struct oci_client, 1);
     client->cloud = context->cloud;
     client->url = url;
+    client->limits_url = oci_endpoint(context->cloud, "limits", NULL);
     client->http = http_client_new(context->events, NULL);
     client->wake = evtimer_new(context->events, on_wake, client);
     client->exchanges = g_hash_table_new_full(NULL, NULL, exchange_free, NULL);
@@ -263,5 +268,6 @@ void oci_client_free(struct oci_client *client)
     oci_identity_clear(&client->identity);
     event_free(client->wake);
     g_free(client->url);
+    g_free(client->limits_url);
     g_free(client);
 }

@@ -1,5 +1,5 @@
-/* Sends single requests to OCI's Core Services API, signed and within the rate budget. If the
- * credentials are rejected and there are newer ones, a request is sent once more. */
+/* Sends single requests to OCI's Core Services and Limits APIs, signed and within the rate budget.
+ * If the credentials are rejected and there are newer ones, a request is sent once more. */
 #pragma once
 
 #include "cloud/oci/response.h"
@@ -15,6 +15,7 @@ struct oci_request {
     const char *header;    /* "Name: value", or NULL */
     guint index;           /* comes back in the response */
     const bool *withdrawn; /* optional: if true when its turn comes, it fails unsent */
+    bool to_limits;
 };
 
 typedef void (*oci_response_fn)(const struct oci_response *response, void *arg);

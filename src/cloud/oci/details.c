@@ -75,12 +75,23 @@ static void drop_other_cpu_count(json_t *shape_config, const json_t *over_it)
         json_object_del(shape_config, "ocpus");
 }
 
+static json_t *launch_details_of(const json_t *configuration)
+{
+    return json_object_get(json_object_get(configuration, "instanceDetails"), "launchDetails");
+}
+
+static void put_extra(json_t *details, const struct pool_config *pool)
+{
+    drop_other_cpu_count(json_object_get(details, "shapeConfig"),
+                         json_object_get(pool->extra, "shapeConfig"));
+    json_merge(details, pool->extra);
+}
+
 /* A field of ours overrides the configuration's, and OCI does not say that objects are merged. So
  * each object that we send repeats what the configuration has in it. */
 static void inherit(json_t *details, json_t *configuration)
 {
-    json_t *theirs =
-        json_object_get(json_object_get(configuration, "instanceDetails"), "launchDetails");
+    json_t *theirs = launch_details_of(configuration);
     const char *key;
     json_t *inherited;
     json_object_foreach (theirs, key, inherited) {
@@ -107,9 +118,7 @@ json_t *oci_details_new(const struct config *config, const struct cloud_request 
     put_place(details, pool);
     EACH (const struct tag, tag, pool->tags)
         put_text(json_child(details, "freeformTags"), tag->key, tag->value);
-    drop_other_cpu_count(json_object_get(details, "shapeConfig"),
-                         json_object_get(pool->extra, "shapeConfig"));
-    json_merge(details, pool->extra);
+    put_extra(details, pool);
     /* In another compartment, or without our tags, it would never be listed again. */
     put_text(details, "compartmentId", oci_cloud(pool->cloud)->compartment);
     oci_tags_put(json_child(details, "freeformTags"), &request->tags);
@@ -117,6 +126,17 @@ json_t *oci_details_new(const struct config *config, const struct cloud_request 
         json_child(details, "createVnicDetails");
     inherit(details, configuration);
     return json_incref(details);
+}
+
+json_t *oci_details_of_shape(const struct pool_config *pool, json_t *configuration)
+{
+    json_auto_t *details = json_object();
+    put_machine(details, pool);
+    put_extra(details, pool);
+    inherit(details, configuration);
+    json_object_update_missing(details, launch_details_of(configuration));
+    return json_pack("{sO* sO*}", "shape", json_object_get(details, "shape"), "shapeConfig",
+                     json_object_get(details, "shapeConfig"));
 }
 
 char *oci_display_name(const struct cloud_request *request, guint index)

@@ -38,7 +38,8 @@ static char *endpoint_in(const struct cloud_config *cloud, const char *service, 
     }
     g_autofree char *domain = realm_domain(parts[2]);
     if (domain)
-        return g_strdup_printf("https://%s.%s.%s", service, region, domain);
+        return g_strdup_printf("https://%s.%s.%s%s", service, region,
+                               strcmp(service, "limits") == 0 ? "oci." : "", domain);
     error_set(err, ERROR_INVALID,
               "the compartment is in the unknown realm %.20s; put its domain in OCI_DEFAULT_REALM",
               parts[2]);

@@ -22,11 +22,17 @@ static void oci_call_free(void *data)
     g_free(call);
 }
 
+static const oci_step_fn operations[CLOUD_OPS] = {
+    [CLOUD_LAUNCH] = oci_call_launch, [CLOUD_DESCRIBE] = oci_call_with_ids,
+    [CLOUD_LIST] = oci_call_list,     [CLOUD_TERMINATE] = oci_call_with_ids,
+    [CLOUD_FIND] = oci_call_list,     [CLOUD_TAG] = oci_call_with_ids,
+    [CLOUD_CHECK] = oci_call_check,   [CLOUD_TYPES] = oci_call_types,
+    [CLOUD_QUOTAS] = oci_call_types,  [CLOUD_RESERVATION] = oci_call_reservation,
+};
+
 static void oci_start(struct provider *provider, const struct cloud_request *request,
                       provider_done_fn done, void *arg)
 {
-    static const struct cloud_error unsupported = {CAUSE_BAD_CONFIG, .code = "Unsupported",
-                                                   .message = "OCI has no records to publish"};
     struct oci *oci = (struct oci *)provider;
     struct oci_call *call = g_new(struct oci_call, 1);
     *call = (struct oci_call){
@@ -38,26 +44,10 @@ static void oci_start(struct provider *provider, const struct cloud_request *req
         .deadline_ms = clock_now().mono_ms + CALL_TIME_MS,
     };
     call->reply = call->base->reply;
-    switch (request->op) {
-    case CLOUD_LAUNCH:
-        oci_call_launch(call);
-        break;
-    case CLOUD_LIST:
-    case CLOUD_FIND:
-        oci_call_list(call);
-        break;
-    case CLOUD_DESCRIBE:
-    case CLOUD_TERMINATE:
-    case CLOUD_TAG:
-        oci_call_with_ids(call);
-        break;
-    case CLOUD_CHECK:
-        oci_call_check(call);
-        break;
-    case CLOUD_PUBLISH:
-        oci_call_finish(call, &unsupported);
-        break;
-    }
+    if (operations[request->op])
+        operations[request->op](call);
+    else
+        call_refuse_operation(call->base, request);
 }
 
 static void oci_destroy(struct provider *provider)

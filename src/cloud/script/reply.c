@@ -18,7 +18,7 @@
 
 struct key {
     const char *name;
-    json_type type; /* JSON_TRUE for either truth value */
+    json_type type; /* JSON_TRUE for either truth value, and JSON_REAL for any number */
     size_t max_bytes;
 };
 
@@ -26,6 +26,7 @@ static const struct key reply_keys[] = {
     {"version", JSON_INTEGER},
     {"error", JSON_OBJECT},
     {"instances", JSON_ARRAY},
+    {"types", JSON_ARRAY},
     {"complete", JSON_TRUE},
     {"pending", JSON_TRUE},
     {"token_spent", JSON_TRUE},
@@ -42,6 +43,7 @@ static const struct key instance_keys[] = {
     {"id", JSON_STRING, MAX_WORD_BYTES},
     {"name", JSON_STRING, MAX_WORD_BYTES},
     {"subnet", JSON_STRING, MAX_WORD_BYTES},
+    {"type", JSON_STRING, MAX_WORD_BYTES},
     {"state", JSON_STRING},
     {"state_code", JSON_STRING},
     {"end_cause", JSON_STRING},
@@ -49,6 +51,19 @@ static const struct key instance_keys[] = {
     {"launched", JSON_STRING},
     {"impaired", JSON_TRUE},
     {"tags", JSON_OBJECT},
+    {NULL},
+};
+
+static const struct key type_keys[] = {
+    {"name", JSON_STRING},
+    {"cpus", JSON_INTEGER},
+    {"threads_per_core", JSON_INTEGER},
+    {"memory_mib", JSON_INTEGER},
+    {"gpus", JSON_INTEGER},
+    {"gpu_type", JSON_STRING},
+    {"zones", JSON_ARRAY},
+    {"price", JSON_REAL},
+    {"spot_price", JSON_REAL},
     {NULL},
 };
 
@@ -62,12 +77,12 @@ struct reading {
 
 static int check_value(const struct key *key, const json_t *value, struct error *err)
 {
-    static const char *const types[] = {[JSON_OBJECT] = "an object",
-                                        [JSON_ARRAY] = "an array",
-                                        [JSON_STRING] = "a string",
-                                        [JSON_INTEGER] = "an integer",
-                                        [JSON_TRUE] = "true or false"};
+    static const char *const types[] = {
+        [JSON_OBJECT] = "an object",   [JSON_ARRAY] = "an array", [JSON_STRING] = "a string",
+        [JSON_INTEGER] = "an integer", [JSON_REAL] = "a number",  [JSON_TRUE] = "true or false"};
     json_type type = json_is_false(value) ? JSON_TRUE : json_typeof(value);
+    if (type == JSON_INTEGER && key->type == JSON_REAL)
+        type = JSON_REAL;
     if (type != key->type && type != JSON_NULL)
         return error_set(err, ERROR_INVALID, "%s must be %s", key->name, types[key->type]);
     if (key->max_bytes && json_string_length(value) > key->max_bytes)
@@ -182,10 +197,13 @@ static int read_details(json_t *json, struct cloud_instance *instance, struct er
     const char *state_code = protocol_get_text(json, "state_code");
     instance->name = g_strdup(protocol_get_text(json, "name"));
     instance->zone = g_strdup(protocol_get_text(json, "subnet"));
+    instance->type = g_strdup(protocol_get_text(json, "type"));
     instance->impaired = is_true(json, "impaired");
     instance->state_code = state_code ? text_printable(state_code, MAX_STATE_CODE_BYTES) : NULL;
     instance->address = address ? canonical_address(address) : NULL;
     instance->launched_ms = launched ? clock_parse_rfc3339(launched) : 0;
+    if (instance->type && instance->type[strspn(instance->type, WORD_LETTERS)])
+        return error_set(err, ERROR_INVALID, "type must be letters, digits and . _ -");
     if (address && !instance->address)
         return error_set(err, ERROR_INVALID, "address must be an IP address, or null");
     if (launched && instance->launched_ms <= 0)
@@ -279,6 +297,43 @@ static int finish_launch(struct reading *reading, const json_t *json)
     return 0;
 }
 
+/* A script may tell of all its types, and leave the choice to us. */
+static int read_type(struct reading *reading, json_t *json)
+{
+    const struct pool_config *pool = reading->request->pool;
+    struct cloud_reply *reply = reading->reply;
+    struct instance_type *type = check_object(json, type_keys, reading->err) == 0
+                                     ? instance_type_from_json(json, reading->err)
+                                     : NULL;
+    if (!type)
+        return -1;
+    g_ptr_array_add(reply->types, type);
+    if (!g_hash_table_add(reading->seen, g_strdup(type->name)))
+        return error_set(reading->err, ERROR_INVALID, "%s is there twice", type->name);
+    if (pool->types->len > 0 &&
+        !g_ptr_array_find_with_equal_func(pool->types, type->name, g_str_equal, NULL))
+        g_ptr_array_remove_index(reply->types, reply->types->len - 1);
+    else if (pool->zone && type->zones->len > 0 &&
+             !g_ptr_array_find_with_equal_func(type->zones, pool->zone, g_str_equal, NULL))
+        cloud_reply_add_unoffered(reply, type->name, pool->zone);
+    return 0;
+}
+
+static int read_types(struct reading *reading, const json_t *types)
+{
+    struct cloud_reply *reply = reading->reply;
+    if (reply->error.cause)
+        return 0;
+    if (!json_is_array(types))
+        return error_set(reading->err, ERROR_INVALID, "types is missing");
+    for (size_t i = 0; i < json_array_size(types); i++) {
+        if (read_type(reading, json_array_get(types, i)) < 0)
+            return error_wrap(reading->err, "types[%zu]", i);
+    }
+    reply->none_offered = reply->types->len > 0 && reply->unoffered->len == reply->types->len;
+    return 0;
+}
+
 static int read_body(struct reading *reading, const json_t *json)
 {
     struct cloud_reply *reply = reading->reply;
@@ -288,6 +343,8 @@ static int read_body(struct reading *reading, const json_t *json)
         return error_wrap(reading->err, "error");
     if (op != CLOUD_LAUNCH && is_true(json, "pending"))
         return error_set(reading->err, ERROR_INVALID, "only a launch can be pending");
+    if (op == CLOUD_TYPES)
+        return read_types(reading, json_object_get(json, "types"));
     const json_t *instances = json_object_get(json, "instances");
     if (!json_is_array(instances) && !reply->error.cause && !is_true(json, "pending") &&
         op != CLOUD_TAG && op != CLOUD_CHECK)

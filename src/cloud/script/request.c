@@ -6,16 +6,6 @@
 #include "cloud/script/descriptor.h"
 #include "cloud/user_data.h"
 
-const char *script_op_name(enum cloud_op op)
-{
-    static const char *const names[] = {
-        [CLOUD_LAUNCH] = "launch",       [CLOUD_DESCRIBE] = "describe", [CLOUD_LIST] = "list",
-        [CLOUD_TERMINATE] = "terminate", [CLOUD_FIND] = "find",         [CLOUD_TAG] = "tag",
-        [CLOUD_PUBLISH] = "publish",     [CLOUD_CHECK] = "check",
-    };
-    return names[op];
-}
-
 static json_t *texts_json(const GPtrArray *texts)
 {
     if (!texts)
@@ -42,16 +32,13 @@ static json_t *nodeset_json(const struct nodeset_config *nodeset)
 
 static json_t *pool_json(const struct pool_config *pool)
 {
-    static const char *const markets[] = {[MARKET_ON_DEMAND] = "on-demand",
-                                          [MARKET_SPOT] = "spot",
-                                          [MARKET_CAPACITY_BLOCK] = "capacity-block"};
     g_autofree char *max_price =
         pool->max_price_micros == PRICE_UNSET ? NULL : units_format_money(pool->max_price_micros);
     json_auto_t *no_extra = json_object();
     return json_pack("{ss so so ss? ss? ss? ss ss? ss? ss? sO}", "name", pool->name, "types",
                      texts_json(pool->types), "subnets", texts_json(pool->subnets), "zone",
                      pool->zone, "template", pool->template, "image", pool->image, "market",
-                     markets[pool->market], "max_price", max_price, "reservation",
+                     market_names[pool->market], "max_price", max_price, "reservation",
                      pool->reservation, "placement", pool->placement, "extra",
                      pool->extra ? pool->extra : no_extra);
 }
@@ -93,7 +80,9 @@ static json_t *op_fields(const struct cloud_request *request)
     case CLOUD_DESCRIBE:
     case CLOUD_TERMINATE:
         return json_pack("{so}", "ids", texts_json(request->ids));
-    case CLOUD_PUBLISH: /* no setting of a script cloud calls for it */
+    case CLOUD_TYPES:
+        return json_pack("{so}", "pool", pool_json(request->pool));
+    default: /* neither the descriptor nor a setting of a script cloud calls for it */
         break;
     }
     g_assert_not_reached();
@@ -103,11 +92,12 @@ char *script_request_write(const struct config *config, const struct cloud_reque
                            struct error *err)
 {
     json_auto_t *json = json_pack("{si ss sI so}", "version", SCRIPT_PROTOCOL_VERSION, "op",
-                                  script_op_name(request->op), "timeout_ms",
+                                  cloud_op_name(request->op), "timeout_ms",
                                   (json_int_t)script_cloud(request->cloud)->timeout_ms, "cloud",
                                   cloud_json(request->cloud));
     json_object_update_new(json, op_fields(request));
-    if (request->pool && add_pool(json, config, request->pool, err) < 0)
+    if (request->pool && request->op != CLOUD_TYPES &&
+        add_pool(json, config, request->pool, err) < 0)
         return NULL;
     g_autofree char *text = json_dumps(json, JSON_COMPACT | JSON_ENSURE_ASCII);
     return g_strconcat(text, "\n", NULL);

@@ -6,8 +6,6 @@
 
 #define SCRIPT_PROTOCOL_VERSION 1
 
-const char *script_op_name(enum cloud_op op);
-
 /* One line of JSON. NULL if the pool's user data cannot be read. The caller frees it. */
 char *script_request_write(const struct config *config, const struct cloud_request *request,
                            struct error *err);

@@ -79,8 +79,7 @@ static void take_reply(struct run *run, const struct process_result *result)
         cloud_reply_free(run->call->reply);
         run->call->reply = reply;
     } else {
-        error_wrap(&err, "the reply of %s to %s", result->program,
-                   script_op_name(run->request->op));
+        error_wrap(&err, "the reply of %s to %s", result->program, cloud_op_name(run->request->op));
         fail_unknown(run->call->reply, "MalformedReply", err.text);
     }
 }
@@ -123,7 +122,7 @@ static void script_call(struct provider *provider, const struct cloud_request *r
     }
     g_auto(GStrv) environment = program_environment();
     struct process_spec spec = {
-        .argv = (const char *[]){script_cloud(request->cloud)->program, script_op_name(request->op),
+        .argv = (const char *[]){script_cloud(request->cloud)->program, cloud_op_name(request->op),
                                  NULL},
         .environment = (const char *const *)environment,
         .input = input,

@@ -531,7 +531,7 @@ struct cloud_reply *model_cloud_serve(struct model_cloud *cloud,
     case CLOUD_PUBLISH:
         publish(cloud, request, reply);
         break;
-    case CLOUD_CHECK:
+    default:
     case CLOUD_FIND:
     case CLOUD_TAG:
         timeline_violate(cloud->timeline, "foreign instance", "only `adopt` may find or tag");
