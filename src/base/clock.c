@@ -38,3 +38,12 @@ int64_t clock_parse_rfc3339(const char *text)
         return 0;
     return g_date_time_to_unix(time) * SECOND_MS + g_date_time_get_microsecond(time) / 1000;
 }
+
+char *clock_day_and_time(int64_t wall_ms)
+{
+    time_t seconds = wall_ms / SECOND_MS;
+    struct tm parts = {0};
+    localtime_r(&seconds, &parts);
+    return g_strdup_printf("%d-%02d-%02d at %02d:%02d", parts.tm_year + 1900, parts.tm_mon + 1,
+                           parts.tm_mday, parts.tm_hour, parts.tm_min);
+}

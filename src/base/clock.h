@@ -21,5 +21,7 @@ struct timeval clock_timeval(int64_t duration_ms);
 char *clock_rfc3339(int64_t wall_ms);
 /* "10:43" in the local time zone, for sentences. The caller frees it. */
 char *clock_time_of_day(int64_t wall_ms);
+/* "2026-12-25 at 10:43", likewise. */
+char *clock_day_and_time(int64_t wall_ms);
 /* Reads RFC 3339; returns 0 if the text is none. */
 int64_t clock_parse_rfc3339(const char *text);

@@ -1,7 +1,11 @@
 #include "capacity/ledger.h"
 
+#include <string.h>
+
 #include "base/each.h"
 #include "capacity/budget.h"
+
+#define OLDEST_AGE_MS (INT64_MAX / 4)
 
 /* A moment at which a stay begins or ends. */
 struct edge {
@@ -22,13 +26,66 @@ static struct period overlap(struct period a, struct period b)
     return (struct period){MAX(a.start_ms, b.start_ms), MIN(a.end_ms, b.end_ms)};
 }
 
+char *past_prices_add(const char *past_prices, int64_t until_age_ms, int64_t price_micros)
+{
+    return g_strdup_printf("%" G_GINT64_FORMAT ":%" G_GINT64_FORMAT "%s%s", until_age_ms,
+                           price_micros, past_prices ? " " : "", past_prices ? past_prices : "");
+}
+
+int64_t past_prices_end_ms(const char *past_prices)
+{
+    return past_prices ? CLAMP(g_ascii_strtoll(past_prices, NULL, 10), 0, OLDEST_AGE_MS) : 0;
+}
+
+/* A price, from an age of the instance on. */
+struct rate {
+    int64_t from_age_ms;
+    int64_t price_micros;
+    int64_t cost_before_micros;
+};
+
+/* A life with its prices (struct rate), oldest first. */
+struct priced_life {
+    struct life life;
+    GArray *rates;
+};
+
+static GArray *rates_of(const struct life *life)
+{
+    g_auto(GStrv) past = g_strsplit(life->past_prices ? life->past_prices : "", " ", -1);
+    GArray *rates = g_array_new(FALSE, FALSE, sizeof(struct rate));
+    struct rate rate = {0};
+    for (guint i = g_strv_length(past); i-- > 0;) {
+        const char *colon = strchr(past[i], ':');
+        int64_t until_ms = MAX(past_prices_end_ms(past[i]), rate.from_age_ms);
+        rate.price_micros = colon ? g_ascii_strtoll(colon + 1, NULL, 10) : 0;
+        g_array_append_val(rates, rate);
+        rate.cost_before_micros += money_over(rate.price_micros, until_ms - rate.from_age_ms);
+        rate.from_age_ms = until_ms;
+    }
+    rate.price_micros = life->price_micros;
+    return g_array_append_val(rates, rate);
+}
+
+static int64_t cost_until(const struct priced_life *priced, int64_t time_ms)
+{
+    const struct rate *rates = &g_array_index(priced->rates, struct rate, 0);
+    int64_t age_ms = time_ms - priced->life.period.start_ms;
+    guint first = 0;
+    for (guint end = priced->rates->len; end - first > 1;) {
+        guint middle = (first + end) / 2;
+        *(rates[middle].from_age_ms <= age_ms ? &first : &end) = middle;
+    }
+    return rates[first].cost_before_micros +
+           money_over(rates[first].price_micros, age_ms - rates[first].from_age_ms);
+}
+
 /* Both ends are rounded from the launch, so that the cost of a period is that of its pieces. */
-static int64_t cost_of(const struct life *life, struct period period)
+static int64_t cost_of(const struct priced_life *priced, struct period period)
 {
     if (period.end_ms <= period.start_ms)
         return 0;
-    return money_over(life->price_micros, period.end_ms - life->period.start_ms) -
-           money_over(life->price_micros, period.start_ms - life->period.start_ms);
+    return cost_until(priced, period.end_ms) - cost_until(priced, period.start_ms);
 }
 
 static void share_out(int64_t cost_micros, const GPtrArray *present)
@@ -45,17 +102,18 @@ static void share_out(int64_t cost_micros, const GPtrArray *present)
     }
 }
 
-static void charge(const struct life *life, struct period piece, const GPtrArray *present,
+static void charge(const struct priced_life *priced, struct period piece, const GPtrArray *present,
                    int64_t part_micros[LIFE_PARTS])
 {
-    int64_t cost = cost_of(life, piece);
+    const struct life *life = &priced->life;
+    int64_t cost = cost_of(priced, piece);
     if (present->len > 0) {
         part_micros[LIFE_RUNNING] += cost;
         share_out(cost, present);
     } else if (life->ready_ms == 0) {
         part_micros[LIFE_DISCARDED] += cost;
     } else {
-        int64_t boot = cost_of(life, overlap(piece, (struct period){0, life->ready_ms}));
+        int64_t boot = cost_of(priced, overlap(piece, (struct period){0, life->ready_ms}));
         part_micros[LIFE_BOOTING] += boot;
         part_micros[LIFE_IDLE] += cost - boot;
     }
@@ -64,13 +122,14 @@ static void charge(const struct life *life, struct period piece, const GPtrArray
 void ledger_split(const struct life *life, struct period within, struct stay *stays, size_t count,
                   int64_t part_micros[LIFE_PARTS])
 {
-    struct life known = *life;
+    g_autoptr(GArray) rates = rates_of(life);
+    struct priced_life known = {*life, rates};
     within = overlap(within, life->period);
     g_autoptr(GArray) edges = g_array_new(FALSE, FALSE, sizeof(struct edge));
     for (struct stay *stay = stays; stay != stays + count; stay++) {
         /* A job shows that its node was up, however late we saw it register. */
-        if (!known.ready_ms || stay->period.start_ms < known.ready_ms)
-            known.ready_ms = stay->period.start_ms;
+        if (!known.life.ready_ms || stay->period.start_ms < known.life.ready_ms)
+            known.life.ready_ms = stay->period.start_ms;
         struct period counted = overlap(stay->period, within);
         struct edge both[] = {{counted.start_ms, stay, true}, {counted.end_ms, stay, false}};
         if (counted.start_ms < counted.end_ms)

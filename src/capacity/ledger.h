@@ -14,10 +14,17 @@ struct period {
 };
 
 struct life {
-    int64_t price_micros; /* an hour */
+    int64_t price_micros; /* an hour, since its past prices ended */
     struct period period;
     int64_t ready_ms; /* when its node came up; NEVER_MS while it boots; 0 if it never will */
+    const char *past_prices; /* or NULL */
 };
+
+/* Past prices are text, newest first: "AGE:PRICE AGE:PRICE", each an hourly price that held until
+ * the instance was AGE ms old. NULL has none. The caller frees the longer list. */
+char *past_prices_add(const char *past_prices, int64_t until_age_ms, int64_t price_micros);
+/* The age at which the last of them ended, or 0. */
+int64_t past_prices_end_ms(const char *past_prices);
 
 /* One job's time on the instance. */
 struct stay {

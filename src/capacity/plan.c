@@ -65,6 +65,21 @@ static bool part_mixes_pools(const struct plan_part *part)
     return !part->nodeset->single_pool && part->open > 1;
 }
 
+static bool outlasts(const struct plan_part *part, const struct plan_pool *pool)
+{
+    return pool->lasts_ms != NEVER_MS && part->time_ms > pool->lasts_ms;
+}
+
+/* If the quotas could never hold the part, the most that the pool could add to it; else UNLIMITED.
+ */
+static int left_by_quota(const struct plan_part *part, const struct plan_pool *pool)
+{
+    if (part_mixes_pools(part))
+        return part->open > part->nodeset->ceiling ? pool->ceiling : UNLIMITED;
+    int has = part->together && part->pinned == pool ? part->pinned_count : 0;
+    return part->open + has > pool->ceiling ? MAX(0, pool->ceiling - has) : UNLIMITED;
+}
+
 static int spares_for(const struct plan_part *part, const struct plan_pool *pool, int zone_slot)
 {
     if (part->together)
@@ -73,7 +88,8 @@ static int spares_for(const struct plan_part *part, const struct plan_pool *pool
         return pool_spares(pool);
     int count = 0;
     for (int i = 0; i < part->nodeset->pool_count; i++)
-        count += pool_spares(&part->nodeset->pools[i]);
+        count +=
+            outlasts(part, &part->nodeset->pools[i]) ? 0 : pool_spares(&part->nodeset->pools[i]);
     return count;
 }
 
@@ -97,8 +113,12 @@ static enum prospect zone_slot_prospect(const struct plan_job *job, struct plan_
     const struct plan_zone_slot *own = &pool->zone_slots[zone_slot];
     int coming = MIN(pool_unclaimed(pool), MAX(0, own->in_flight - own->wanted));
     part->cost = 0;
+    if (outlasts(part, pool))
+        return PROSPECT_NONE;
     if (lack <= coming)
         return PROSPECT_NOW;
+    if (pool->undescribed)
+        return PROSPECT_LATER;
 
     bool unbounded = job->unrequeueable || pool->admits_any_job;
     bool closed = pool->forbidden || (pool->too_early && !(part->together && part->pinned == pool));
@@ -106,6 +126,12 @@ static enum prospect zone_slot_prospect(const struct plan_job *job, struct plan_
     int left = plan_zone_slot_left(pool, zone_slot);
     bool takes_pieces =
         !plan_asks_whole(pool, part->nodeset->strategy) && !part->together && !pool->names_nodes;
+    int quota_leaves = left_by_quota(part, pool);
+    if (quota_leaves != UNLIMITED) {
+        if (lack <= allowed && lack <= left)
+            pool->quota_leaves = MIN(pool->quota_leaves, MIN(quota_leaves, lack - 1));
+        return PROSPECT_NONE;
+    }
     if (lack <= allowed && (lack <= left || (takes_pieces && left > 0)))
         return can_pay(part, pool, lack - coming) ? PROSPECT_NOW : PROSPECT_NONE;
 
@@ -209,11 +235,12 @@ static void place_node(struct plan_node *node, enum plan_node_state state, struc
     node->zone_slot = zone_slot;
 }
 
-static bool book_own(struct plan_node *node)
+static bool book_own(struct plan_node *node, const struct plan_part *part)
 {
-    if (node->own_exists)
-        place_node(node, PLAN_HELD, node->own, 0);
-    return node->own_exists;
+    if (!node->own_exists || outlasts(part, node->own))
+        return false;
+    place_node(node, PLAN_HELD, node->own, 0);
+    return true;
 }
 
 static bool book_in_pool(struct plan_node *node, struct plan_pool *pool, int first, int last)
@@ -228,10 +255,11 @@ static bool book_in_pool(struct plan_node *node, struct plan_pool *pool, int fir
     return false;
 }
 
-static bool book_anywhere(struct plan_node *node, const struct plan_nodeset *nodeset)
+static bool book_anywhere(struct plan_node *node, const struct plan_part *part)
 {
-    for (int i = 0; i < nodeset->pool_count; i++) {
-        if (book_in_pool(node, &nodeset->pools[i], 0, nodeset->pools[i].zone_slot_count - 1))
+    for (int i = 0; i < part->nodeset->pool_count; i++) {
+        struct plan_pool *pool = &part->nodeset->pools[i];
+        if (!outlasts(part, pool) && book_in_pool(node, pool, 0, pool->zone_slot_count - 1))
             return true;
     }
     return false;
@@ -239,12 +267,12 @@ static bool book_anywhere(struct plan_node *node, const struct plan_nodeset *nod
 
 static bool book_spare(struct plan_node *node, const struct plan_part *part)
 {
-    if ((node->own == part->pool || !part->together) && book_own(node))
+    if ((node->own == part->pool || !part->together) && book_own(node, part))
         return true;
     if (part->together)
         return book_in_pool(node, part->pool, part->zone_slot, part->zone_slot);
     return book_in_pool(node, part->pool, 0, part->pool->zone_slot_count - 1) ||
-           (part_mixes_pools(part) && book_anywhere(node, part->nodeset));
+           (part_mixes_pools(part) && book_anywhere(node, part));
 }
 
 /* Books spares for the part's open nodes, and adds what it still lacks to its pool's shares. */
@@ -257,7 +285,8 @@ static void book_part(struct plan_part *part)
         if (node->state == PLAN_OPEN && book_spare(node, part)) {
             node->pool->zone_slots[node->zone_slot].held++;
         } else if (node->state == PLAN_OPEN) {
-            struct plan_pool *pool = node->own && !part->together ? node->own : part->pool;
+            bool has_own = node->own && !part->together && !outlasts(part, node->own);
+            struct plan_pool *pool = has_own ? node->own : part->pool;
             place_node(node, PLAN_CLAIMED, pool, pool == part->pool ? part->zone_slot : 0);
             pool->zone_slots[node->zone_slot].wanted++;
             if (node->own != pool)
@@ -425,8 +454,7 @@ static void keep_leftovers(struct plan_job *job)
             continue;
         for (int i = 0; i < part->node_count; i++) {
             struct plan_node *node = part->nodes[i];
-            if (node->state == PLAN_OPEN &&
-                (book_own(node) || book_anywhere(node, part->nodeset))) {
+            if (node->state == PLAN_OPEN && (book_own(node, part) || book_anywhere(node, part))) {
                 node->state = PLAN_SERVED;
                 node->kept = true;
             }

@@ -35,6 +35,9 @@ struct plan_pool {
     bool fell_short_of_job; /* it or another did so for a job that now waits for it */
     bool over_quota;        /* and a quota was why */
     bool names_nodes;       /* each instance is made for one node, and is no spare for any other */
+    bool undescribed;       /* its cloud is about to say what it costs and allows */
+    int ceiling;            /* the most that its quota allows at once, or UNLIMITED */
+    int64_t lasts_ms;       /* how long its instances can be kept, or NEVER_MS */
     int max_batch;
     int64_t price_micros; /* or PRICE_UNSET */
     struct plan_purse *purse;
@@ -43,6 +46,8 @@ struct plan_pool {
 
     bool passed_over;  /* out: it could not serve a job */
     bool too_dear;     /* out: or could have, but for the money */
+    int quota_leaves;  /* in UNLIMITED; out, if it was not asked for that reason, what a job could
+                          have */
     bool explored;     /* a job that spans nodesets is finding out whether it delivers */
     GArray *shares;    /* struct plan_share, in the jobs' order */
     GPtrArray *claims; /* struct plan_node: those of the shares, in order */
@@ -60,6 +65,7 @@ struct plan_nodeset {
     enum strategy strategy;
     bool single_pool;
     bool scarce; /* of a kind that clouds often run out of */
+    int ceiling; /* the most that the quotas allow one job, or UNLIMITED */
     struct plan_pool *pools;
     int pool_count;
 
@@ -93,7 +99,9 @@ struct plan_part {
     bool has_siblings;        /* the job has other nodes here that need no instance */
     struct plan_pool *pinned; /* where those came from, or NULL */
     int pinned_zone_slot;
-    bool cleared; /* in and out: its turn to be asked for has come */
+    int pinned_count; /* how many of them */
+    int64_t time_ms;  /* the longest time limit of any job on its nodes */
+    bool cleared;     /* in and out: its turn to be asked for has come */
 
     bool blamed; /* out: this part is why the job failed */
 

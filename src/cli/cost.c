@@ -5,8 +5,7 @@
 #include "cli/bill.h"
 #include "cli/client.h"
 #include "cli/command.h"
-
-#define ESTIMATES "These figures are estimates from the configured prices."
+#include "contract/rows.h"
 
 /* A day, a time of day on it, RFC 3339, or a duration before now. Without a zone it is UTC. */
 static int parse_time(const char *option, const char *text, int64_t now_ms, int64_t *time_ms,
@@ -48,11 +47,28 @@ static json_t *make_request(const char *since, const char *until, bool jobs, str
                      "until_ms", (json_int_t)until_ms, "jobs", jobs);
 }
 
+/* The caller frees it. */
+static char *kinds_of_price(const json_t *result)
+{
+    static const char *const phrases[PRICE_KINDS] = {"the configured prices",
+                                                     "the cloud's on-demand list prices",
+                                                     "the cloud's spot prices of the time"};
+    const json_t *counts = json_object_get(result, "priced_instances");
+    g_autoptr(GString) kinds = g_string_new(NULL);
+    for (enum price_kind kind = 0; kind < PRICE_KINDS; kind++) {
+        if (protocol_get_integer(counts, price_kind_name(kind)) > 0)
+            g_string_append_printf(kinds, "%s%s", kinds->len ? " and " : "", phrases[kind]);
+    }
+    return g_strdup_printf("These figures are estimates from %s.",
+                           kinds->len ? kinds->str : phrases[PRICE_CONFIGURED]);
+}
+
 static void print_notes(FILE *stream, const json_t *result)
 {
     json_int_t unpriced = protocol_get_integer(result, "unpriced_instances");
-    fprintf(stream, "From %s to %s. " ESTIMATES "\n", protocol_get_text(result, "since"),
-            protocol_get_text(result, "until"));
+    g_autofree char *kinds = kinds_of_price(result);
+    fprintf(stream, "From %s to %s. %s\n", protocol_get_text(result, "since"),
+            protocol_get_text(result, "until"), kinds);
     if (json_is_true(json_object_get(result, "before_history")))
         fputs("No history is kept from before then.\n", stream);
     if (unpriced)
@@ -78,7 +94,8 @@ static int report(struct invocation *invocation, struct bill *bill, const json_t
         return EXIT_FAILED;
     bill_complete(bill);
     if (invocation->json) {
-        json_object_set_new(result, "note", json_string(ESTIMATES));
+        g_autofree char *kinds = kinds_of_price(result);
+        json_object_set_new(result, "note", json_string(kinds));
         bill_to_json(bill, result);
         command_print_json(result);
         return EXIT_DONE;
@@ -122,6 +139,7 @@ const struct command cost_command = {
     .summary = "Show what instances cost, by job, user, account or nodeset",
     .details =
         "A TIME is a month (2026-12), a day (2026-12-01), a time (2026-12-01T08:30), all in\n"
-        "UTC, or a duration before now (7d). --until is not included.\n" ESTIMATES,
+        "UTC, or a duration before now (7d). --until is not included.\n"
+        "The figures are estimates, and the last line says from which kinds of price.",
     .run = run,
 };

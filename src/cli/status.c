@@ -81,6 +81,21 @@ static void print_nodesets(const json_t *nodesets)
     table_free(table);
 }
 
+static char *describe_reservation(const char *nodeset, const json_t *pool)
+{
+    const json_t *reservation = json_object_get(pool, "reservation");
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%s, pool %s: its reservation is %s, with %lld of %lld free", nodeset,
+                    protocol_get_text(pool, "name"), protocol_get_text(reservation, "state"),
+                    protocol_get_integer(reservation, "free"),
+                    protocol_get_integer(reservation, "total"));
+    int64_t end_ms = clock_parse_rfc3339(protocol_get_text(reservation, "end"));
+    g_autofree char *end = clock_day_and_time(end_ms);
+    if (end_ms)
+        g_string_append_printf(text, "; its end is on %s", end);
+    return g_string_free(text, FALSE);
+}
+
 static void add_pool(struct table *table, GPtrArray *notes, const char *nodeset, const json_t *pool)
 {
     const char *name = protocol_get_text(pool, "name");
@@ -97,6 +112,8 @@ static void add_pool(struct table *table, GPtrArray *notes, const char *nodeset,
         g_ptr_array_add(notes,
                         g_strdup_printf("%s, pool %s: %s: %s", nodeset, name, code,
                                         message ? message : protocol_get_text(pool, "summary")));
+    if (json_is_object(json_object_get(pool, "reservation")))
+        g_ptr_array_add(notes, describe_reservation(nodeset, pool));
 }
 
 static void print_pools(const json_t *nodesets)

@@ -37,6 +37,9 @@ static const struct row_field instance_fields[] = {
     FIELD(instance_row, ready_ms),
     FIELD(instance_row, ended_ms),
     NAMED(instance_row, "rival", former_address),
+    FIELD(instance_row, type),
+    FIELD(instance_row, price_kind),
+    FIELD(instance_row, past_prices),
 };
 
 static const struct row_field node_fields[] = {
@@ -190,4 +193,10 @@ const char *instance_state_name(enum instance_state state)
 {
     static const char *const names[] = {"spare", "booting", "running", "terminating", "gone"};
     return names[MIN((unsigned)state, INSTANCE_GONE)];
+}
+
+const char *price_kind_name(enum price_kind kind)
+{
+    static const char *const names[PRICE_KINDS] = {"configured", "on-demand", "spot"};
+    return names[MIN((unsigned)kind, PRICE_SPOT)];
 }

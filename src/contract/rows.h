@@ -35,6 +35,13 @@ enum instance_state {
     INSTANCE_GONE,
 };
 
+enum price_kind {
+    PRICE_CONFIGURED, /* as the pool's `price` was at the launch */
+    PRICE_ON_DEMAND,
+    PRICE_SPOT,
+};
+#define PRICE_KINDS (PRICE_SPOT + 1)
+
 /* Never deleted by the engine, which needs no row that ended over INSTANCE_MEMORY_MS ago. */
 #define INSTANCE_MEMORY_MS HOUR_MS
 struct instance_row {
@@ -46,9 +53,12 @@ struct instance_row {
     char *node; /* the node that it has or last had, or that a spare was named for */
     char *address;
     char *zone;
+    char *type;
     enum instance_state state;
     bool for_job;         /* its node was powered up for a job, and is let go if that job leaves */
-    int64_t price_micros; /* an hour, as configured at its launch; or PRICE_UNSET */
+    int64_t price_micros; /* an hour, since its past prices ended; or PRICE_UNSET */
+    enum price_kind price_kind;
+    char *past_prices; /* as capacity/ledger.h writes them */
     int64_t launched_ms;
     int64_t ready_ms;
     int64_t ended_ms;
@@ -276,3 +286,5 @@ void row_shift_times(struct row *row, int64_t by_ms);
 
 /* As `freshet instances` spells it. */
 const char *instance_state_name(enum instance_state state);
+/* As the JSON interface spells it. */
+const char *price_kind_name(enum price_kind kind);

@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
+#include "base/clock.h"
 #include "capacity/request.h"
 
 /* From slurm.conf. */
@@ -164,6 +165,9 @@ struct resume_notice {
     size_t job_count;
 };
 
+#define FENCE_PREFIX "freshet-until-"
+#define FENCE_LASTS_MS (2 * HOUR_MS)
+
 enum slurm_change_kind {
     /* `targets` are node names */
     CHANGE_ADDRESS, /* NodeAddr, paired with `addresses` */
@@ -176,6 +180,10 @@ enum slurm_change_kind {
     CHANGE_POWER_UP,
     CHANGE_IDLE, /* ends a drain or a down, and unlike UNDRAIN and RESUME leaves no NOT_RESPONDING
                   */
+    /* A reservation for maintenance, named `text`, of the `targets` from `start_s` on */
+    CHANGE_FENCE_CREATE,
+    CHANGE_FENCE_UPDATE,
+    CHANGE_FENCE_DELETE,
     /* `targets` are job labels */
     CHANGE_JOB_REQUEUE,
     CHANGE_JOB_START,   /* StartTime: `start_s`, or now if that is 0 */
@@ -193,6 +201,10 @@ struct slurm_change {
 };
 
 void slurm_change_clear(struct slurm_change *change);
+static inline bool slurm_change_is_for_fence(const struct slurm_change *change)
+{
+    return change->kind >= CHANGE_FENCE_CREATE && change->kind <= CHANGE_FENCE_DELETE;
+}
 static inline bool slurm_change_is_for_jobs(const struct slurm_change *change)
 {
     return change->kind >= CHANGE_JOB_REQUEUE;

@@ -14,6 +14,7 @@ struct cost_report {
     bool stale;
     bool too_old;
     int unpriced;
+    int priced[PRICE_KINDS]; /* instances */
 };
 
 static struct life life_of(const struct instance_row *instance, int64_t now_ms)
@@ -21,7 +22,8 @@ static struct life life_of(const struct instance_row *instance, int64_t now_ms)
     bool may_come_up = !instance->ready_ms && instance->state < INSTANCE_TERMINATING;
     return (struct life){instance->price_micros,
                          {instance->launched_ms, instance->ended_ms ? instance->ended_ms : now_ms},
-                         may_come_up ? NEVER_MS : instance->ready_ms};
+                         may_come_up ? NEVER_MS : instance->ready_ms,
+                         instance->past_prices};
 }
 
 static json_t *pack_use(const struct request *request, const struct use_row *use, int64_t micros)
@@ -64,6 +66,14 @@ static json_t *pack_charges(const struct request *request, struct row **rows, gu
     return charges;
 }
 
+static json_t *priced_json(const struct cost_report *report)
+{
+    json_t *counts = json_object();
+    for (enum price_kind kind = 0; kind < PRICE_KINDS; kind++)
+        json_object_set_new(counts, price_kind_name(kind), json_integer(report->priced[kind]));
+    return counts;
+}
+
 static void send_batch(struct request *request)
 {
     struct cost_report *report = request->state;
@@ -78,15 +88,20 @@ static void send_batch(struct request *request)
     for (guint first = 0, next; first < batch->len; first = next) {
         for (next = first + 1; next < batch->len && rows[next]->kind == ROW_USE;)
             next++;
-        report->unpriced += rows[first]->as.instance.price_micros == PRICE_UNSET;
+        const struct instance_row *instance = &rows[first]->as.instance;
+        if (instance->price_micros == PRICE_UNSET)
+            report->unpriced++;
+        else
+            report->priced[MIN((unsigned)instance->price_kind, PRICE_SPOT)]++;
         request_send_item(request, pack_charges(request, rows + first, next - first - 1));
     }
     if (report->cursor.finished)
-        request_reply(request, json_pack("{s:o, s:o, s:i, s:b, s:b}", "since",
-                                         protocol_time(report->within.start_ms), "until",
-                                         protocol_time(report->within.end_ms), "unpriced_instances",
-                                         report->unpriced, "stale", report->stale, "before_history",
-                                         report->too_old));
+        request_reply(request,
+                      json_pack("{s:o, s:o, s:i, s:o, s:b, s:b}", "since",
+                                protocol_time(report->within.start_ms), "until",
+                                protocol_time(report->within.end_ms), "unpriced_instances",
+                                report->unpriced, "priced_instances", priced_json(report), "stale",
+                                report->stale, "before_history", report->too_old));
 }
 
 static void begin_once_current(struct request *request, const struct error *failure)

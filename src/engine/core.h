@@ -83,6 +83,9 @@ struct engine {
         GPtrArray *pools;    /* struct pool, of all nodesets */
         bool demand_unclear; /* some job cannot be planned until Slurm has been read again */
     };
+    OWNED_BY(facts) struct {
+        GPtrArray *facts; /* struct facts */
+    };
     OWNED_BY(money) struct {
         struct spending *spending;
         struct usage *usage;

@@ -1,5 +1,6 @@
 /* Builds the engine, and takes its steps. */
 #include "engine/core.h"
+#include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/money/money.h"
@@ -23,6 +24,7 @@ struct engine *engine_create(const struct engine_options *options, const GPtrArr
     jobs_create(engine);
     instances_create(engine);
     pools_create(engine);
+    facts_create(engine);
     spending_create(engine);
     usage_create(engine);
     engine_enter(engine, now);
@@ -36,6 +38,7 @@ void engine_destroy(struct engine *engine)
         return;
     usage_destroy(engine);
     spending_destroy(engine);
+    facts_destroy(engine);
     pools_destroy(engine);
     instances_destroy(engine);
     jobs_destroy(engine);
@@ -50,12 +53,14 @@ static void decide(struct engine *engine)
 {
     /* First settle what there is: which pools are open, and which instances nodes have already.
      * Otherwise the plan would buy a second instance for a node, or ask a pool that is closed. */
+    reservations_advance(engine);
     pools_advance(engine);
     adoption_advance(engine);
     restored_judge(engine);
     strays_judge(engine);
 
     /* The plan may spend only what all of that leaves. */
+    prices_apply(engine);
     spending_count(engine);
     spending_tell(engine);
     provision_decide(engine);
@@ -69,10 +74,13 @@ static void decide(struct engine *engine)
         instances_terminate_due(engine, cloud);
     }
 
+    facts_read_if_due(engine);
+
     /* Admission needs the plan's verdicts and the money left. Room is made only for jobs that it
      * keeps out, and the changes to Slurm carry out both. */
     admission_decide(engine);
     make_room_decide(engine);
+    over_cap_decide(engine);
     slurm_write_if_due(engine);
 
     /* A read comes after the writes: the two never overlap, and a write needs a fresh view. */

@@ -63,6 +63,9 @@ int slurm_update_check(const struct slurm_change *change, struct error *err)
         return check_all(change->targets, slurm_is_job_label, "job", err);
     if ((change->kind == CHANGE_DRAIN || change->kind == CHANGE_DOWN) && !has_text(change))
         return error_set(err, ERROR_INVALID, "taking a node out of service needs a reason");
+    if (slurm_change_is_for_fence(change) && !(has_text(change) && is_node_name(change->text) &&
+                                               g_str_has_prefix(change->text, FENCE_PREFIX)))
+        return error_set(err, ERROR_INVALID, "only a reservation of our own may be changed");
     if (change->kind == CHANGE_ADDRESS) {
         if (!change->addresses || change->addresses->len != change->targets->len)
             return error_set(err, ERROR_INVALID, "each node needs one address");
@@ -114,6 +117,39 @@ static void add_node_words(GPtrArray *words, const struct slurm_change *change, 
     }
 }
 
+/* Commands run in UTC. */
+static char *time_setting(const char *key, int64_t time_s)
+{
+    g_autoptr(GDateTime) time = time_s ? g_date_time_new_from_unix_utc(time_s) : NULL;
+    g_autofree char *text = time ? g_date_time_format(time, "%FT%T") : g_strdup("now");
+    return g_strconcat(key, "=", text, NULL);
+}
+
+/* MAINT lets it overlap the site's own reservations, and IGNORE_JOBS the jobs that run. */
+static GPtrArray *fence_words(const struct slurm_change *change)
+{
+    bool creates = change->kind == CHANGE_FENCE_CREATE,
+         deletes = change->kind == CHANGE_FENCE_DELETE;
+    GPtrArray *words = slurm_command_words("scontrol",
+                                           creates   ? "create"
+                                           : deletes ? "delete"
+                                                     : "update",
+                                           NULL);
+    g_ptr_array_add(words, g_strconcat("ReservationName=", change->text, NULL));
+    if (deletes)
+        return words;
+    g_autofree char *list = hostlist_compress(change->targets);
+    g_ptr_array_add(words, g_strconcat("Nodes=", list, NULL));
+    if (!creates)
+        return words;
+    bool has_begun = change->start_s * SECOND_MS <= clock_now().wall_ms;
+    g_ptr_array_add(words, time_setting("StartTime", has_begun ? 0 : change->start_s));
+    g_ptr_array_add(words, time_setting("EndTime", change->start_s + FENCE_LASTS_MS / SECOND_MS));
+    g_ptr_array_add(words, g_strdup("Users=root"));
+    g_ptr_array_add(words, g_strdup("Flags=MAINT,IGNORE_JOBS"));
+    return words;
+}
+
 static char *job_setting(const struct slurm_change *change)
 {
     if (change->kind == CHANGE_JOB_EXCLUDE)
@@ -123,14 +159,15 @@ static char *job_setting(const struct slurm_change *change)
         bool would_append = g_str_has_prefix(comment, "+=");
         return g_strconcat("AdminComment=", would_append ? " " : "", comment, NULL);
     }
-    g_autoptr(GDateTime) start =
-        change->start_s ? g_date_time_new_from_unix_utc(change->start_s) : NULL;
-    /* Commands run in UTC. */
-    return start ? g_date_time_format(start, "StartTime=%FT%T") : g_strdup("StartTime=now");
+    return time_setting("StartTime", change->start_s);
 }
 
 GPtrArray *slurm_update_words(const struct slurm_change *change, guint *next)
 {
+    if (slurm_change_is_for_fence(change)) {
+        *next = change->targets->len;
+        return fence_words(change);
+    }
     guint from = *next, to = *next = batch_end(change, from);
     bool is_requeue = change->kind == CHANGE_JOB_REQUEUE;
     GPtrArray *words = slurm_command_words("scontrol", is_requeue ? "requeue" : "update", NULL);

@@ -76,6 +76,10 @@ static const char *const migrations[] = {
     "  sequence INTEGER PRIMARY KEY, time_ms INTEGER, kind TEXT, summary TEXT, nodeset TEXT,"
     "  pool TEXT, code TEXT, count INTEGER, warning INTEGER"
     ");",
+
+    "ALTER TABLE instances ADD COLUMN type TEXT;"
+    "ALTER TABLE instances ADD COLUMN price_kind INTEGER DEFAULT 0;"
+    "ALTER TABLE instances ADD COLUMN past_prices TEXT;",
 };
 #define SCHEMA_VERSION ((int)G_N_ELEMENTS(migrations))
 

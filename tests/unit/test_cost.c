@@ -44,6 +44,20 @@ TEST(a_life_is_split_into_its_parts)
     }
 }
 
+TEST(each_moment_is_charged_at_the_price_of_its_time)
+{
+    g_autofree char *first = past_prices_add(NULL, HOUR_MS, 1000000);
+    g_autofree char *both = past_prices_add(first, 3 * HOUR_MS, 5000000);
+    assert_string_equal(both, "10800000:5000000 3600000:1000000");
+    struct life life = {2000000, {HOUR_MS, 5 * HOUR_MS}, 90 * MINUTE_MS, both};
+    struct stay stay = {{3 * HOUR_MS, 270 * MINUTE_MS}, 1};
+    int64_t parts[LIFE_PARTS];
+    ledger_split(&life, (struct period){0, NEVER_MS}, &stay, 1, parts);
+    assert_int_equal(parts[LIFE_BOOTING], 500000);
+    assert_int_equal(stay.cost_micros, 5000000 + 1000000);
+    assert_int_equal(parts[LIFE_IDLE], 500000 + 5000000 + 1000000);
+}
+
 TEST(no_millionth_is_lost_between_jobs_parts_or_periods)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -125,6 +139,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_life_is_split_into_its_parts),
+        cmocka_unit_test(each_moment_is_charged_at_the_price_of_its_time),
         cmocka_unit_test(no_millionth_is_lost_between_jobs_parts_or_periods),
         cmocka_unit_test(a_run_that_slurm_forgot_while_the_daemon_was_down_ends_when_last_seen),
         cmocka_unit_test(each_run_of_a_requeued_job_is_charged_on_its_own_instance),

@@ -1,9 +1,12 @@
 /* The books of instances. Every change to an instance's row is made here. */
 #include "base/text.h"
+#include "capacity/ledger.h"
 #include "engine/instances/instances.h"
 #include "engine/money/money.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
+
+#define MAX_TYPE_BYTES 120
 
 void instance_free(struct instance *instance)
 {
@@ -34,12 +37,7 @@ struct instance *instance_add(struct engine *engine, struct cloud *cloud,
     instance->pool = engine_pool(engine, row->nodeset, row->pool);
     if (instance->pool && instance->pool->cloud != cloud)
         instance->pool = NULL;
-    /* Prices may have been added to the configuration since. */
-    if (row->price_micros == PRICE_UNSET && row->state != INSTANCE_GONE) {
-        instance->row.price_micros = price_by_tags(
-            engine, cloud, &(struct cloud_tags){.nodeset = row->nodeset, .pool = row->pool});
-        instance->dirty = instance->row.price_micros != PRICE_UNSET;
-    }
+    instance_reprice(engine, instance);
     g_hash_table_insert(cloud->instances, instance->row.id, instance);
     g_ptr_array_add(engine->instances, instance);
     whoami_drop_addresses(engine);
@@ -72,14 +70,18 @@ struct instance *instance_from_record(struct engine *engine, struct cloud *cloud
         .address = record->address,
         .zone = record->zone,
         .state = INSTANCE_SPARE,
-        .price_micros = price_by_tags(engine, cloud, tags),
+        .type = record->type,
+        .price_micros = PRICE_UNSET,
         .launched_ms = record->launched_ms ? MIN(launched_ms, engine->now_ms) : engine->now_ms,
     };
     /* One that was taken for gone goes on with the same life, at the same price. */
     const struct instance *former = g_hash_table_lookup(cloud->instances, record->id);
+    g_autofree char *past_prices = NULL;
     if (former) {
         row.launched_ms = former->row.launched_ms;
         row.price_micros = former->row.price_micros;
+        row.price_kind = former->row.price_kind;
+        row.past_prices = past_prices = g_strdup(former->row.past_prices);
     }
     struct instance *instance = instance_add(engine, cloud, &row);
     instance->dirty = true;
@@ -96,8 +98,10 @@ struct instance *instance_from_launch(struct engine *engine, const struct launch
     /* Instances of one launch count as one for boot failures and for lag. */
     instance->row.launched_ms = engine->now_ms;
     instance->restored = !launch->serial;
-    if (!instance->row.zone)
+    if (!instance->row.zone) {
         instance->row.zone = g_strdup(launch->row.zone);
+        instance_reprice(engine, instance);
+    }
     if (launch->row.names)
         instance_set_name(instance, record->name ? record->name : "");
     return instance;
@@ -114,6 +118,37 @@ void instance_set_address(struct engine *engine, struct instance *instance, cons
     text_replace(&instance->row.address, address);
     instance->dirty = true;
     whoami_drop_addresses(engine);
+}
+
+void instance_set_type(struct engine *engine, struct instance *instance, const char *type)
+{
+    struct instance_row *row = &instance->row;
+    row->type = text_printable(type, MAX_TYPE_BYTES);
+    instance->dirty = true;
+    /* It has been taken for the dearest that it could be, and never cost that. */
+    if (row->state != INSTANCE_GONE && row->price_kind != PRICE_CONFIGURED && !row->past_prices &&
+        instance_price(engine, instance).micros != PRICE_UNSET)
+        row->price_micros = PRICE_UNSET;
+    instance_reprice(engine, instance);
+}
+
+void instance_reprice(struct engine *engine, struct instance *instance)
+{
+    struct instance_row *row = &instance->row;
+    if (row->state == INSTANCE_GONE)
+        return;
+    struct price price = instance_price(engine, instance);
+    if (price.micros == PRICE_UNSET || price.micros == row->price_micros)
+        return;
+    int64_t age_ms = engine->now_ms - row->launched_ms;
+    if (row->price_micros != PRICE_UNSET && age_ms > past_prices_end_ms(row->past_prices)) {
+        spending_price_ends(engine, row);
+        g_autofree char *past = past_prices_add(row->past_prices, age_ms, row->price_micros);
+        text_replace(&row->past_prices, past);
+    }
+    row->price_micros = price.micros;
+    row->price_kind = price.kind;
+    instance->dirty = true;
 }
 
 void instance_set_ready(struct instance *instance, int64_t ready_ms)

@@ -39,6 +39,9 @@ struct cloud {
         char *list_error; /* why the last one was not whole */
         int missing;      /* running instances that it lacked */
     };
+    OWNED_BY(facts) struct {
+        int fact_calls; /* in flight */
+    };
 };
 
 /* What the cloud may have done with a launch's token. For one token, it only moves down this list.
@@ -169,6 +172,10 @@ bool instance_live(const struct instance *instance);
 /* A spare that was made under a node's name can serve only that node. */
 void instance_set_name(struct instance *instance, const char *node);
 void instance_set_address(struct engine *engine, struct instance *instance, const char *address);
+/* Its type has been found out. */
+void instance_set_type(struct engine *engine, struct instance *instance, const char *type);
+/* Charges it from now on what it costs now, if that is not what it did. */
+void instance_reprice(struct engine *engine, struct instance *instance);
 void instance_set_ready(struct instance *instance, int64_t ready_ms);
 void instance_set_idle_since(struct instance *spare, int64_t idle_ms);
 void instance_assign(struct instance *instance, struct node *node, bool for_job);

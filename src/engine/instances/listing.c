@@ -96,6 +96,8 @@ static void observe_record(struct engine *engine, struct instance *instance,
     instance->suspect = false;
     if (record->address && !instance->row.address)
         instance_set_address(engine, instance, record->address);
+    if (record->type && !instance->row.type)
+        instance_set_type(engine, instance, record->type);
     if (record->state < CLOUD_STATE_STOPPED) {
         instance->seen_alive = true;
         instance->end.cause = CAUSE_NONE;

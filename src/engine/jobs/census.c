@@ -1,6 +1,7 @@
 /* Counts Slurm's nodes by shape, nodeset and what it would take to get them, so that a pending job
  * can be judged against a few groups instead of every node. */
 #include "base/hostlist.h"
+#include "engine/facts/facts.h"
 #include "engine/jobs/jobs.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
@@ -12,6 +13,9 @@ struct group {
     const struct node_shape *shape;
     const struct nodeset *nodeset; /* NULL for nodes that are not ours */
     int counts[REACH_LEVELS];
+    int live; /* that have an instance */
+    int fenced[REACH_LEVELS];
+    int64_t latest_fence_ms;
 };
 
 struct entry {
@@ -27,6 +31,7 @@ struct exclusion {
 
 struct census {
     GArray *groups;
+    bool has_bars;          /* a quota or a fence could keep some job out */
     GArray *entries;        /* beside the view's nodes */
     GHashTable *by_name;    /* name -> struct entry; made when a job names nodes */
     GHashTable *exclusions; /* hostlist -> struct exclusion */
@@ -78,6 +83,18 @@ static guint group_for(GArray *groups, guint guess, const struct node_shape *sha
     return groups->len - 1;
 }
 
+static void count_node(struct group *group, const struct node *node, enum reach reach)
+{
+    for (; reach < REACH_LEVELS; reach++) {
+        group->counts[reach]++;
+        group->fenced[reach] += node && node->fenced_ms;
+    }
+    if (!node)
+        return;
+    group->live += node->instance != NULL;
+    group->latest_fence_ms = MAX(group->latest_fence_ms, node->fenced_ms);
+}
+
 static struct census *census_of(struct engine *engine)
 {
     if (engine->census)
@@ -98,9 +115,11 @@ static struct census *census_of(struct engine *engine)
             group_for(census->groups, entry.group, one->shape, node ? node->nodeset : NULL);
         entry.reach = reach_of(one, node, probing);
         g_array_append_val(census->entries, entry);
-        for (enum reach reach = entry.reach; reach < REACH_LEVELS; reach++)
-            g_array_index(census->groups, struct group, entry.group).counts[reach]++;
+        count_node(&g_array_index(census->groups, struct group, entry.group), node, entry.reach);
+        census->has_bars |= node && node->fenced_ms;
     }
+    EACH (const struct facts, facts, engine->facts)
+        census->has_bars |= quotas_bind(facts);
     g_free(probing);
     return census;
 }
@@ -169,8 +188,22 @@ static bool apply_node_lists(struct engine *engine, const struct job_request *re
     return true;
 }
 
-enum fit census_fit(struct engine *engine, const struct job_request *request, const char *avoid,
-                    enum reach reach, const struct nodeset *only)
+/* The most of the group's nodes that the bar leaves to the job. */
+static int left_by(const struct engine *engine, enum bar bar, const struct group *group,
+                   enum reach reach, const struct job_request *request)
+{
+    if (bar == BAR_NONE || !group->nodeset)
+        return UNLIMITED;
+    if (bar == BAR_QUOTAS)
+        return MAX(nodeset_ceiling(group->nodeset), group->live);
+    int64_t left_ms = group->latest_fence_ms - engine->skew_ms - engine->now_ms;
+    bool outlasts = !request->time_limit_ms || request->time_limit_ms > left_ms;
+    return outlasts ? group->counts[reach] - group->fenced[reach] : UNLIMITED;
+}
+
+static enum fit fit_past(struct engine *engine, const struct job_request *request,
+                         const char *avoid, enum reach reach, const struct nodeset *only,
+                         enum bar bar)
 {
     if (!engine->slurm->view)
         return FIT_UNKNOWN;
@@ -183,9 +216,37 @@ enum fit census_fit(struct engine *engine, const struct job_request *request, co
     }
     bool names_nodes = *request->required_nodes || *request->excluded_nodes || avoid;
     bool has_its_nodes = !names_nodes || apply_node_lists(engine, request, avoid, reach, groups);
+    for (guint i = 0; i < all->len; i++) {
+        int left = left_by(engine, bar, &g_array_index(all, struct group, i), reach, request);
+        groups[i].count = MIN(groups[i].count, left);
+    }
     enum fit fit = has_its_nodes ? fit_job(request, groups, all->len) : FIT_NO;
     g_free(groups);
     return fit;
+}
+
+enum fit census_fit(struct engine *engine, const struct job_request *request, const char *avoid,
+                    enum reach reach, const struct nodeset *only)
+{
+    return fit_past(engine, request, avoid, reach, only, BAR_NONE);
+}
+
+static bool barred_within(struct engine *engine, const struct job_request *request, enum bar bar,
+                          enum reach reach)
+{
+    return engine->slurm->view && census_of(engine)->has_bars &&
+           fit_past(engine, request, NULL, reach, NULL, bar) == FIT_NO &&
+           census_fit(engine, request, NULL, reach, NULL) != FIT_NO;
+}
+
+bool census_barred(struct engine *engine, const struct job_request *request, enum bar bar)
+{
+    return barred_within(engine, request, bar, REACH_UNBLOCKED);
+}
+
+bool census_free_nodes_are_fenced(struct engine *engine, const struct job_request *request)
+{
+    return barred_within(engine, request, BAR_FENCES, REACH_FREE);
 }
 
 int census_need(struct engine *engine, const struct job_request *request,

@@ -139,7 +139,8 @@ static void decide_pending(struct engine *engine, struct batch *batch, struct di
     /* A job that lacks nodes for reasons not ours is left to Slurm. */
     bool blocked =
         fit == FIT_NO && census_fit(engine, &request, NULL, REACH_UNBLOCKED, NULL) != FIT_NO;
-    blocked |= displaced_lacks_money(engine, job);
+    struct job_request least = job_request_least(&request);
+    blocked |= displaced_lacks_money(engine, job) || census_barred(engine, &least, BAR_QUOTAS);
     decide_exclusion(batch, row, job, avoid && fit != FIT_NO);
     if (!blocked && (delayed || row->phase != DISPLACED_RELEASED)) {
         batch_add(batch, CHANGE_JOB_START, job->label, NULL, 0);

@@ -108,6 +108,7 @@ static void take_in_job(struct engine *engine, const struct slurm_job *job, cons
     }
     demand->restarts = job->restarts;
     demand->requeueable = job->requeueable;
+    demand->time_limit_ms = job->request.time_limit_ms ? job->request.time_limit_ms : NEVER_MS;
     /* Of a heterogeneous job's nodes, only one part's count is known. */
     demand->has_other_nodes = nodes != job->nodes || job->request.nodes > (int)demand->nodes->len;
     demand->seen_read = MAX(demand->seen_read, engine->slurm->reads);
@@ -132,6 +133,7 @@ static void count_jobs(struct engine *engine)
 {
     EACH (struct node, node, engine->nodes) {
         node->jobs = 0;
+        node->longest_job_ms = 0;
         node->has_unrequeueable_job = false;
         provision_forget_job_on(node);
     }
@@ -144,6 +146,7 @@ static void count_jobs(struct engine *engine)
             if (node->slurm.base != NODE_BASE_BUSY)
                 continue;
             node->jobs++;
+            node->longest_job_ms = MAX(node->longest_job_ms, demand->time_limit_ms);
             node->had_job |= node_booting(node) || node_asleep(node);
             node->has_unrequeueable_job |= !demand->requeueable;
         }

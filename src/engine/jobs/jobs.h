@@ -17,7 +17,8 @@ struct demand {
         uint64_t seen_read;
         int restarts;
         bool requeueable;
-        bool has_other_nodes; /* in no nodeset */
+        int64_t time_limit_ms; /* NEVER_MS for none; 0 while it is not known */
+        bool has_other_nodes;  /* in no nodeset */
         int64_t since_ms;
     };
     OWNED_BY(provision) struct {
@@ -128,6 +129,11 @@ void census_invalidate(struct engine *engine);
 /* `avoid` is a hostlist or NULL; `only` is a nodeset or NULL. */
 enum fit census_fit(struct engine *engine, const struct job_request *request, const char *avoid,
                     enum reach reach, const struct nodeset *only);
+/* Whether the job would fit but for that, whatever else is running or closed. */
+enum bar { BAR_NONE, BAR_QUOTAS, BAR_FENCES };
+bool census_barred(struct engine *engine, const struct job_request *request, enum bar bar);
+/* Whether it could start now but for fences. */
+bool census_free_nodes_are_fenced(struct engine *engine, const struct job_request *request);
 /* How many of the nodeset's nodes the job would take; 0 if it cannot use them. */
 int census_need(struct engine *engine, const struct job_request *request,
                 const struct nodeset *nodeset);

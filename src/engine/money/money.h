@@ -8,7 +8,7 @@
 struct spending {
     OWNED_BY(spending) struct {
         struct month month;
-        int64_t by_ended_micros; /* this month, on instances that are gone */
+        int64_t by_ended_micros; /* this month, on instances that are gone and at former prices */
         struct month
             left_month; /* the one that the clock was in before, in case it returns there */
         int64_t left_by_ended_micros;
@@ -23,11 +23,27 @@ struct spending {
         int64_t room_micros;      /* left for launches, or NO_CAP */
         int64_t unclaimed_micros; /* of that, what no job that has nodes counts on */
     };
+    OWNED_BY(price) struct {
+        bool prices_changed; /* since the instances were last priced */
+    };
+    OWNED_BY(over_cap) struct {
+        bool over_cap; /* prices have risen past the hourly cap */
+    };
+};
+
+struct price {
+    int64_t micros; /* or PRICE_UNSET */
+    enum price_kind kind;
 };
 
 /* price.c */
-/* PRICE_UNSET if it has none. */
+/* The most that one of its instances could cost now, or PRICE_UNSET. */
 int64_t pool_price(const struct pool *pool);
+enum price_kind pool_price_kind(const struct pool *pool);
+/* What it is to be charged from now on; PRICE_UNSET if its row says it as well as we can. */
+struct price instance_price(const struct engine *engine, const struct instance *instance);
+void prices_note_change(struct engine *engine);
+void prices_apply(struct engine *engine);
 /* How many of its instances the money that no job counts on would buy. */
 int pool_affordable(const struct engine *engine, const struct pool *pool);
 int64_t price_by_tags(const struct engine *engine, const struct cloud *cloud,
@@ -57,6 +73,8 @@ bool spending_month_is_over(const struct engine *engine);
 bool spending_take(struct engine *engine, const struct pool *pool, int count);
 /* What the plan has left of the room. */
 void spending_set_unclaimed(struct engine *engine, int64_t unclaimed_micros);
+/* Adds to the month what it has cost at its present price, which is about to change. */
+void spending_price_ends(struct engine *engine, const struct instance_row *row);
 void spending_instance_ended(struct engine *engine, const struct instance_row *row);
 /* Takes that back, for one that turns out not to be gone. */
 void spending_instance_returned(struct engine *engine, const struct instance_row *row);
@@ -65,6 +83,9 @@ json_t *spending_json(struct engine *engine);
 
 /* make_room.c */
 void make_room_decide(struct engine *engine);
+
+/* over_cap.c */
+void over_cap_decide(struct engine *engine);
 
 /* usage.c */
 void usage_create(struct engine *engine);

@@ -1,13 +1,77 @@
 /* What a pool's instances, and a job's nodes, would cost an hour. */
+#include "config/shapes.h"
+#include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/money/money.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
 
+/* `type` and `zone` may be NULL, for any. */
+static int64_t live_spot_price(const struct pool *pool, const char *type, const char *zone)
+{
+    const GPtrArray *prices = pool->facts->spot_prices;
+    if (!prices)
+        return PRICE_UNSET;
+    int64_t micros = cloud_prices_find(prices, type, zone);
+    return micros == PRICE_UNSET ? cloud_prices_find(prices, type, NULL) : micros;
+}
+
+static struct price price_in(const struct pool *pool, const char *type, const char *zone)
+{
+    if (pool->config->price_given)
+        return (struct price){pool->config->price_micros, PRICE_CONFIGURED};
+    int64_t micros = live_spot_price(pool, type, zone);
+    bool is_spot = micros != PRICE_UNSET;
+    if (!is_spot)
+        micros = pool_saved_price(pool->config, type, &is_spot);
+    if (micros == PRICE_UNSET && type)
+        return price_in(pool, NULL, NULL);
+    if (pool->config->max_price_micros > 0)
+        micros = MIN(micros, pool->config->max_price_micros);
+    return (struct price){micros, is_spot ? PRICE_SPOT : PRICE_ON_DEMAND};
+}
+
 int64_t pool_price(const struct pool *pool)
 {
-    return pool->config->price_micros;
+    return price_in(pool, NULL, NULL).micros;
+}
+
+enum price_kind pool_price_kind(const struct pool *pool)
+{
+    return price_in(pool, NULL, NULL).kind;
+}
+
+struct price instance_price(const struct engine *engine, const struct instance *instance)
+{
+    const struct instance_row *row = &instance->row;
+    const struct pool *pool = instance->pool;
+    struct price unchanged = {PRICE_UNSET};
+    if (row->price_micros != PRICE_UNSET && (row->price_kind == PRICE_CONFIGURED || !pool))
+        return unchanged;
+    if (!pool) {
+        struct cloud_tags tags = {.nodeset = row->nodeset, .pool = row->pool};
+        return (struct price){price_by_tags(engine, instance->cloud, &tags), PRICE_CONFIGURED};
+    }
+    /* After a restart, its own last price is newer than the saved one. */
+    if (row->price_micros != PRICE_UNSET && row->price_kind == PRICE_SPOT &&
+        !pool->config->price_given && !pool->facts->spot_prices)
+        return unchanged;
+    return price_in(pool, row->type, row->zone);
+}
+
+void prices_note_change(struct engine *engine)
+{
+    engine->spending->prices_changed = true;
+}
+
+void prices_apply(struct engine *engine)
+{
+    if (!engine->spending->prices_changed)
+        return;
+    engine->spending->prices_changed = false;
+    EACH (struct instance, instance, engine->instances)
+        instance_reprice(engine, instance);
 }
 
 int pool_affordable(const struct engine *engine, const struct pool *pool)

@@ -4,6 +4,7 @@
 
 #include "base/protocol.h"
 #include "base/units.h"
+#include "capacity/ledger.h"
 #include "engine/instances/instances.h"
 #include "engine/money/money.h"
 #include "engine/nodes/nodes.h"
@@ -68,9 +69,11 @@ static void turn_month(struct engine *engine)
     spending->by_ended_micros = by_ended_micros;
 }
 
+/* At its present price. What it cost at former ones has been added to the month already. */
 static int64_t spent_this_month(const struct engine *engine, const struct instance_row *row)
 {
-    int64_t from_ms = MAX(row->launched_ms, engine->spending->month.start_ms - engine->skew_ms);
+    int64_t from_ms = MAX(row->launched_ms + past_prices_end_ms(row->past_prices),
+                          engine->spending->month.start_ms - engine->skew_ms);
     int64_t until_ms = row->state == INSTANCE_GONE ? row->ended_ms : engine->now_ms;
     return money_over(row->price_micros, until_ms - from_ms);
 }
@@ -82,6 +85,11 @@ static void count_ended(struct engine *engine, const struct instance_row *row, i
     int64_t spent = spent_this_month(engine, row);
     spending->by_ended_micros = MAX(0, spending->by_ended_micros + sign * spent);
     spending->unsaved |= spent > 0;
+}
+
+void spending_price_ends(struct engine *engine, const struct instance_row *row)
+{
+    count_ended(engine, row, 1);
 }
 
 void spending_instance_ended(struct engine *engine, const struct instance_row *row)

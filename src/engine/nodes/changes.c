@@ -1,5 +1,5 @@
 /* Decides what each node's state in Slurm should become. An administrator's drain or down is never
- * lifted or overwritten, and only nodes that are powered down are ever drained. */
+ * lifted or overwritten, and a node that is booting is never drained. */
 #include <string.h>
 
 #include "base/text.h"
@@ -94,6 +94,15 @@ static void decide_faulty(struct engine *engine, struct batch *batch, const stru
     batch_add(batch, CHANGE_POWER_DOWN, node->name, reason, 0);
 }
 
+/* A drain can be taken back, which a power-down that waits for jobs cannot. */
+static void retire(struct batch *batch, const struct node *node, const char *reason)
+{
+    if (node->slurm.base == NODE_BASE_IDLE && !node->has_suspended_job)
+        batch_add(batch, CHANGE_POWER_DOWN, node->name, reason, 0);
+    else if (node->hold == HOLD_NONE)
+        batch_add(batch, CHANGE_DRAIN, node->name, reason, 0);
+}
+
 static bool loss_holds_jobs(const struct node *node)
 {
     return node_lost(node) && node->slurm.base != NODE_BASE_DOWN &&
@@ -119,6 +128,9 @@ static void decide_awake(struct engine *engine, struct batch *batch, struct node
                        "Slurm set it down; it gets a new instance when needed");
     else if (node_abandoned(engine, node))
         power_down_for(batch, node, "JobGone", "let go, as its job left while it was booting");
+    else if (node->too_dear)
+        retire(batch, node,
+               "(Code:Budget)" MARK "the budget has no room for it at the present prices");
     else if (node->hold == HOLD_OURS && node->instance)
         batch_add(batch, CHANGE_UNDRAIN, node->name, NULL, 0);
     else if (node->instance && instance_impaired(engine, node->instance) && node_registered(node) &&
@@ -248,7 +260,7 @@ void node_change_begins(struct engine *engine, const struct slurm_change *change
     EACH (char, name, change->targets) {
         struct node *node = engine_node(engine, name);
         node->changed = true;
-        if (change->kind == CHANGE_DRAIN)
+        if (change->kind == CHANGE_DRAIN && !node->too_dear)
             displaced_note_drain(engine, node->nodeset);
         node->powered_down_by_us |=
             change->kind == CHANGE_POWER_DOWN || change->kind == CHANGE_POWER_DOWN_FORCE;

@@ -57,6 +57,7 @@ struct node {
         bool hooked;            /* and none since has ended */
         bool booting_at_start;  /* of this engine */
         bool reserved;          /* now or later */
+        int64_t fenced_ms;      /* when its fence begins, by the wall clock; or 0 */
         bool drew_reservation;  /* it was open when a reservation came to it, and has been since */
         bool has_suspended_job; /* for which Slurm shows it as idle */
         uint64_t running_read;  /* the last marked read that had a job running on it */
@@ -84,9 +85,10 @@ struct node {
     OWNED_BY(jobs) struct {
         int jobs; /* waiting for it to boot */
         bool has_unrequeueable_job;
-        bool had_job;          /* during this boot */
-        int64_t jobless_ms;    /* since when it has been booting for no job */
-        int unexplained_reads; /* in a row that showed it allocated, but to no job that we saw */
+        int64_t longest_job_ms; /* their longest time limit */
+        bool had_job;           /* during this boot */
+        int64_t jobless_ms;     /* since when it has been booting for no job */
+        int unexplained_reads;  /* in a row that showed it allocated, but to no job that we saw */
     };
     OWNED_BY(instances) struct {
         struct instance *instance;
@@ -103,6 +105,7 @@ struct node {
     };
     OWNED_BY(money) struct {
         bool makes_room; /* it is idle, and its money is wanted */
+        bool too_dear;   /* it is to go when its jobs have ended, since prices have risen */
     };
 };
 

@@ -1,5 +1,6 @@
 /* Takes in what a view of Slurm, or a hook, says of the nodes. Only a hook can be newer than a
  * view. */
+#include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/nodes/nodes.h"
@@ -145,11 +146,18 @@ static void mark_claims_on_nodes(struct engine *engine)
 {
     const struct slurm_view *view = engine->slurm->view;
     g_autoptr(GHashTable) reserved = g_hash_table_new(NULL, NULL);
+    EACH (struct node, node, engine->nodes)
+        node->fenced_ms = 0;
     for (guint i = 0; i < view->reservations->len; i++) {
-        g_autoptr(GPtrArray) nodes =
-            nodes_in(engine, g_array_index(view->reservations, struct reservation, i).nodes);
-        EACH (struct node, node, nodes)
-            g_hash_table_add(reserved, node);
+        const struct reservation *each = &g_array_index(view->reservations, struct reservation, i);
+        int64_t fenced_ms = fence_start_ms(each->name);
+        g_autoptr(GPtrArray) nodes = nodes_in(engine, each->nodes);
+        EACH (struct node, node, nodes) {
+            if (fenced_ms)
+                node->fenced_ms = fenced_ms;
+            else
+                g_hash_table_add(reserved, node);
+        }
     }
     EACH (struct node, node, engine->nodes) {
         bool was_reserved = node->reserved;

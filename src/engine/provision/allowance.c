@@ -1,4 +1,5 @@
 /* How many instances a pool or a nodeset may be asked for now. */
+#include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
@@ -10,6 +11,8 @@ int64_t pool_opens_ms(const struct pool *pool)
         if (earlier == pool || pool->config->after_ms == 0)
             break;
         int64_t since_ms = earlier->row.breaker.refusing_since_ms;
+        if (!since_ms)
+            since_ms = earlier->facts->closed_ms;
         if (!since_ms)
             return NEVER_MS;
         opens_ms = MAX(opens_ms, since_ms + pool->config->after_ms);
@@ -31,9 +34,14 @@ bool pool_probe_is_booting(const struct engine *engine, const struct pool *pool)
     return false;
 }
 
+bool pool_forbidden(const struct engine *engine, const struct pool *pool)
+{
+    return engine->paused || pool->facts->closure;
+}
+
 bool pool_halted(const struct engine *engine, const struct pool *pool)
 {
-    return engine->paused || pool_probe_is_booting(engine, pool);
+    return pool_forbidden(engine, pool) || pool_probe_is_booting(engine, pool);
 }
 
 static bool pool_closed(const struct engine *engine, const struct pool *pool)

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/money/money.h"
@@ -23,12 +24,28 @@ struct blame budget_blame(const struct engine *engine, struct nodeset *nodeset)
                               month ? engine->spending->month.end_ms - engine->skew_ms : 0};
 }
 
+static struct blame closure_blame(const struct engine *engine, struct pool *pool)
+{
+    const struct facts *facts = pool->facts;
+    bool coming = facts->reservation.state == RESERVATION_COMING;
+    int64_t begins_ms = reservation_begins_ms(engine, facts);
+    return (struct blame){coming ? CAUSE_NO_CAPACITY : CAUSE_BAD_CONFIG,
+                          coming ? CODE_NOT_BEGUN : CODE_ENDED,
+                          facts->closure,
+                          pool->nodeset,
+                          pool,
+                          facts->closed_ms,
+                          begins_ms > engine->now_ms ? begins_ms : 0};
+}
+
 /* A refusal leads over throttling, which retrying a stockout tends to bring on. */
 struct blame pool_blame(const struct engine *engine, struct pool *pool)
 {
     const struct breaker *breaker = &pool->row.breaker;
     if (engine->paused)
         return (struct blame){CAUSE_PAUSED, .nodeset = pool->nodeset};
+    if (pool->facts->closure)
+        return closure_blame(engine, pool);
     if (breaker->state != BREAKER_OK)
         return (struct blame){breaker->cause, pool->row.code,    pool->row.message,   pool->nodeset,
                               pool,           breaker->since_ms, breaker->next_try_ms};
@@ -62,8 +79,14 @@ struct blame demand_blame(const struct engine *engine, const struct demand *dema
 {
     if (demand->verdict == DEMAND_LACKS_MONEY)
         return budget_blame(engine, demand->blamed);
-    return demand->pinned ? pool_blame(engine, demand->pinned)
-                          : nodeset_blame(engine, demand->blamed);
+    struct blame blame =
+        demand->pinned ? pool_blame(engine, demand->pinned) : nodeset_blame(engine, demand->blamed);
+    EACH (struct pool, pool, demand->blamed->pools) {
+        if (!blame.cause && pool_lasts_ms(engine, pool) != NEVER_MS)
+            blame = (struct blame){CAUSE_NO_CAPACITY, CODE_OUTLASTED,
+                                   "a job would outlast its reservation", pool->nodeset, pool};
+    }
+    return blame;
 }
 
 struct blame node_blame(const struct engine *engine, const struct node *node)
@@ -109,7 +132,8 @@ static char *pool_goods(const struct pool_config *pool)
 const char *blame_quote(const struct blame *blame)
 {
     static const char *const own_codes[] = {"LaunchTimeout", "LimitedCapacity", "NameInUse",
-                                            "NoAddress", NULL};
+                                            "NoAddress",     CODE_OVER_QUOTA,   CODE_NOT_BEGUN,
+                                            CODE_ENDED,      CODE_OUTLASTED,    NULL};
     bool own = blame->cause == CAUSE_NODES_DOWN || blame->cause == CAUSE_BOOT_FAILURE ||
                (blame->code && g_strv_contains(own_codes, blame->code));
     return own ? NULL : blame->message;
@@ -137,6 +161,8 @@ static char *cause_phrase(const struct blame *blame)
     case CAUSE_AUTH:
         return g_strdup_printf("%s denies us access", cloud);
     case CAUSE_BAD_CONFIG:
+        if (g_strcmp0(blame->code, CODE_ENDED) == 0)
+            return g_strdup_printf("pool %s gives no more %s", pool->name, goods);
         return g_strdup_printf("%s rejects the settings of pool %s", cloud, pool->name);
     case CAUSE_BOOT_FAILURE:
         return g_strdup_printf("instances of %s fail to boot", goods);
@@ -165,12 +191,20 @@ char *reason_new(const char *code, const char *text)
     return g_strchomp(g_strdup_printf("(Code:%s)" MARK "%s", safe_code, safe_text));
 }
 
+char *blame_next_try(const struct engine *engine, const struct blame *blame)
+{
+    if (!blame->next_try_ms || blame->monthly ||
+        blame->next_try_ms - engine->now_ms >= 23 * HOUR_MS)
+        return g_strdup("");
+    g_autofree char *time = clock_time_of_day(blame->next_try_ms + engine->skew_ms);
+    return g_strconcat("; next try ", time, NULL);
+}
+
 char *blame_reason(const struct engine *engine, const struct blame *blame)
 {
     g_autofree char *phrase = blame_phrase(blame);
-    g_autofree char *time = clock_time_of_day(blame->next_try_ms + engine->skew_ms);
-    g_autofree char *text = g_strconcat(
-        phrase, blame->next_try_ms && !blame->monthly ? "; next try " : NULL, time, NULL);
+    g_autofree char *next_try = blame_next_try(engine, blame);
+    g_autofree char *text = g_strconcat(phrase, next_try, NULL);
     const char *own_code = blame->cause == CAUSE_PAUSED   ? "Paused"
                            : blame->cause == CAUSE_BUDGET ? "Budget"
                                                           : "Unavailable";

@@ -1,4 +1,5 @@
 /* Describes the pools, spares, nodes and jobs that one plan is about. */
+#include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/money/money.h"
@@ -32,9 +33,14 @@ static void describe_pool(struct engine *engine, struct pool *pool, struct plan_
         .owner = pool,
         .allowance = halted ? 0 : breaker_allowance(&pool->row.breaker),
         .admits_any_job = !halted && breaker_admits_any_job(&pool->row.breaker),
-        .forbidden = engine->paused,
+        .forbidden = pool_forbidden(engine, pool),
+        .undescribed = facts_awaited(engine, pool),
+        .ceiling = pool->facts->ceiling,
+        .lasts_ms = pool_lasts_ms(engine, pool),
+        .quota_leaves = UNLIMITED,
         .too_early = early,
-        .opens_soon = !engine->paused && early && opens_ms - engine->now_ms <= WORTH_WAITING_MS,
+        .opens_soon =
+            !pool_forbidden(engine, pool) && early && opens_ms - engine->now_ms <= WORTH_WAITING_MS,
         .proven = pool->granted_ms && engine->now_ms - pool->granted_ms < PROVEN_FOR_MS,
         .just_refused = pool->round.just_refused,
         .fell_short = pool_fell_short(pool),
@@ -75,6 +81,7 @@ static void describe_supply(struct engine *engine, struct plan_input *input)
         input->nodesets[nodeset->index] = (struct plan_nodeset){
             .strategy = nodeset->config->strategy,
             .single_pool = nodeset->config->single_pool,
+            .ceiling = nodeset_ceiling(nodeset),
             .scarce = nodeset->config->gpus > 0,
             .pools = next,
             .pool_count = (int)nodeset->pools->len,
@@ -109,6 +116,9 @@ static void pin_part(const struct plan_input *input, const struct demand *demand
     part->pinned = planned_pool(input, tie->pool);
     part->pinned_zone_slot = pool_zone_slot(tie->pool, tie->row.zone);
     part->has_siblings = true;
+    EACH (const struct node, node, demand->nodes)
+        part->pinned_count +=
+            node->nodeset == nodeset && node->instance && node->instance->pool == tie->pool;
 }
 
 static struct plan_part *add_part(struct plan_input *input, struct plan_job *job,
@@ -125,6 +135,7 @@ static void add_link(struct plan_input *input, struct plan_part *part, const str
 {
     input->links[input->link_count++] = &input->nodes[node->plan_index];
     part->node_count++;
+    part->time_ms = MAX(part->time_ms, node->longest_job_ms);
 }
 
 static struct plan_job *add_job(struct plan_input *input, void *owner)

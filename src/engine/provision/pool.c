@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "config/descriptor.h"
+#include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
@@ -296,6 +297,16 @@ void pool_unusable(struct engine *engine, struct pool *pool, const struct cloud_
     pool_refused(engine, &latest, 0, error);
 }
 
+void pool_over_quota(struct engine *engine, struct pool *pool, int left)
+{
+    const struct cloud_quota *quota = pool->facts->binding;
+    g_autofree char *message = g_strdup_printf("the quota for %s is %" G_GINT64_FORMAT " %s",
+                                               quota->name, quota->limit, quota->unit);
+    struct launch unsent = {.row.created_ms = engine->now_ms, .pool = pool};
+    pool_refused(engine, &unsent, left,
+                 &(struct cloud_error){CAUSE_QUOTA, .code = CODE_OVER_QUOTA, .message = message});
+}
+
 static int instances_under_quota(const struct engine *engine, const struct pool *pool)
 {
     int count = 0;
@@ -323,6 +334,9 @@ void pool_settle(struct engine *engine, struct pool *pool, bool passed_over)
     round->unsettled = round->own_refusal = false;
     engine_need_step(engine);
     int size = round->left[0] + 1;
+    if (round->error.cause == CAUSE_QUOTA && pool->facts->quotas &&
+        strcmp(round->error.code, CODE_OVER_QUOTA) != 0)
+        facts_doubt(engine, pool);
     if (round->error.cause == CAUSE_QUOTA)
         pool->row.quota_ceiling = round->left[0] + instances_under_quota(engine, pool);
     if (engine->config->breaker.enabled)
@@ -390,11 +404,17 @@ static void probe(struct engine *engine, struct pool *pool)
         round_forget(pool);
 }
 
+void pool_has_more(struct engine *engine, struct pool *pool, enum cause cause)
+{
+    if (pool->row.breaker.cause == cause)
+        probe(engine, pool);
+}
+
 void pools_quota_freed(struct engine *engine, const struct cloud *cloud)
 {
     EACH (struct pool, pool, engine->pools) {
-        if (pool->cloud == cloud && pool->row.breaker.cause == CAUSE_QUOTA)
-            probe(engine, pool);
+        if (pool->cloud == cloud)
+            pool_has_more(engine, pool, CAUSE_QUOTA);
     }
 }
 
@@ -404,8 +424,10 @@ int engine_retry(struct engine *engine, const char *nodeset, struct moment now, 
     if (nodeset && !engine_nodeset(engine, nodeset))
         return error_set(err, ERROR_NOT_FOUND, "there is no nodeset %s", nodeset);
     EACH (struct pool, pool, engine->pools) {
-        if (!nodeset || strcmp(pool->row.nodeset, nodeset) == 0)
-            probe(engine, pool);
+        if (nodeset && strcmp(pool->row.nodeset, nodeset) != 0)
+            continue;
+        facts_doubt(engine, pool);
+        probe(engine, pool);
     }
     static_nodes_retry(engine, nodeset);
     return 0;

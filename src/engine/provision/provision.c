@@ -122,6 +122,8 @@ static void launch_for_pool(struct engine *engine, struct plan_pool *planned)
         }
         launch_begin(engine, ask, names);
     }
+    if (planned->quota_leaves != UNLIMITED)
+        pool_over_quota(engine, pool, planned->quota_leaves);
     pool->short_of_money = planned->too_dear;
     pool->wanted = 0;
     for (int zone_slot = 0; zone_slot < planned->zone_slot_count; zone_slot++)

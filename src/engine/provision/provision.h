@@ -27,6 +27,9 @@ struct pool {
         int64_t granted_ms;
         int64_t last_good_boot_ms; /* launch time of the newest instance that registered */
     };
+    OWNED_BY(facts) struct {
+        struct facts *facts;
+    };
     OWNED_BY(provision) struct {
         int wanted;          /* instances that waiting jobs lack here */
         bool short_of_money; /* the budget does not pay for all that it could be asked for */
@@ -46,6 +49,12 @@ void pool_granted(struct engine *engine, const struct launch *launch, int count)
 /* The launch's zone slot has at most `left` more. */
 void pool_refused(struct engine *engine, const struct launch *launch, int left,
                   const struct cloud_error *error);
+#define CODE_OVER_QUOTA "OverQuota"
+/* Its quota leaves a job at most `left`, which is too few: as if the cloud had been asked. */
+void pool_over_quota(struct engine *engine, struct pool *pool, int left);
+/* The cloud says that there is more to be had, so a refusal for that cause is waited out no longer.
+ */
+void pool_has_more(struct engine *engine, struct pool *pool, enum cause cause);
 /* What the pool launches cannot be put to use, so it is to launch no more. */
 void pool_unusable(struct engine *engine, struct pool *pool, const struct cloud_error *error);
 /* Tells the breaker how the round ended. */
@@ -64,6 +73,8 @@ void pools_advance(struct engine *engine);
 /* When its `after` lets it be used; NEVER_MS while an earlier pool is not refusing. */
 int64_t pool_opens_ms(const struct pool *pool);
 bool pool_probe_is_booting(const struct engine *engine, const struct pool *pool);
+/* Whether no job at all may have it asked. */
+bool pool_forbidden(const struct engine *engine, const struct pool *pool);
 /* Whether it is closed for now, whatever its breaker and its `after` say. */
 bool pool_halted(const struct engine *engine, const struct pool *pool);
 int pool_allowance(const struct engine *engine, const struct pool *pool);
@@ -125,7 +136,9 @@ struct blame demand_blame(const struct engine *engine, const struct demand *dema
 struct blame node_blame(const struct engine *engine, const struct node *node);
 /* Its message if that is the cloud's, else NULL: our own findings are part of the phrase. */
 const char *blame_quote(const struct blame *blame);
-/* "no p4d.24xlarge in subnet-a". The caller frees it, as the next. */
+/* "no p4d.24xlarge in subnet-a". The caller frees it, as the next three. */
 char *blame_phrase(const struct blame *blame);
+/* "; next try 10:43", or "" if there is none within a day. */
+char *blame_next_try(const struct engine *engine, const struct blame *blame);
 char *blame_reason(const struct engine *engine, const struct blame *blame);
 char *reason_new(const char *code, const char *text);

@@ -9,3 +9,9 @@ bool why_job(struct engine *engine, const struct slurm_job *job, struct explanat
 
 /* comments.c */
 void comment_changes_decide(struct engine *engine, struct batch *batch);
+
+/* why_barred.c */
+/* Returns false, and says nothing, unless a quota or a fence keeps the job out for good. */
+bool why_barred(struct engine *engine, const struct slurm_job *job, struct explanation *out);
+/* For a job that fences keep out, a pool that would serve it if it were well; or NULL. */
+struct pool *lasting_pool_in_trouble(struct engine *engine, const struct slurm_job *job);

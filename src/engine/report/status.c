@@ -1,6 +1,7 @@
 /* The state of the nodesets, pools and clouds, as `freshet status --json` prints it. */
 #include "base/protocol.h"
 #include "base/text.h"
+#include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/money/money.h"
 #include "engine/nodes/nodes.h"
@@ -29,14 +30,18 @@ static json_t *pool_json(const struct engine *engine, struct pool *pool, int ins
     enum breaker_state state = engine->paused ? BREAKER_HELD : breaker->state;
     if (blame.cause == CAUSE_BUDGET)
         state = allowance > 0 ? BREAKER_LIMITED : BREAKER_UNAVAILABLE;
+    if (pool->facts->closure && !engine->paused)
+        state = cause_needs_administrator(blame.cause) ? BREAKER_HELD : BREAKER_UNAVAILABLE;
+    const char *kind = price == PRICE_UNSET ? NULL : price_kind_name(pool_price_kind(pool));
     return json_pack(
-        "{s:o, s:o, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:i, s:i, s:o}", "name",
+        "{s:o, s:o, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:i, s:i, s:o, s:s?, s:o, s:o}", "name",
         protocol_text(pool->config->name), "cloud", protocol_text(pool->cloud->config->name),
         "state", breaker_state_name(state), "cause", cause_name(blame.cause), "code",
         protocol_text(blame.code), "message", protocol_text(blame_quote(&blame)), "summary",
         protocol_text(phrase), "since", time_json(engine, blame.since_ms), "next_try",
         time_json(engine, blame.next_try_ms), "allowance", count_or_null(allowance), "attempts",
-        breaker->attempts, "instances", instances, "price", protocol_money(price));
+        breaker->attempts, "instances", instances, "price", protocol_money(price), "price_kind",
+        kind, "quota", quota_json(pool->facts), "reservation", reservation_json(pool->facts));
 }
 
 enum tally { BUSY, IDLE, BOOTING, OFF, BLOCKED, DOWN, UNKNOWN, TALLIES };
@@ -150,6 +155,9 @@ static json_t *warnings_json(const struct engine *engine)
         if (node->not_exempt)
             g_ptr_array_add(suspended, (char *)node->name);
     }
+    if (engine->spending->over_cap)
+        note(warnings,
+             "prices have risen past the hourly budget; nodes are let go as their jobs end");
     g_autofree char *odd = odd_states_warning(engine);
     if (odd)
         note(warnings, "%s", odd);

@@ -172,6 +172,7 @@ static enum cause cause_of_phrase(const char *phrase)
         {"* is throttling *", CAUSE_THROTTLED},
         {"* denies us access*", CAUSE_AUTH},
         {"* rejects the settings *", CAUSE_BAD_CONFIG},
+        {"pool * gives no more *", CAUSE_BAD_CONFIG},
         {"* fail to boot*", CAUSE_BOOT_FAILURE},
         {"* fails to deliver *", CAUSE_CLOUD_ERROR},
         {"no * in *", CAUSE_NO_CAPACITY},

@@ -1,6 +1,7 @@
 /* Works out why a Slurm job waits. */
 #include "base/text.h"
 #include "base/units.h"
+#include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/money/money.h"
@@ -131,12 +132,17 @@ static void explain_cause(struct engine *engine, const struct slurm_job *job,
 {
     const char *name = blame->nodeset->config->name;
     g_autofree char *phrase = blame_phrase(blame);
-    g_autofree char *time = clock_time_of_day(engine_wall_ms(engine, blame->next_try_ms));
-    g_autofree char *next_try = blame->next_try_ms ? g_strconcat("; next try ", time, NULL) : NULL;
-    outlook = outlook ? outlook : next_try ? next_try : "";
+    g_autofree char *next_try = blame_next_try(engine, blame);
+    outlook = outlook ? outlook : next_try;
     int need = census_need(engine, &job->request, blame->nodeset);
     int ceiling = quota_ceiling(blame->nodeset);
-    if (blame->cause == CAUSE_BUDGET)
+    g_autofree char *sum = blame->cause == CAUSE_QUOTA && blame->pool
+                               ? quota_shortfall(engine, blame->pool, need)
+                               : NULL;
+    if (sum)
+        explanation_say(out, CAUSE_QUOTA, actor_for(engine, blame->nodeset),
+                        "The job waits for %s nodes: it %s%s.", name, sum, outlook);
+    else if (blame->cause == CAUSE_BUDGET)
         explanation_say(out, CAUSE_BUDGET, ACTOR_NOBODY, "The job waits for %s nodes: %s%s.", name,
                         phrase,
                         job->state == JOB_CONFIGURING && !job->requeueable ? outlook
@@ -267,6 +273,12 @@ static bool explain_pending(struct engine *engine, const struct slurm_job *job,
         explain_blame(engine, job, &blame, NULL, out);
         return true;
     }
+    struct pool *lasting = lasting_pool_in_trouble(engine, job);
+    if (lasting) {
+        struct blame blame = pool_blame(engine, lasting);
+        explain_blame(engine, job, &blame, NULL, out);
+        return true;
+    }
     struct nodeset *last = displaced ? engine_nodeset(engine, displaced->row.nodeset) : NULL;
     if (!last || !delayed)
         return false;
@@ -288,6 +300,12 @@ static bool explain_pending(struct engine *engine, const struct slurm_job *job,
 bool why_job(struct engine *engine, const struct slurm_job *job, struct explanation *out)
 {
     explanation_from_job(out, job);
+    bool unserved = job->state == JOB_CONFIGURING ? demand_fails(demand_find(engine, job->id))
+                                                  : job_waits_for_nodes(engine, job);
+    if (unserved && why_barred(engine, job, out)) {
+        find_alternative(engine, job, engine_nodeset(engine, out->nodeset), out);
+        return true;
+    }
     if (job->state == JOB_CONFIGURING)
         return explain_booting(engine, job, out);
     return job->state == JOB_PENDING && engine->slurm->view && explain_pending(engine, job, out);

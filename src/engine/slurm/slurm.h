@@ -27,6 +27,7 @@ struct slurm_link {
         struct slurm_change *sent; /* targets and kind of the change in flight */
         struct retry change;
         struct retry addressing;
+        struct retry fencing;
         bool changed_since_read;
     };
 };

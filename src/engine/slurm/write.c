@@ -1,5 +1,6 @@
 /* Changes Slurm, one command at a time. What could disturb a job or undo an administrator's work is
  * decided only on a view that has just been read, and dropped if it cannot be sent soon after. */
+#include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/nodes/nodes.h"
@@ -62,19 +63,11 @@ void batch_add(struct batch *batch, enum slurm_change_kind kind, const char *tar
 /* Close the gates before any job is displaced; open them before any is released. */
 static int change_rank(const struct slurm_change *change)
 {
-    static const enum slurm_change_kind order[] = {CHANGE_DRAIN,
-                                                   CHANGE_ADDRESS,
-                                                   CHANGE_JOB_REQUEUE,
-                                                   CHANGE_DOWN,
-                                                   CHANGE_POWER_DOWN_FORCE,
-                                                   CHANGE_POWER_DOWN,
-                                                   CHANGE_RESUME,
-                                                   CHANGE_IDLE,
-                                                   CHANGE_UNDRAIN,
-                                                   CHANGE_POWER_UP,
-                                                   CHANGE_JOB_EXCLUDE,
-                                                   CHANGE_JOB_START,
-                                                   CHANGE_JOB_COMMENT};
+    static const enum slurm_change_kind order[] = {
+        CHANGE_DRAIN,      CHANGE_FENCE_CREATE, CHANGE_FENCE_UPDATE, CHANGE_FENCE_DELETE,
+        CHANGE_ADDRESS,    CHANGE_JOB_REQUEUE,  CHANGE_DOWN,         CHANGE_POWER_DOWN_FORCE,
+        CHANGE_POWER_DOWN, CHANGE_RESUME,       CHANGE_IDLE,         CHANGE_UNDRAIN,
+        CHANGE_POWER_UP,   CHANGE_JOB_EXCLUDE,  CHANGE_JOB_START,    CHANGE_JOB_COMMENT};
     int rank = 0;
     while (order[rank] != change->kind)
         rank++;
@@ -94,6 +87,8 @@ static GPtrArray *decide_changes(struct engine *engine, bool fresh)
         .by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
     node_changes_decide(engine, &batch);
+    if (due_or_wake_at(engine, engine->slurm->fencing.at_ms))
+        fence_changes_decide(engine, &batch);
     if (!engine->slurm->view->job_error)
         job_changes_decide(engine, &batch);
     /* Comments ride along with the reads that happen anyway. */
@@ -108,6 +103,8 @@ static void send_change(struct engine *engine, struct slurm_change *change)
 {
     if (slurm_change_is_for_jobs(change))
         job_change_begins(engine, change);
+    else if (slurm_change_is_for_fence(change))
+        fence_change_begins(engine, change);
     else
         node_change_begins(engine, change);
     if (engine->observe) {
@@ -195,7 +192,9 @@ void engine_slurm_change_done(struct engine *engine, uint64_t call_id G_GNUC_UNU
 {
     struct slurm_link *slurm = engine->slurm;
     struct slurm_change *change = g_steal_pointer(&slurm->sent);
-    struct retry *retry = change->kind == CHANGE_ADDRESS ? &slurm->addressing : &slurm->change;
+    struct retry *retry = change->kind == CHANGE_ADDRESS      ? &slurm->addressing
+                          : slurm_change_is_for_fence(change) ? &slurm->fencing
+                                                              : &slurm->change;
     engine_enter(engine, now);
     /* A comment fails when its job has just ended, which is no reason to hold back the rest. */
     if (err && change->kind != CHANGE_JOB_COMMENT) {

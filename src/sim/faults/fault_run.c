@@ -254,6 +254,7 @@ static char *play(guint32 seed, GString *trace, bool whole, struct fault_tally *
     run.timeline = run.world->timeline;
     run.timeline->whole = whole;
     set_the_scene(&run);
+    run.world->cloud->tells_quotas = seed % 2;
     world_start(run.world);
     for (int left = pick(&run, 10, 45); left > 0 && !run.timeline->violation; left--) {
         let_something_happen(&run);

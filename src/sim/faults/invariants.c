@@ -4,6 +4,7 @@
 
 #include "base/each.h"
 #include "base/hostlist.h"
+#include "sim/world/model_catalogue.h"
 
 /* "ResumeTimeout nears" in its last quarter. */
 #define PATIENCE_PERCENT 75
@@ -182,10 +183,10 @@ static void check_store(struct world *world, const GPtrArray *rows)
 static void check_cloud_call(struct world *world, const struct cloud_request *request)
 {
     struct timeline *timeline = world->timeline;
-    if (world->observe && request->op != CLOUD_LIST && request->op != CLOUD_DESCRIBE)
-        timeline_violate(timeline, "observe", "the cloud is asked to act");
-    if (request->op == CLOUD_LIST)
+    if (request->op == CLOUD_LIST || model_catalogue_serves(request->op))
         return;
+    if (world->observe && request->op != CLOUD_DESCRIBE)
+        timeline_violate(timeline, "observe", "the cloud is asked to act");
     if (request->op != CLOUD_LAUNCH) {
         if (!request->ids || !request->ids->len)
             timeline_violate(timeline, "empty list", "a cloud call names no instance");
@@ -347,7 +348,9 @@ static void check_drain(struct world *world, const struct flight *flight,
                         const struct model_node *node)
 {
     bool asleep = node->flags & (NODE_POWERED_DOWN | NODE_POWERING_DOWN) && node->cpus_used == 0;
-    if (!asleep && model_node_in_service(node) && !unseeable(world, flight, node->awake_since_ms))
+    bool too_dear = model_node_works(node) && g_str_has_suffix(flight->call->change.text, "prices");
+    if (!asleep && !too_dear && model_node_in_service(node) &&
+        !unseeable(world, flight, node->awake_since_ms))
         timeline_violate(world->timeline, "live node drained", "%s is running or booting",
                          node->name);
 }
@@ -384,6 +387,8 @@ static void check_node_change(struct world *world, const struct flight *flight, 
     const struct slurm_change *change = &flight->call->change;
     if (!node->nodeset)
         timeline_violate(world->timeline, "foreign node", "%s is changed", node->name);
+    if (slurm_change_is_for_fence(change))
+        return;
     check_admin(world, flight, node);
     if (machine_reboots(node) && model_node_works(node) && change->kind != CHANGE_ADDRESS &&
         change->kind != CHANGE_DRAIN && !unseeable(world, flight, node->reboot.issued_ms))

@@ -4,6 +4,7 @@
 #include "base/hostlist.h"
 #include "base/text.h"
 #include "cloud/ec2/descriptor.h"
+#include "sim/world/model_catalogue.h"
 
 #define START_MS (5 * SECOND_MS)
 #define PROVISIONING_MS (2 * SECOND_MS)
@@ -232,6 +233,7 @@ static struct cloud_instance *tell_of(struct model_cloud *cloud, struct cloud_re
     struct cloud_instance *told = cloud_reply_add(reply, instance->id, instance->state);
     told->address = instance->state < CLOUD_STATE_ENDED ? g_strdup(instance->address) : NULL;
     told->zone = g_strdup(instance->stock->subnet);
+    told->type = g_strdup(instance->stock->type);
     told->launched_ms = instance->launched_ms + cloud->timeline->wall_offset_ms;
     told->name = g_strdup(instance->name);
     told->state_code = g_strdup(instance->state_code);
@@ -532,6 +534,8 @@ struct cloud_reply *model_cloud_serve(struct model_cloud *cloud,
         publish(cloud, request, reply);
         break;
     default:
+        model_catalogue_serve(cloud, request, reply);
+        break;
     case CLOUD_FIND:
     case CLOUD_TAG:
         timeline_violate(cloud->timeline, "foreign instance", "only `adopt` may find or tag");

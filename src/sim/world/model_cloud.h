@@ -44,7 +44,10 @@ struct model_stock {
 struct model_type {
     int capacity; /* of each subnet that has none set */
     int quota;
-    enum cause refusal; /* of every launch, unless CAUSE_NONE */
+    enum cause refusal;        /* of every launch, unless CAUSE_NONE */
+    int64_t spot_price_micros; /* 0 if the cloud tells none */
+    struct cloud_reservation
+        reservation; /* whose state follows from its times, if it has a total */
     bool has_refused;
     int in_use;
 };
@@ -63,9 +66,12 @@ struct model_cloud {
     int64_t pending_ms;         /* how long FAULT_LAUNCH_PENDING lasts */
     enum cause publish_refusal; /* of every write, unless CAUSE_NONE */
     bool rejects_credentials;   /* at each launch */
-    bool has_refused_all;       /* with an error that holds for every pool */
-    GPtrArray *instances;       /* struct model_instance *, oldest first, ended ones too */
-    GPtrArray *launches;        /* struct model_launch *: every launch call, repeats included */
+    bool tells_quotas;
+    enum cause catalogue_refusal; /* of every question about prices, quotas and reservations */
+    int catalogue_calls;
+    bool has_refused_all; /* with an error that holds for every pool */
+    GPtrArray *instances; /* struct model_instance *, oldest first, ended ones too */
+    GPtrArray *launches;  /* struct model_launch *: every launch call, repeats included */
     GPtrArray *stocks;
     GHashTable *types;
     GHashTable *by_id;

@@ -58,7 +58,8 @@ struct model_job *model_jobs_submit(struct model_slurm *slurm, const struct job_
                                         .reservation = "",
                                         .nodes = count,
                                         .cpus = count * MAX(spec->cpus_per_node, 1),
-                                        .cpus_per_node = MAX(spec->cpus_per_node, 1)};
+                                        .cpus_per_node = MAX(spec->cpus_per_node, 1),
+                                        .time_limit_ms = spec->time_limit_ms};
     job->node_list = job->admin_comment = "";
     job->eligible_s = timeline_wall_s(slurm->timeline);
     timeline_note(slurm->timeline, "user: job %u -N%d -C '%s' -w '%s'%s", job->id, count,
@@ -219,7 +220,9 @@ static bool can_take(const struct model_slurm *slurm, const struct model_node *n
                      const struct model_job *job)
 {
     bool silent = power_rank(node) == 0 && node->flags & NODE_NOT_RESPONDING;
-    return model_node_in_service(node) && !silent && !node->unschedulable &&
+    int64_t end_s = timeline_wall_s(slurm->timeline) + job->spec.time_limit_ms / SECOND_MS;
+    bool fenced = node->fenced_s && (!job->spec.time_limit_ms || end_s > node->fenced_s);
+    return model_node_in_service(node) && !silent && !fenced && !node->unschedulable &&
            !(node->reserved && slurm->reservation_begun) && !(node->flags & NODE_POWERING_DOWN) &&
            node->completing_jobs == 0 &&
            node->cpus_used + cpus_taken(job, node) <= node->shape.cpus &&

@@ -48,15 +48,46 @@ void model_reservation_advance(struct model_slurm *slurm)
     take(slurm, unusable);
 }
 
-void model_reservation_read(const struct model_slurm *slurm, struct slurm_view *view)
+void model_fence_change(struct model_slurm *slurm, const struct slurm_change *change, guint index)
+{
+    EACH (struct model_node, node, slurm->nodes) {
+        if (index == 0 && node->fenced_s == change->start_s)
+            node->fenced_s = 0;
+    }
+    if (change->kind != CHANGE_FENCE_DELETE)
+        model_slurm_node(slurm, change->targets->pdata[index])->fenced_s = change->start_s;
+}
+
+static void show(struct slurm_view *view, const char *name, const GPtrArray *nodes)
+{
+    if (nodes->len == 0)
+        return;
+    g_autofree char *list = hostlist_compress(nodes);
+    struct reservation reservation = {g_string_chunk_insert(view->strings, name),
+                                      g_string_chunk_insert(view->strings, list)};
+    g_array_append_val(view->reservations, reservation);
+}
+
+static void show_fence(const struct model_slurm *slurm, struct slurm_view *view,
+                       const struct model_node *first)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     EACH (const struct model_node, node, slurm->nodes)
+        if (node->fenced_s == first->fenced_s)
+            g_ptr_array_add(names, node->name);
+    g_autofree char *name = g_strdup_printf(FENCE_PREFIX "%" G_GINT64_FORMAT, first->fenced_s);
+    if (names->pdata[0] == first->name)
+        show(view, name, names);
+}
+
+void model_reservation_read(const struct model_slurm *slurm, struct slurm_view *view)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    EACH (const struct model_node, node, slurm->nodes) {
         if (node->reserved)
             g_ptr_array_add(names, node->name);
-    if (names->len == 0)
-        return;
-    g_autofree char *list = hostlist_compress(names);
-    struct reservation reservation = {"model", g_string_chunk_insert(view->strings, list)};
-    g_array_append_val(view->reservations, reservation);
+        if (node->fenced_s)
+            show_fence(slurm, view, node);
+    }
+    show(view, "model", names);
 }

@@ -9,3 +9,5 @@ void model_reservation_make(struct model_slurm *slurm, int count, bool begun);
 /* One second's work. */
 void model_reservation_advance(struct model_slurm *slurm);
 void model_reservation_read(const struct model_slurm *slurm, struct slurm_view *view);
+/* Applies a change of a fence to its target number `index`. */
+void model_fence_change(struct model_slurm *slurm, const struct slurm_change *change, guint index);

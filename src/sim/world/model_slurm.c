@@ -430,6 +430,10 @@ bool model_slurm_change(struct model_slurm *slurm, const struct slurm_change *ch
     struct model_node *node = model_slurm_node(slurm, target);
     if (!node)
         return false;
+    if (slurm_change_is_for_fence(change)) {
+        model_fence_change(slurm, change, index);
+        return true;
+    }
     if (change->kind != CHANGE_ADDRESS)
         return change_state(slurm, node, change->kind, change->text);
     text_replace(&node->address, change->addresses->pdata[index]);

@@ -32,6 +32,7 @@ struct model_node {
     bool unschedulable; /* whatever its flags say */
     bool shown_off;     /* asked to power down again, it keeps POWERED_DOWN on 24.11 */
     bool reserved;
+    int64_t fenced_s; /* when a reservation for maintenance begins on it; or 0 */
     struct model_reboot reboot;
     int64_t reason_s; /* when an update last set it */
     int64_t boot_s;
@@ -59,6 +60,7 @@ struct job_spec {
     int cpus_per_node; /* 0 for whole nodes */
     int64_t run_ms;    /* 0 for ever */
     bool no_requeue;
+    int64_t time_limit_ms; /* 0 for none */
 };
 
 enum job_end { END_NONE, END_COMPLETED, END_CANCELLED, END_NODE_FAIL };

@@ -20,9 +20,9 @@ static char *join(const GPtrArray *words)
 
 void transcript_change(struct timeline *timeline, const struct slurm_change *change, guint applied)
 {
-    static const char *const names[] = {"address", "drain",   "down",     "power-down", "force",
-                                        "undrain", "resume",  "power-up", "idle",       "requeue",
-                                        "start",   "exclude", "comment"};
+    static const char *const names[] = {
+        "address", "drain", "down",    "power-down", "force",   "undrain", "resume",  "power-up",
+        "idle",    "fence", "refence", "unfence",    "requeue", "start",   "exclude", "comment"};
     if (!timeline->trace)
         return;
     g_autofree char *targets = join(change->targets);
@@ -35,8 +35,6 @@ void transcript_change(struct timeline *timeline, const struct slurm_change *cha
 void transcript_reply(struct timeline *timeline, const struct cloud_request *request,
                       const struct cloud_reply *reply)
 {
-    static const char *const names[] = {"launch", "describe", "list",   "terminate",
-                                        "find",   "tag",      "publish"};
     if (!timeline->trace)
         return;
     g_autofree char *asked =
@@ -48,7 +46,7 @@ void transcript_reply(struct timeline *timeline, const struct cloud_request *req
     EACH (const struct cloud_instance, instance, reply->instances)
         if (request->op != CLOUD_LIST || instance->state < CLOUD_STATE_ENDED)
             g_string_append_printf(told, " %s:%d", instance->id, instance->state);
-    timeline_note(timeline, "cloud: %s %s ->%s %s", names[request->op], asked, told->str,
+    timeline_note(timeline, "cloud: %s %s ->%s %s", cloud_op_name(request->op), asked, told->str,
                   reply->error.cause ? reply->error.code : "");
 }
 

@@ -4,11 +4,13 @@
 #include "base/hostlist.h"
 #include "base/text.h"
 #include "config/load.h"
+#include "sim/world/model_catalogue.h"
 #include "sim/world/transcript.h"
 
 #define MAX_COMMAND_MS 150
 #define MAX_SLOW_READ_MS (20 * SECOND_MS)
 #define MAX_CLOUD_HOP_MS 150
+#define CATALOGUE_HOP_MS 10
 #define LATEST_STEP_MS 100
 #define COMMIT_RETRY_MS 200
 #define WHOAMI_RETRY_MS (3 * SECOND_MS)
@@ -174,7 +176,7 @@ static void on_change_arrived(void *owner, void *subject)
     const struct slurm_change *change = &flight->call->change;
     guint count = change->targets->len;
     world->changes++;
-    world->node_changes += !slurm_change_is_for_jobs(change);
+    world->node_changes += !slurm_change_is_for_jobs(change) && !slurm_change_is_for_fence(change);
     flight->failed = timeline_strikes(world->timeline, FAULT_CHANGE_HALF_APPLIED);
     if (flight->failed)
         count = timeline_pick(world->timeline, 0, count);
@@ -184,6 +186,14 @@ static void on_change_arrived(void *owner, void *subject)
         flight->failed |= !model_slurm_change(world->slurm, change, i);
     }
     timeline_after(world->timeline, 5, on_returned, world, flight);
+}
+
+static int64_t price_at_launch(struct world *world, const struct pool_config *pool,
+                               const struct model_instance *instance)
+{
+    bool floats = !pool->price_given && pool->market == MARKET_SPOT;
+    return floats ? model_cloud_type(world->cloud, instance->stock->type)->spot_price_micros
+                  : pool->price_micros;
 }
 
 static void on_request_arrived(void *owner, void *subject)
@@ -196,13 +206,15 @@ static void on_request_arrived(void *owner, void *subject)
     guint before = instances->len;
     flight->reply = model_cloud_serve(world->cloud, request);
     for (guint i = before; i < instances->len && flight->life > world->lives_forgotten; i++)
-        ((struct model_instance *)instances->pdata[i])->price_micros = request->pool->price_micros;
+        ((struct model_instance *)instances->pdata[i])->price_micros =
+            price_at_launch(world, request->pool, instances->pdata[i]);
     if (instances->len > before)
         world->checks->spending(world);
     transcript_reply(world->timeline, request, flight->reply);
     boot_new_instances(world);
-    int64_t delay_ms = request->op == CLOUD_LAUNCH
-                           ? world->launch_ms
+    int64_t delay_ms = request->op == CLOUD_LAUNCH ? world->launch_ms
+                       : model_catalogue_serves(request->op)
+                           ? CATALOGUE_HOP_MS
                            : timeline_pick(world->timeline, 20, MAX_CLOUD_HOP_MS);
     timeline_after(world->timeline, delay_ms, on_returned, world, flight);
 }
@@ -219,7 +231,9 @@ static void perform(struct world *world, struct call *call)
     g_ptr_array_add(world->flights, flight);
     transcript_call(world->timeline, call);
     world->checks->call(world, call);
-    timeline_after(world->timeline, command_ms(world), arrivals[call->kind], world, flight);
+    bool only_asks = call->kind == CALL_CLOUD && model_catalogue_serves(call->cloud.op);
+    timeline_after(world->timeline, only_asks ? CATALOGUE_HOP_MS : command_ms(world),
+                   arrivals[call->kind], world, flight);
 }
 
 static void commit(struct world *world, const GPtrArray *rows)
@@ -241,7 +255,8 @@ static bool has_effect(const struct step *step)
 {
     EACH (const struct call, call, step->calls)
         if (call->kind == CALL_SLURM_CHANGE ||
-            (call->kind == CALL_CLOUD && call->cloud.op != CLOUD_LIST))
+            (call->kind == CALL_CLOUD && call->cloud.op != CLOUD_LIST &&
+             !model_catalogue_serves(call->cloud.op)))
             return true;
     return step->rows->len > 0;
 }
@@ -358,7 +373,8 @@ static void on_hook(void *owner, const struct resume_notice *notice)
 static void configure(struct world *world, const char *config_yaml)
 {
     struct error err;
-    struct config *config = config_parse(config_yaml, "/etc/freshet/freshet.yaml", &err);
+    struct config *config =
+        config_parse_with_types(config_yaml, world->types_text, "/etc/freshet/freshet.yaml", &err);
     if (!config)
         g_error("%s", err.text);
     timeline_note(world->timeline, "configuration:\n%s", config_yaml);

@@ -54,6 +54,7 @@ struct world {
     int64_t min_boot_ms;
     int64_t max_boot_ms;
     bool goes_by_host_name; /* an instance that has a name starts slurmd without asking */
+    const char *types_text; /* the saved types, from the next reload; borrowed */
     struct crash_plan crash;
 
     const struct world_checks *checks;
