@@ -173,7 +173,8 @@ def test_switching_over_a_live_cluster(cluster):
                                      "c5-3": ("other-owner", foreign.id)}
     assert "would be adopted" in cluster.freshet("adopt", "--dry-run").stdout
     cluster.wait_for_passes(4)
-    assert not changes.exists() and all(call.action.startswith("Describe") for call in ec2.calls)
+    assert not changes.exists()
+    assert all(call.action.startswith(("Describe", "Get")) for call in ec2.calls)
 
     ec2.fail("CreateTags", "UnauthorizedOperation", times=math.inf)
     done = cluster.freshet("adopt", check=False)

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -79,6 +80,27 @@ def test_job_fields(probe):
         label = str(probe.slurm.submit("-H", *options))
         assert probe.jobs()[label]["gres_per_job"][-5:] in ("gpu:3", "gpu=3")
     assert "not-found" in probe.run("job", 999).stderr
+
+
+@pytest.mark.parametrize("ahead_s", [900, -900])
+def test_a_fence_goes_over_running_jobs_drains_and_the_sites_reservations(probe, ahead_s):
+    def fence():
+        lines = probe.slurm.run("scontrol", "-o", "show", "reservations").splitlines()
+        return [line for line in lines if "freshet-until-" in line]
+
+    probe.slurm.run("scontrol", "create", "reservation", "ReservationName=course", "Nodes=a2",
+                    "StartTime=now", "Duration=600", "Users=root")
+    probe("drain", "bad disk", "a3")
+    job = probe.slurm.submit("--nodelist=a4")
+    wait_for(lambda: probe.jobs()[str(job)]["state"] == "configuring")
+    start_s = int(time.time()) + ahead_s
+    probe("fence", start_s, "a1", "a2")
+    assert " Nodes=a[1-2] " in fence()[0]
+    probe("refence", start_s, "a2", "a3", "a4")
+    assert " Nodes=a[2-4] " in fence()[0]
+    probe("unfence", start_s, "a2")
+    assert fence() == []
+    assert probe.jobs()[str(job)]["state"] == "configuring"
 
 
 def test_a_job_change_reaches_its_labels_alone(probe):

@@ -13,7 +13,7 @@ static char *format_age(const json_t *instance, int64_t now_ms)
 static void print_table(const json_t *instances)
 {
     struct table *table = table_new(
-        (const char *[]){"ID", "NODE", "NODESET", "POOL", "STATE", "ADDRESS", "AGE", "TYPE", NULL});
+        (const char *[]){"ID", "NODE", "NODESET", "POOL", "STATE", "ADDRESS", "AGE", NULL});
     int64_t now_ms = clock_now().wall_ms;
     size_t i;
     const json_t *item;
@@ -27,7 +27,6 @@ static void print_table(const json_t *instances)
             protocol_get_text(item, "state"),
             protocol_get_text(item, "address"),
             age,
-            protocol_get_text(item, "type"),
         };
         table_add_row(table, cells);
     }

@@ -8,8 +8,9 @@
 #include "slurm/query.h"
 
 static const char *const kinds[] = {
-    "address",  "drain", "down",    "power-down", "power-down-force", "undrain", "resume",
-    "power-up", "idle",  "requeue", "start",      "exclude",          "comment", NULL};
+    "address",  "drain",   "down",  "power-down", "power-down-force", "undrain", "resume",
+    "power-up", "idle",    "fence", "refence",    "unfence",          "requeue", "start",
+    "exclude",  "comment", NULL};
 
 static json_t *node_json(const struct slurm_node *node)
 {
@@ -79,6 +80,10 @@ static struct slurm_change read_change(char **words)
                                   g_ascii_strtoll(words[1], NULL, 10)};
     while (strcmp(kinds[change.kind], words[0]) != 0)
         change.kind++;
+    if (slurm_change_is_for_fence(&change)) {
+        g_free(change.text);
+        change.text = g_strconcat(FENCE_PREFIX, words[1], NULL);
+    }
     for (char **word = words + 2; *word; word++)
         add_target(&change, *word);
     for (char word[256]; !words[2] && scanf("%255s", word) == 1;)
