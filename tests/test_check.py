@@ -269,6 +269,7 @@ def account(site, ec2):
     ec2.add_zone("Z1", "example")
     ec2.subnets = {"subnet-a": "1a", "subnet-a2": "1a"}
     ec2.images = set()
+    ec2.set_type("g5.xlarge", vcpus=8, memory_mib=18000, gpus=2, gpu_name="A10")
     yield ec2
     assert not ec2.live()
 
@@ -335,6 +336,8 @@ def test_clouds_wait_for_a_sound_configuration(site, account):
 def other_clouds(site, gce, oci):
     """GCE, OCI and a script on lines 6 to 8, with two pools each from line 19 on."""
     rack = Rack(site.folder)
+    gce.set_type(fake_gce.TYPE, vcpus=8, memory_mib=18000, gpus=2, gpu_name="nvidia-a10")
+    oci.set_type(fake_oci.SHAPE, ocpus=4, memory_gb=18, gpus=2, gpu_name="NVIDIA A10")
     clouds = {"google": {"provider": "gce", "project": gce.project, "endpoint": gce.url},
               "oracle": oci.cloud_settings(site.folder), "rack": rack.cloud}
     pools = {"google": {"template": "node", "zone": fake_gce.ZONE}, "oracle": fake_oci.POOL,

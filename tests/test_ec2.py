@@ -29,7 +29,7 @@ def test_life_of_an_instance(ec2, connect, api):
     assert provider.describe(ids)["instances"] == [
         {"id": each.id, "state": "running", "address": each.address, "zone": "subnet-a",
          "launched_ms": int(each.launched) * 1000, "impaired": False, "state_code": None,
-         "tags": TAGS} for each in ec2.live()]
+         "type": "c5.xlarge", "tags": TAGS} for each in ec2.live()]
     assert states_of(provider.terminate(ids)) == dict.fromkeys(ids, "ending")
     assert states_of(provider.terminate(ids)) == dict.fromkeys(ids, "ended")
     assert not ec2.live()

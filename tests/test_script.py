@@ -36,7 +36,7 @@ def answered(folder, request, reply, **options):
 
 def test_the_manual_shows_a_real_exchange(tmp_path):
     manual = (ROOT / "docs/script-provider.md").read_text()
-    request, reply = map(json.loads, re.findall(r"```json\n(.*?)```", manual, re.S))
+    request, reply = map(json.loads, re.findall(r"```json\n(.*?)```", manual, re.S)[:2])
     (tmp_path / "data").write_text("#!/bin/sh\n")
     got = answered(tmp_path, {**LAUNCH, "token": request["token"], "tags": request["tags"],
                               "one_zone": True}, reply, name="a", type="m1.xlarge",

@@ -10,6 +10,7 @@
 #include "cli/command.h"
 #include "cli/daemon_helper.h"
 #include "cli/table.h"
+#include "config/descriptor.h"
 #include "config/load.h"
 #include "config/saved_types.h"
 
@@ -166,8 +167,8 @@ static json_t *update(const struct config *config, const char *path, struct erro
     const json_t *failure = first_error(problems);
     if (!report)
         return NULL;
-    if (failure && json_array_size(json_object_get(saved, "types")) == 0) {
-        error_set(err, ERROR_UNAVAILABLE, "no type could be fetched: %s",
+    if (failure && protocol_get_integer(report, "fetched") == 0) {
+        error_set(err, ERROR_UNAVAILABLE, "no type could be fetched, so nothing was saved: %s",
                   protocol_get_text(failure, "message"));
         return NULL;
     }
@@ -182,6 +183,29 @@ static json_t *shapes_now(const char *config_path)
     return shapes;
 }
 
+/* The names of the pools with a type that an update could fetch, and the file lacks. */
+static json_t *list_lacking(const struct config *config)
+{
+    json_t *list = json_array();
+    EACH (const struct nodeset_config, nodeset, config->nodesets) {
+        EACH (const struct pool_config, pool, nodeset->pools) {
+            if (!pool->all_types_saved && pool->cloud->provider->tells_types)
+                json_array_append_new(
+                    list, json_pack("{ss ss}", "nodeset", nodeset->name, "pool", pool->name));
+        }
+    }
+    return list;
+}
+
+static void print_lacking(const json_t *pools)
+{
+    size_t index;
+    const json_t *pool;
+    json_array_foreach (pools, index, pool)
+        fprintf(stderr, TYPES_FILE " lacks a type of pool %s of nodeset %s\n",
+                protocol_get_text(pool, "pool"), protocol_get_text(pool, "nodeset"));
+}
+
 static json_t *describe(const char *config_path, const char *path, struct error *err)
 {
     struct config *config = config_load_for(config_path, NEED_SOME_TYPES, err);
@@ -189,9 +213,10 @@ static json_t *describe(const char *config_path, const char *path, struct error 
     if (config && !config->types_text)
         error_set(err, ERROR_NOT_FOUND, "there is no %s; run " TYPES_COMMAND, path);
     else if (config)
-        result = json_pack("{so so so so}", "file", protocol_text(path), "updated",
+        result = json_pack("{so so so so so}", "file", protocol_text(path), "updated",
                            protocol_time(saved_types_updated_ms(config->saved_types)), "types",
-                           list_types(config), "nodesets", list_shapes(config));
+                           list_types(config), "nodesets", list_shapes(config), "lacking",
+                           list_lacking(config));
     config_free(config);
     return result;
 }
@@ -228,6 +253,8 @@ static int run(struct invocation *invocation)
         print_problems(problems);
         if (updating)
             print_update(result);
+        else
+            print_lacking(json_object_get(result, "lacking"));
     }
     return first_error(problems) ? EXIT_FAILED : EXIT_DONE;
 }

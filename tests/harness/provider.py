@@ -25,6 +25,16 @@ def states_of(reply):
     return {each["id"]: each["state"] for each in reply["instances"]}
 
 
+def shape_of(type):
+    return tuple(type[key] for key in ("cpus", "threads_per_core", "memory_mib", "gpus",
+                                       "gpu_type"))
+
+
+def quotas_of(reply):
+    assert reply["error"] is None
+    return [(each["name"], each["each"], each["limit"], each["used"]) for each in reply["quotas"]]
+
+
 def verdict(reply):
     error = reply["error"]
     return error["cause"], error["code"], error["outcome_unknown"], reply["token_spent"]
@@ -69,6 +79,10 @@ class Provider:
 
     def launch(self, *args, **fields):
         return self.call(launch_request(*args, **fields))
+
+    def ask(self, op):
+        """About the pool: types, list-prices, spot-prices, quotas or reservation."""
+        return self.call({"op": op})
 
     def list(self, cluster="lab"):
         return self.call({"op": "list", "tags": {"freshet-cluster": cluster}})

@@ -77,7 +77,8 @@ static void parse_request(const struct config *config, json_t *json, struct clou
         .addresses = texts_at(json, "addresses"),
         .handle = g_strdup(protocol_get_text(json, "handle")),
     };
-    if (request->op == CLOUD_LAUNCH || protocol_get_text(json, "pool")) {
+    if (request->op == CLOUD_LAUNCH || request->op >= CLOUD_TYPES ||
+        protocol_get_text(json, "pool")) {
         struct nodeset_config *nodeset =
             find_named(config->nodesets, protocol_get_text(json, "nodeset"));
         request->pool = find_named(nodeset->pools, protocol_get_text(json, "pool"));

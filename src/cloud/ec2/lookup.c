@@ -27,8 +27,9 @@ void ec2_lookup_take(struct ec2_call *call, struct ec2_response *response)
 
 static void on_template(struct ec2_call *call, const struct cloud_error *error)
 {
+    /* A fleet may still launch, choosing types by the template's InstanceRequirements. */
     static const struct cloud_error no_type = {
-        CAUSE_BAD_CONFIG, .code = "NoInstanceType",
+        CAUSE_BAD_CONFIG, .code = CODE_UNSUPPORTED,
         .message = "neither the pool nor its template names a type"};
     struct ec2_lookup *lookup = call->state;
     if (lookup->records->len > 0) {
@@ -62,7 +63,10 @@ void ec2_lookup_begin(struct ec2_call *call, bool wants_template, ec2_outcome_fn
     };
     g_ptr_array_extend(lookup->types, pool->types, NULL, NULL);
     g_ptr_array_extend(lookup->subnets, pool->subnets, NULL, NULL);
-    if (!pool->template || (!wants_template && pool->types->len > 0)) {
+    const char *extra_type = json_string_value(json_object_get(pool->extra, "InstanceType"));
+    if (pool->types->len == 0 && extra_type)
+        g_ptr_array_add(lookup->types, (char *)extra_type);
+    if (!pool->template || (!wants_template && lookup->types->len > 0)) {
         on_template(call, NULL);
         return;
     }

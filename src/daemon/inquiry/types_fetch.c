@@ -78,8 +78,8 @@ static void report_failure(const struct fetch *fetch, const struct pool_config *
                        finding_cure(error->cause));
     else if (!lines->cpus || !lines->memory)
         problems_error(fetch->problems, pool->line,
-                       "%s: its cloud does not tell its types; give the nodeset cpus and memory",
-                       subject);
+                       "%s: its types cannot be told: %s; give the nodeset cpus and memory",
+                       subject, text);
 }
 
 static void report_missing(const struct fetch *fetch, const struct pool_config *pool,
@@ -96,7 +96,8 @@ static void report_missing(const struct fetch *fetch, const struct pool_config *
                        "%s: its cloud tells of no type; give the pool one", subject);
 }
 
-static void take_pool(const struct fetch *fetch, const struct pool_config *pool)
+/* Returns how many of its types the cloud told of. */
+static guint take_pool(const struct fetch *fetch, const struct pool_config *pool)
 {
     const struct cloud_reply *reply = inquiry_reply(fetch->inquiry, CLOUD_TYPES, pool);
     g_autoptr(GPtrArray) old = g_ptr_array_new();
@@ -116,6 +117,7 @@ static void take_pool(const struct fetch *fetch, const struct pool_config *pool)
                           !find_type(reply->types, type->name)))
             saved_types_add(fetch->after, pool, type);
     }
+    return answered ? reply->types->len : 0;
 }
 
 /* A file that cannot be read is about to be replaced. */
@@ -140,14 +142,16 @@ int types_fetch_run(const char *config_given, struct error *err)
     struct saved_types *before = read_old_file(config);
     struct inquiry *inquiry = inquiry_run(config, is_wanted, false, problems);
     struct fetch fetch = {inquiry, before, saved_types_new(), problems};
+    guint fetched = 0;
     EACH (const struct nodeset_config, nodeset, config->nodesets) {
         EACH (const struct pool_config, pool, nodeset->pools)
-            take_pool(&fetch, pool);
+            fetched += take_pool(&fetch, pool);
     }
     problems_sort(problems);
     json_auto_t *report = problems_json(problems);
     int64_t updated_ms =
         problems->error_count ? saved_types_updated_ms(before) : clock_now().wall_ms;
+    json_object_set_new(report, "fetched", json_integer(fetched));
     json_object_set_new(report, "saved", saved_types_to_json(fetch.after, updated_ms));
     json_dumpf(report, stdout, JSON_ENSURE_ASCII);
     putchar('\n');
