@@ -6,7 +6,7 @@ import pytest
 
 from fakes.ec2 import FakeEc2
 from harness.ec2_provider import connect_fixture, ec2_fixture  # noqa: F401
-from harness.provider import quotas_of, shape_of
+from harness.provider import hosts_of, quotas_of, shape_of
 
 SUBNETS = ["subnet-a", "subnet-b"]
 MINUTE_MS = 60_000
@@ -155,6 +155,15 @@ def test_each_service_may_have_an_endpoint_of_its_own(ec2, connect):
         assert {call.action for call in other.calls} == {
             "DescribeTable", "GetHostedZone", "GetProducts", "GetServiceQuota"}
         assert {call.action for call in ec2.calls}.isdisjoint(call.action for call in other.calls)
+
+
+def test_an_endpoint_that_is_plainly_ec2s_own_takes_no_other_service(tmp_path):
+    private = "https://vpce-0a-1b.ec2.eu-west-1.vpce.amazonaws.com"
+    cloud = {"provider": "ec2", "region": "eu-west-1"}
+    hosts = hosts_of(tmp_path, {"a": {**cloud, "endpoint": private}, "b": cloud},
+                     {"AWS_USE_FIPS_ENDPOINT": "true"})
+    assert hosts["a"] == {**hosts["b"], "ec2": [private, "eu-west-1"]}
+    assert hosts["b"]["dynamodb"][0] == "https://dynamodb-fips.eu-west-1.amazonaws.com"
 
 
 def test_extra_has_the_wire_names_of_secondary_interfaces(ec2, connect):

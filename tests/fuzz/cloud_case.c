@@ -34,7 +34,7 @@ bool cloud_case_take(struct span *input, const struct config *config, struct clo
     span_cut(&line, " ", &op);
     span_cut(&line, " ", &pool);
     *request = (struct cloud_request){
-        .op = (enum cloud_op)(span_number(op) % (CLOUD_CHECK + 1)),
+        .op = (enum cloud_op)(span_number(op) % CLOUD_OPS),
         .pool = pools->pdata[span_number(pool) % pools->len],
         .ids = g_ptr_array_new_with_free_func(g_free),
         .token = g_strdup(TOKEN),
@@ -43,7 +43,7 @@ bool cloud_case_take(struct span *input, const struct config *config, struct clo
     };
     request->cloud = request->pool->cloud;
     cloud_tags_copy(&request->tags, &(struct cloud_tags){"lab", "0123abcd", "cpu", "a", TOKEN});
-    if (!take_ids(line, request->ids))
+    if (!take_ids(line, request->ids) || !cloud_op_suits(request->op, request->pool))
         return false;
     if (request->op == CLOUD_PUBLISH) {
         request->names = numbered("cpu-", request->ids->len);
@@ -54,12 +54,32 @@ bool cloud_case_take(struct span *input, const struct config *config, struct clo
     return true;
 }
 
+static void check_catalogue(const struct cloud_reply *reply)
+{
+    EACH (const struct instance_type, type, reply->types) {
+        g_assert(instance_type_check(type, NULL) == 0);
+        EACH (const char, zone, type->zones)
+            fuzz_assert_printable(zone);
+    }
+    EACH (const char, text, reply->unoffered)
+        fuzz_assert_printable(text);
+    EACH (const struct cloud_price, price, reply->prices)
+        g_assert(price->micros >= 0);
+    const struct cloud_quota *binding;
+    g_assert(cloud_quotas_ceiling(reply->quotas, &binding) >= 0);
+    g_autofree char *arithmetic = binding ? cloud_quota_arithmetic(binding, G_MAXINT) : NULL;
+    fuzz_assert_printable(arithmetic ? arithmetic : "");
+    fuzz_assert_printable(reply->reservation.id ? reply->reservation.id : "");
+    g_assert(reply->reservation.total >= 0 && reply->reservation.free >= 0);
+}
+
 void cloud_case_check(const struct cloud_request *request, const struct cloud_reply *reply)
 {
     if (reply->error.cause != CAUSE_NONE) {
         fuzz_assert_printable(reply->error.code);
         fuzz_assert_printable(reply->error.message);
     }
+    check_catalogue(reply);
     if (request->op == CLOUD_LAUNCH && reply->instances->len < COUNT)
         g_assert(reply->pending || reply->error.cause != CAUSE_NONE);
     EACH (const struct cloud_instance, instance, reply->instances) {

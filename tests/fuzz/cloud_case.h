@@ -1,5 +1,5 @@
 /* The first line of a cloud target's input, "OP POOL ID...", and what any reply must keep to.
- * OP is a digit for an enum cloud_op, and POOL one for a pool of the first nodeset. */
+ * OP is the number of an enum cloud_op, and POOL that of a pool of the first nodeset. */
 #pragma once
 
 #include "contract/cloud_io.h"

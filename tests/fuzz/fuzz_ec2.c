@@ -1,4 +1,4 @@
-/* EC2, DynamoDB, Route 53 and the metadata service; conversation.h describes the input. */
+/* EC2, the services beside it and the metadata service; conversation.h describes the input. */
 #include "conversation.h"
 
 int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
@@ -11,6 +11,7 @@ int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
         "       metadata_endpoint: 'http://127.0.0.1'}",
         "{name: a, cloud: keys, template: node, type: c5.large, subnet: [subnet-a, subnet-b]},"
         "{name: b, cloud: keys, template: node, api: run-instances},"
-        "{name: c, cloud: role, template: node}");
+        "{name: c, cloud: role, template: node},"
+        "{name: d, cloud: keys, template: node, market: capacity-block}");
     return 0;
 }

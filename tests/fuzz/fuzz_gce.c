@@ -13,6 +13,7 @@ int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
         "       credentials: user.json}",
         "{name: a, cloud: machine, template: node, zone: us-central1-a},"
         "{name: b, cloud: machine, template: node, zone: us-central1-a, naming: node},"
-        "{name: c, cloud: user, template: node, zone: us-central1-a}");
+        "{name: c, cloud: user, template: node, zone: us-central1-a},"
+        "{name: d, cloud: machine, template: node, zone: us-central1-a, reservation: june}");
     return 0;
 }

@@ -37,6 +37,8 @@ int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
         "{name: a, cloud: keys, " POOL ", " IMAGE "},"
         "{name: b, cloud: keys, " POOL ", template: ocid1.instanceconfiguration.oc1..node,"
         " naming: node},"
-        "{name: c, cloud: principal, " POOL ", " IMAGE "}");
+        "{name: c, cloud: principal, " POOL ", " IMAGE "},"
+        "{name: d, cloud: keys, " POOL ", " IMAGE
+        ", reservation: ocid1.capacityreservation.oc1..r}");
     return 0;
 }

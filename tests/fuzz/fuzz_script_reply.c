@@ -11,7 +11,8 @@ int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
                          "nodesets:\n"
                          "  cpu: {nodes: 'cpu-[1-4]', cpus: 2, memory: 1G, pools: [\n"
                          "    {name: a, cloud: it, subnet: [s1, s2]},\n"
-                         "    {name: b, cloud: it, naming: node}]}\n");
+                         "    {name: b, cloud: it, naming: node},\n"
+                         "    {name: c, cloud: it, type: big, zone: north}]}\n");
     return 0;
 }
 

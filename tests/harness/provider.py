@@ -51,6 +51,13 @@ def settle(provider, request, handle=None, keep_handle=True):
     raise AssertionError("the launch never ends")
 
 
+def hosts_of(folder, clouds, env=None):
+    """See tests/tools/cloud_hosts.c."""
+    (folder / "hosts.yaml").write_text(json.dumps({"cluster": "lab", "clouds": clouds}))
+    return json.loads(subprocess.check_output(
+        [BUILD / "tests" / "cloud_hosts", folder / "hosts.yaml"], env=os.environ | (env or {})))
+
+
 class Provider:
     """One cloud with one pool. `env` is added to the environment."""
 

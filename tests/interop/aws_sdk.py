@@ -3,8 +3,10 @@
 Prints a result for each step: all pages as one reply, or the error's code. Fails if a reply has a
 field or a value that the model lacks, which botocore itself would pass over in silence.
 """
+import contextlib
 import gzip
 import importlib.util
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -12,7 +14,8 @@ from xml.etree import ElementTree
 
 import botocore.config
 import botocore.session
-from botocore.exceptions import ClientError
+from botocore.endpoint_provider import EndpointProvider
+from botocore.exceptions import ClientError, EndpointResolutionError
 
 
 def check_scalar(value, shape):
@@ -67,9 +70,29 @@ def motos_types(names):
     return {name: types[name] for name in names}
 
 
+def endpoints(session, service):
+    """Rows of a region, FIPS, dual stack, the URL and the region to sign for, by the SDK's rules.
+
+    The last says whether the SDK's data lists the service in that region.
+    """
+    loader = session.get_component("data_loader")
+    partitions = loader.load_data("partitions")
+    rules = EndpointProvider(loader.load_service_model(service, "endpoint-rule-set-1"), partitions)
+    for partition in partitions["partitions"]:
+        served = session.get_available_regions(service, partition["id"])
+        for region, fips, dual in itertools.product(partition["regions"], *[(False, True)] * 2):
+            with contextlib.suppress(EndpointResolutionError):
+                found = rules.resolve_endpoint(Region=region, UseFIPS=fips, UseDualStack=dual)
+                signing = found.properties.get("authSchemes", [{}])[0].get("signingRegion", region)
+                if not region.endswith("-global"):
+                    yield region, fips, dual, found.url, signing, region in served
+
+
 def run(session, task, service, method, params, region=None):
     if service == "moto":
         return motos_types(params)
+    if method == "endpoints":
+        return list(endpoints(session, service))
     client = session.create_client(
         service, region or task["region"], endpoint_url=task["url"], aws_access_key_id=task["key"],
         aws_secret_access_key=task["secret"],

@@ -1,4 +1,4 @@
-"""A recent botocore judges the look-ups of the fake EC2, its prices and its quotas."""
+"""A recent botocore judges our look-ups and hosts, and the fake EC2's answers to them."""
 
 import json
 import os
@@ -7,12 +7,16 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from botocore import xform_name
 
 from fakes.ec2_types import TYPES
-from harness.ec2_provider import ec2_fixture  # noqa: F401
+from harness.ec2_provider import connect_fixture, ec2_fixture  # noqa: F401
+from harness.provider import hosts_of
 
 PLAIN = {"regionCode": "us-east-1", "operatingSystem": "Linux", "preInstalledSw": "NA",
          "capacitystatus": "Used", "marketoption": "OnDemand", "tenancy": "Shared"}
+SERVICES = {"ec2": "ec2", "dynamodb": "dynamodb", "route53": "route53", "pricing": "pricing",
+            "servicequotas": "service-quotas"}  # by the name that is signed for
 
 
 @pytest.fixture(name="sdk")
@@ -154,3 +158,45 @@ def test_templates_and_reservations(ec2, sdk):
          "ReservationType": "capacity-block"}, {"State": "expired"}],
         described["CapacityReservations"])
     assert unknown == "InvalidCapacityReservationId.NotFound"
+
+
+def test_the_sdk_sends_each_look_up_as_we_do(ec2, sdk, connect):
+    def sent(calls):
+        return [(call.action, call.params, call.region, call.error) for call in calls]
+
+    ec2.add_reservation("cr-1")
+    ec2.add_template("lt-0123abcd")
+    ec2.set_vcpu_quota("c5.large", 8, applied=False)
+    provider = connect(type=["c5.large", "c6i.metal"], subnet=["subnet-a", "subnet-b"])
+    replies = [provider.ask(op) for op in ("types", "list-prices", "spot-prices", "quotas")]
+    replies += [connect(template="lt-0123abcd", reservation="cr-1").ask(op)
+                for op in ("types", "reservation")]
+    assert not any(each["error"] for each in replies)
+    ours, ec2.calls = ec2.calls, []
+    assert {call.action for call in ours} == {
+        "DescribeLaunchTemplateVersions", "DescribeInstanceTypes", "DescribeInstanceTypeOfferings",
+        "DescribeSubnets", "DescribeSpotPriceHistory", "DescribeCapacityReservations",
+        "GetProducts", "GetServiceQuota", "GetAWSDefaultServiceQuota"}
+    sdk(*[(SERVICES[call.service.NAME], xform_name(call.action), call.params, call.region)
+          for call in ours])
+    assert sent(ec2.calls) == sent(ours)
+
+
+def test_our_hosts_are_the_sdks_in_every_region(sdk, tmp_path):
+    rows = sdk(*[(service, "endpoints", None) for service in SERVICES.values()])
+    theirs = {name: {tuple(row[:3]): row[3:] for row in table}
+              for name, table in zip(SERVICES, rows)}
+    cases = list(theirs["ec2"])
+    ours = hosts_of(tmp_path, {
+        f"c{number}": {"provider": "ec2", "region": region, "fips": fips, "dual_stack": dual}
+        for number, (region, fips, dual) in enumerate(cases)})
+    wrong = []
+    for (region, *switches), hosts in zip(cases, ours.values(), strict=True):
+        url, served_from = hosts.pop("pricing")
+        # Only the commercial partition has prices that are known to be in dollars.
+        assert bool(url) != region.startswith(("cn-", "us-gov", "us-iso", "eu-iso", "eusc-"))
+        if url:
+            assert theirs["pricing"][served_from, *switches] == [url, served_from, True]
+        wrong += [(region, *switches, host, theirs[name][region, *switches])
+                  for name, host in hosts.items() if host != theirs[name][region, *switches][:2]]
+    assert len(cases) > 150 and wrong == []

@@ -1,4 +1,4 @@
-"""Google's discovery document judges the look-ups of the fake GCE."""
+"""Google's discovery document judges our look-ups, and the fake GCE's answers to them."""
 
 import json
 import urllib.error
@@ -8,9 +8,11 @@ import uuid
 
 import pytest
 
+from fakes import gce_catalogue
 from fakes.gce import TYPE, ZONE
 from fakes.gce_types import TYPES
-from harness.gce_provider import gce_fixture  # noqa: F401
+from harness.gce_provider import connect_fixture, gce_fixture  # noqa: F401
+from harness.provider import launch_request, settle
 from test_gce_discovery import discovery  # noqa: F401
 
 BOUND = {"provisioningModel": "RESERVATION_BOUND", "onHostMaintenance": "TERMINATE"}
@@ -120,3 +122,16 @@ def test_an_instance_with_only_ipv6_and_a_launch_that_is_too_large(gce, ask):
     [interface] = ask(f"zones/{ZONE}/instances")["items"][0]["networkInterfaces"]
     assert interface["ipv6Address"] == "fd20::4" and "networkIP" not in interface
     assert launch(gce, ask, 5001) == 400
+
+
+def test_our_look_ups_and_launches_into_reservations(gce, connect, discovery):  # noqa: F811
+    gce.page_size = 2
+    gce.add_reservation("ours", dense=True, policies=["close"], end=gce.now() + 600)
+    gce.add_future_reservation("june", gce.now() - 1, gce.now() + 600, calendar=True)
+    for name in "ours", f"projects/{gce.project}/reservations/june":
+        provider = connect(reservation=name)
+        assert not any(provider.ask(op)["error"] for op in ("types", "quotas", "reservation"))
+        assert settle(provider, launch_request())["error"] is None
+    assert {call.action for call in gce.calls} >= {route[0] for route in gce_catalogue.ROUTES}
+    for call in gce.calls:
+        discovery.check_call(call)

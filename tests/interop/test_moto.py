@@ -11,7 +11,7 @@ import urllib.request
 import boto3
 import pytest
 
-from harness.provider import TAGS, Provider, ids_of, states_of
+from harness.provider import TAGS, Provider, ids_of, shape_of, states_of
 from harness.wait import wait_for
 
 PORT = 5055
@@ -107,7 +107,7 @@ def test_launch_describe_and_terminate(account, tmp_path, api, market, identity)
         assert all(each["address"].startswith("127.1.") for each in described)
         assert moto.tag(ids[:1], {"freshet-pool": "b"})["error"] is None
         [found] = moto.find([described[0]["address"]])["instances"]
-        assert found["id"] == described[0]["id"]
+        assert found["id"] == described[0]["id"] and found["type"] == "c5.large"
         listed = moto.list()
         assert listed["error"] is None and set(ids) <= set(ids_of(listed))
         assert not any(each["impaired"] for each in listed["instances"])
@@ -185,3 +185,19 @@ def test_a_check_finds_what_a_pool_lacks(account, stores, tmp_path, wrong, code)
         assert (error and error["code"]) == code and ids_of(moto.list()) == before
         with unsigned():
             assert moto.call({"op": "check"})["error"] is None
+
+
+def test_types_zones_and_spot_prices(account, tmp_path):
+    pool, identities = account
+    with connect(tmp_path, {**pool, "type": ["g5.12xlarge", "c7g.4xlarge"]},
+                 identities["user"]) as moto:
+        reply = moto.ask("types")
+        assert reply["error"] is None
+        assert [shape_of(each) for each in reply["types"]] == [
+            (48, 2, 196608, 4, "a10g"), (16, 1, 32768, 0, None)]
+        assert all(REGION + "a" in each["zones"] for each in reply["types"])
+    pool = {"template": pool["template"], "subnet": pool["subnet"]}
+    with connect(tmp_path, pool, identities["user"]) as moto:
+        assert [each["name"] for each in moto.ask("types")["types"]] == ["c5.large"]
+        [price] = moto.ask("spot-prices")["prices"]
+        assert (price["type"], price["zone"]) == ("c5.large", pool["subnet"])

@@ -11,7 +11,7 @@ import pytest
 from fakes.oci import FLEXIBLE_SHAPE, IMAGE, SHAPE, SUBNET, ZONE
 from fakes.oci_wire import signature_fields
 from harness.oci_provider import connect_fixture, oci_fixture  # noqa: F401
-from harness.provider import TAGS, ids_of
+from harness.provider import TAGS, hosts_of, ids_of
 
 HERE = Path(__file__).parent
 MODULES = HERE.parents[1] / "build-interop" / "oci-sdk" / "node_modules"
@@ -162,3 +162,34 @@ def test_a_launch_counts_the_configurations_tags_and_takes_one_measure_of_cpus(o
     replies = sdk(launch(oci, "a", instanceConfigurationId=template),
                   launch(oci, "b", shape=FLEXIBLE_SHAPE, shapeConfig={"ocpus": 1, "vcpus": 2}))
     assert [each["code"] for each in replies] == ["InvalidParameter"] * 2
+
+
+def test_the_sdk_sends_each_look_up_as_we_do(oci, sdk, connect):
+    def sent(calls):
+        return [(call.method, call.path.partition("?")[0], call.query) for call in calls]
+
+    held = oci.add_reservation("ours")
+    provider = connect(reservation=held.id)
+    assert not any(provider.ask(op)["error"] for op in ("quotas", "reservation"))
+    oci.lack_type(SHAPE, ZONE)
+    assert provider.ask("types")["types"]
+    ours, oci.calls = oci.calls, []
+    place = {"compartmentId": oci.compartment, "availabilityDomain": ZONE}
+    sdk(step("listShapes", **place),
+        step("getResourceAvailability", serviceName="compute", limitName="standard2-core-count",
+             **place),
+        step("getComputeCapacityReservation", capacityReservationId=held.id),
+        step("listShapes", **place), step("listShapes", compartmentId=oci.compartment))
+    assert sent(oci.calls) == sent(ours)
+
+
+def test_our_hosts_are_the_sdks(sdk, tmp_path):
+    realms = {"uk-london-1": "oc1", "us-langley-1": "oc2", "uk-gov-london-1": "oc4",
+              "ap-chiyoda-1": "oc8", "eu-madrid-2": "oc19"}
+    ours = hosts_of(tmp_path, {
+        region: {"provider": "oci", "region": region, "compartment": f"ocid1.compartment.{realm}..a"}
+        for region, realm in realms.items()})
+    assert [url for hosts in ours.values() for [url] in hosts.values()] == [
+        url.removesuffix("/20160918") for url in sdk(*[
+            {"method": method, "region": region}
+            for region in realms for method in ("listShapes", "getResourceAvailability")])]

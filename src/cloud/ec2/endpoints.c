@@ -10,7 +10,7 @@
 static const struct partition {
     const char *prefix; /* of its regions */
     const char *domain;
-    const char *dual_stack_domain; /* NULL if it has none */
+    const char *dual_stack_domain;
     const char *route53_region;
     const char *route53_dual_stack_label;
 } partitions[] = {
@@ -19,8 +19,8 @@ static const struct partition {
     {"eusc-de-", "amazonaws.eu", "api.amazonwebservices.eu", "eusc-de-east-1", "global."},
     {"us-iso-", "c2s.ic.gov", "api.aws.ic.gov", "us-iso-east-1", ""},
     {"us-isob-", "sc2s.sgov.gov", "api.aws.scloud", "us-isob-east-1", ""},
-    {"eu-isoe-", "cloud.adc-e.uk", NULL, "eu-isoe-west-1"},
-    {"us-isof-", "csp.hci.ic.gov", NULL, "us-isof-south-1"},
+    {"eu-isoe-", "cloud.adc-e.uk", "api.cloud-aws.adc-e.uk", "eu-isoe-west-1", ""},
+    {"us-isof-", "csp.hci.ic.gov", "api.aws.hci.ic.gov", "us-isof-south-1", ""},
     {"", "amazonaws.com", "api.aws", "us-east-1", "global."},
 };
 
@@ -54,9 +54,7 @@ static char *usual_host(const struct cloud_config *cloud, enum aws_service servi
 {
     const struct partition *partition = partition_of(cloud->region);
     bool government = strcmp(partition->prefix, GOVERNMENT) == 0;
-    bool dual_stack =
-        partition->dual_stack_domain &&
-        (ec2_cloud(cloud)->dual_stack || is_switched_on("AWS_USE_DUALSTACK_ENDPOINT"));
+    bool dual_stack = ec2_cloud(cloud)->dual_stack || is_switched_on("AWS_USE_DUALSTACK_ENDPOINT");
     /* The government's plain names are FIPS already. */
     bool fips = (ec2_cloud(cloud)->fips || is_switched_on("AWS_USE_FIPS_ENDPOINT")) &&
                 !(government && (!dual_stack || service == AWS_ROUTE53));

@@ -22,11 +22,16 @@ async function sign(provider, { method, path, date, body }) {
   return headers.get("authorization");
 }
 
-async function call(provider, { method, request }) {
+async function call(provider, { method, request, region }) {
   const Client = [core.ComputeClient, core.VirtualNetworkClient, core.ComputeManagementClient,
                   workRequests.WorkRequestClient, limits.LimitsClient]
     .find(each => method in each.prototype);
   const client = new Client({ authenticationDetailsProvider: provider });
+  if (region) {
+    // Only where the request would go.
+    client.regionId = region;
+    return client.endpoint.replace(/{\w+\?[^}]*:}/g, "");
+  }
   client.endpoint = task.url;
   const retryConfiguration = common.NoRetryConfigurationDetails;
   try {
