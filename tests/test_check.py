@@ -390,6 +390,11 @@ def test_node_names_that_no_instance_can_have_are_found(site, other_clouds):
     site.expect("error freshet.yaml:19 gpu_1", "error freshet.yaml:21 gpu_1", cloud=True)
 
 
+def test_a_batch_is_cut_to_what_gce_takes(site, other_clouds):
+    site.edit('"gce",', '"gce", max_batch: 5001,')
+    site.expect("warning freshet.yaml:6 GCE takes 5000 instances in one call")
+
+
 def test_what_gce_forbids_hides_no_other_pool(site, other_clouds, gce):
     gce.fail("instanceTemplates.get", "forbidden")
     gce.fail("machineTypes.get", "forbidden")

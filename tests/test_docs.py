@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import yaml
 
+from harness.ec2_provider import ec2_fixture  # noqa: F401
 from harness.paths import BUILD, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -54,10 +55,11 @@ def test_every_configuration_loads(queue, page):
         path = queue.folder / "example.yaml"
         path.write_text(block + yaml.safe_dump({key: BASE[key] for key in BASE.keys() - example}))
         verdict = queue.freshet("check", "--json", "--config", path, check=False)
-        # The files, programs and slurm.conf that an example names are not on this machine.
+        # The files, programs and slurm.conf that an example names are not on this machine, nor
+        # are its types.
         assert [each["message"] for each in json.loads(verdict.stdout)["problems"]
                 if each["severity"] == "error" and each["file"] == str(path)
-                and "No such file" not in each["message"]] == []
+                and not re.search("No such file|types --update", each["message"])] == []
 
 
 def play(queue, script):
@@ -80,18 +82,20 @@ def test_the_queues_first_example(queue):
     assert queue.freshet("logs", "f2_9").stdout == "ran test.py --fold 9\n"
 
 
-def test_getting_started(queue):
+def test_getting_started(queue, ec2):
     page = "docs/getting-started.md"
 
     def here(text):
-        return text.replace("/etc/slurm/", f"{queue.folder}/")
+        return text.replace("/etc/slurm/", f"{queue.folder}/").replace(
+            "    region:", f"    endpoint: {ec2.url}\n    region:")
 
-    queue.env["FRESHET_CONFIG"] = str(queue.folder / "freshet.yaml")
+    queue.env.update(ec2.env(), FRESHET_CONFIG=str(queue.folder / "freshet.yaml"))
     (queue.folder / "freshet.yaml").write_text(here(blocks(page, "yaml")[0]))
     (queue.folder / "slurm.conf").write_text(
         "ClusterName=lab\nSlurmctldHost=head\nSelectType=select/cons_tres\n")
     output = play(queue, here("".join(blocks(page, "sh"))))
-    assert output.startswith("gpu-01\n") and "10.0.0.5:6830" in queue.read("user-data.sh")
+    assert "\ngpu-1\n" in output and "10.0.0.5:6830" in queue.read("user-data.sh")
+    assert "Gres=gpu:a10g:1" in queue.read("freshet.conf")
 
 
 def test_the_cost_reports(queue):
