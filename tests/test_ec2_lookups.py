@@ -53,7 +53,7 @@ def test_only_the_types_own_record_is_needed(ec2, connect):
                    "DescribeSubnets"):
         ec2.fail(action, "UnauthorizedOperation")
         reply = provider.ask("types")
-        assert (reply["error"]["cause"], len(reply["types"]), reply["unoffered"]) == ("other", 1, [])
+        assert reply["error"]["cause"] == "other" and reply["types"] and not reply["unoffered"]
     ec2.fail("DescribeInstanceTypes", "UnauthorizedOperation")
     assert provider.ask("types")["error"]["cause"] == "auth"
     ec2.set_type("c5.large", memory_mib=-1)

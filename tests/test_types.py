@@ -185,6 +185,15 @@ def test_a_script_tells_its_types_as_the_manual_shows(site):
     assert "has no type m1.huge" in site.update(status=1)["error"]["message"]
 
 
+def test_a_script_may_choose_the_types_by_the_pools_subnet(site):
+    script(site, {})
+    (site.folder / "program").write_text(
+        "#!/bin/sh\ngrep -q big && n=8 || n=2\n"
+        '''echo '{"version": 1, "types": [{"name": "t'$n'", "cpus": '$n', "memory_mib": 9}]}'\n''')
+    site.describe(a=nodes({"cloud": "lab", "subnet": "big"}), b=nodes({"cloud": "lab"}))
+    assert [each["cpus"] for each in site.update()["nodesets"]] == [8, 2]
+
+
 @pytest.mark.parametrize("wrong, words", [
     ({"cpus": 0}, "cpus must be"), ({"gpu_type": "a\nb"}, "gpu_type must be"),
     ({"price": "1"}, "price must be a number"), ({"memory": 1}, 'unknown key "memory"')])
@@ -198,7 +207,8 @@ def test_a_pool_whose_types_cannot_be_told_needs_its_shape_declared(site, ec2):
     site.clouds.update(rack=Rack(site.folder).cloud, here={"provider": "local"})
     ec2.add_template("any", type=None)
     pools = {"cloud": "rack"}, {"cloud": "aws", "template": "any"}
-    site.describe(a=nodes(pool("c5.large")), b=nodes(*pools, {"cloud": "here"}, cpus=1, memory="1G"))
+    site.describe(a=nodes(pool("c5.large")),
+                  b=nodes(*pools, {"cloud": "here"}, cpus=1, memory="1G"))
     assert site.update()["problems"] == []
     site.describe(a=nodes(pool("c5.large")), b=nodes(*pools))
     assert_problems(site.update(status=1), *["error give the nodeset cpus and memory"] * 2)
@@ -267,6 +277,12 @@ def test_a_price_or_a_look_up_that_fails_never_blocks_the_shapes(site, ec2):
     saved = site.update()["types"]
     ec2.fail(NEW_AWS_ACTIONS[1:], "InternalError", times=math.inf)
     assert site.update()["types"] == saved
+
+
+def test_a_pool_whose_type_is_unknown_costs_the_others_no_price(site, ec2):
+    ec2.fail("DescribeLaunchTemplateVersions", "UnauthorizedOperation", times=math.inf)
+    site.describe(a=nodes({"cloud": "aws", "template": "node"}), b=nodes(pool("m5.large")))
+    assert prices(site.update(status=1)) == {"m5.large": (0.096, 0.0384)}
 
 
 def test_under_a_budget_only_a_pool_with_no_price_at_all_is_refused(site, ec2):

@@ -73,7 +73,8 @@ void token_cache_doubt(struct token_cache *cache, bool are_void)
 }
 
 /* Near their end a service may still hand out the same credentials, so it is asked at intervals. */
-static void finish_look_up(struct token_cache *cache, const struct cloud_error *error, int64_t now_ms)
+static void finish_look_up(struct token_cache *cache, const struct cloud_error *error,
+                           int64_t now_ms)
 {
     int64_t left_ms = cache->expires_ms - now_ms;
     bool usable = !error || left_ms > 0;

@@ -95,9 +95,18 @@ static char *place_of(const struct cloud_config *cloud)
 static char *settings_of(const struct pool_config *pool)
 {
     g_autofree char *extra = json_dumps(pool->extra, JSON_COMPACT | JSON_SORT_KEYS);
-    g_autofree char *digest = digest_of(g_strdup_printf(
-        "%d %d %" G_GINT64_FORMAT "\n%s\n%s", pool->types->len > 0, pool->ocpus,
-        pool->shape_memory_mib, pool->template ? pool->template : "", extra ? extra : ""));
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%d %d %" G_GINT64_FORMAT "\n%s\n%s", pool->types->len > 0, pool->ocpus,
+                    pool->shape_memory_mib, pool->template ? pool->template : "",
+                    extra ? extra : "");
+    /* With neither to go by, a script may choose the types by anything else. */
+    if (pool->types->len == 0 && !pool->template) {
+        g_string_append_printf(text, "\n%s\n%s", pool->zone ? pool->zone : "",
+                               pool->image ? pool->image : "");
+        EACH (const char, subnet, pool->subnets)
+            g_string_append_printf(text, "\n%s", subnet);
+    }
+    g_autofree char *digest = digest_of(g_string_free(text, FALSE));
     return g_strconcat("=", digest, NULL);
 }
 

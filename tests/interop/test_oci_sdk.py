@@ -187,7 +187,8 @@ def test_our_hosts_are_the_sdks(sdk, tmp_path):
     realms = {"uk-london-1": "oc1", "us-langley-1": "oc2", "uk-gov-london-1": "oc4",
               "ap-chiyoda-1": "oc8", "eu-madrid-2": "oc19"}
     ours = hosts_of(tmp_path, {
-        region: {"provider": "oci", "region": region, "compartment": f"ocid1.compartment.{realm}..a"}
+        region: {"provider": "oci", "region": region,
+                 "compartment": f"ocid1.compartment.{realm}..a"}
         for region, realm in realms.items()})
     assert [url for hosts in ours.values() for [url] in hosts.values()] == [
         url.removesuffix("/20160918") for url in sdk(*[

@@ -10,8 +10,8 @@
 /* AWS lists what it does not sell at 0. */
 static int64_t parse_price(const char *text)
 {
-    char *end = NULL;
-    double amount = text ? g_ascii_strtod(text, &end) : 0;
+    char *end;
+    double amount = g_ascii_strtod(text ? text : "", &end);
     return amount > 0 && !*end ? price_from_amount(amount) : PRICE_UNSET;
 }
 

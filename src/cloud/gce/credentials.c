@@ -27,7 +27,8 @@ static void take_token(struct gce_credentials *credentials, const json_t *reply)
     text_replace(&credentials->token, gce_text(reply, "access_token"));
     text_replace(&credentials->quota_project, credentials->grant.quota_project);
     gce_grant_clear(&credentials->grant);
-    token_cache_renewed(credentials->cache, life_s > 0 ? MIN(life_s, MAX_TOKEN_LIFE_S) * SECOND_MS : 1);
+    token_cache_renewed(credentials->cache,
+                        life_s > 0 ? MIN(life_s, MAX_TOKEN_LIFE_S) * SECOND_MS : 1);
 }
 
 /* The caller frees it. */

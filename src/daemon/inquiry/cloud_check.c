@@ -80,9 +80,10 @@ static void check_quotas(const struct check *check, const struct nodeset_config 
         all &= reply && reply->quotas->len > 0;
         for (guint i = 0; reply && i < reply->quotas->len; i++) {
             struct cloud_quota quota = *(struct cloud_quota *)reply->quotas->pdata[i];
-            g_autofree char *type = quota.type = g_strdup_printf("%u %s", pool_at, quota.type);
-            g_autofree char *name = quota.name =
-                g_strdup_printf("%s of cloud %s", quota.name, pool->cloud->name);
+            g_autofree char *type = g_strdup_printf("%u %s", pool_at, quota.type);
+            g_autofree char *name = g_strconcat(quota.name, " of cloud ", pool->cloud->name, NULL);
+            quota.type = type;
+            quota.name = name;
             cloud_quotas_add(quotas, quota);
         }
     }

@@ -96,12 +96,20 @@ static void ask(struct visit *visit, const struct question *question)
     provider_call(visit->provider, &visit->request, on_reply, visit);
 }
 
+/* Prices and quotas go by type. To ask without one would fail, and pass for the service's refusal.
+ */
+static bool lacks_types(const struct inquiry *inquiry, const struct question *question)
+{
+    const struct cloud_reply *types = inquiry_reply(inquiry, CLOUD_TYPES, question->pool);
+    return types && types->types->len == 0 && question->op != CLOUD_RESERVATION;
+}
+
 static void ask_next(struct visit *visit)
 {
     while (visit->next < visit->questions->len) {
         const struct question *question =
             &g_array_index(visit->questions, struct question, visit->next++);
-        if (!visit->given_up[question->op]) {
+        if (!visit->given_up[question->op] && !lacks_types(visit->inquiry, question)) {
             ask(visit, question);
             return;
         }
