@@ -50,7 +50,9 @@ def make_identities():
 def make_pool():
     ec2 = sdk("ec2")
     vpc = ec2.create_vpc(CidrBlock="127.1.0.0/16")["Vpc"]["VpcId"]
-    subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="127.1.0.0/20")["Subnet"]["SubnetId"]
+    # Left to itself moto picks any zone, and not all have the types.
+    subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="127.1.0.0/20",
+                               AvailabilityZone=REGION + "a")["Subnet"]["SubnetId"]
     ec2.create_launch_template(LaunchTemplateName="node", LaunchTemplateData={
         "ImageId": ec2.describe_images()["Images"][0]["ImageId"], "InstanceType": "c5.large"})
     return {"template": "node", "type": "c5.large", "subnet": subnet, "tags": {"note": "a b:c"}}
