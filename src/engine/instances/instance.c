@@ -76,12 +76,12 @@ struct instance *instance_from_record(struct engine *engine, struct cloud *cloud
     };
     /* One that was taken for gone goes on with the same life, at the same price. */
     const struct instance *former = g_hash_table_lookup(cloud->instances, record->id);
-    g_autofree char *past_prices = NULL;
+    g_autofree char *past_prices = former ? g_strdup(former->row.past_prices) : NULL;
     if (former) {
         row.launched_ms = former->row.launched_ms;
         row.price_micros = former->row.price_micros;
         row.price_kind = former->row.price_kind;
-        row.past_prices = past_prices = g_strdup(former->row.past_prices);
+        row.past_prices = past_prices;
     }
     struct instance *instance = instance_add(engine, cloud, &row);
     instance->dirty = true;
