@@ -36,8 +36,8 @@ def test_limits_of_cores_memory_and_gpus(oci, connect):
     provider = connect(type=FLEXIBLE_SHAPE, ocpus=4, shape_memory="32G")
     provider.launch()
     reply = provider.ask("quotas")
-    assert sorted(quotas_of(reply)) == [("standard-e4-core-count", 4, 20, 4),
-                                        ("standard-e4-memory-count", 32, 100, 32)]
+    assert sorted(quotas_of(reply)) == [(f"standard-e4-core-count in {ZONE}", 4, 20, 4),
+                                        (f"standard-e4-memory-count in {ZONE}", 32, 100, 32)]
     assert reply["ceiling"] == 3
     assert connect(type="BM.GPU.A10.4").ask("quotas")["ceiling"] == 2
 

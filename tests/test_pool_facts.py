@@ -4,7 +4,7 @@ import time
 
 from harness.cluster import nodeset, pool
 from harness.scenes import (FIRST, QUICK_PASSES, SECOND, UNTIL_FINISHED, drained, finish,
-                            pool_status, run_on)
+                            let_passes_go_by, pool_status, run_on)
 from harness.wait import wait_for
 
 
@@ -71,3 +71,17 @@ def test_a_block_serves_from_its_start_and_only_jobs_that_end_in_time(cluster):
     block.end += 7 * 86400
     assert slurm.wait_for_job(endless, "COMPLETED").restarts == 0
     assert slurm.run("scontrol", "-o", "show", "reservations").count("freshet-until-") == 1
+
+
+def test_the_queue_gives_a_block_only_jobs_that_end_in_time(gate):
+    cluster = gate.cluster
+    block = cluster.ec2.add_reservation("cr-0123456789abcdef0", FIRST, "subnet-a", block=True,
+                                        end=time.time() + 86400)
+    cluster.start({"a": nodeset("a-1", pool(FIRST, market="capacity-block", reservation=block.id))},
+                  queue={"run_on": "slurm"}, reconcile=QUICK_PASSES)
+    wait_for(lambda: "freshet-until-" in gate.slurm.run("scontrol", "show", "reservations"))
+    let_passes_go_by(cluster, 1)
+    endless = gate.submit("--exclusive", "--", "true")
+    cluster.freshet("wait", gate.submit("--time=5m", "--", "true"))
+    assert not why_with(cluster, endless, "Its time limit is unlimited")["waiting_helps"]
+    assert len(gate.slurm.jobs()) == 1

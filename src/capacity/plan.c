@@ -67,13 +67,15 @@ static bool part_mixes_pools(const struct plan_part *part)
 
 static bool outlasts(const struct plan_part *part, const struct plan_pool *pool)
 {
-    return pool->lasts_ms != NEVER_MS && part->time_ms > pool->lasts_ms;
+    return part->ends_ms > pool->ends_ms;
 }
 
 /* If the quotas could never hold the part, the most that the pool could add to it; else UNLIMITED.
  */
 static int left_by_quota(const struct plan_part *part, const struct plan_pool *pool)
 {
+    if (part->over_shared_quota)
+        return pool->ceiling;
     if (part_mixes_pools(part))
         return part->open > part->nodeset->ceiling ? pool->ceiling : UNLIMITED;
     int has = part->together && part->pinned == pool ? part->pinned_count : 0;
@@ -115,6 +117,8 @@ static enum prospect zone_slot_prospect(const struct plan_job *job, struct plan_
     part->cost = 0;
     if (outlasts(part, pool))
         return PROSPECT_NONE;
+    if (part->end_unknown && pool->ends_ms != NEVER_MS && !pool->forbidden)
+        return PROSPECT_LATER;
     if (lack <= coming)
         return PROSPECT_NOW;
     if (pool->undescribed)

@@ -37,7 +37,7 @@ struct plan_pool {
     bool names_nodes;       /* each instance is made for one node, and is no spare for any other */
     bool undescribed;       /* its cloud is about to say what it costs and allows */
     int ceiling;            /* the most that its quota allows at once, or UNLIMITED */
-    int64_t lasts_ms;       /* how long its instances can be kept, or NEVER_MS */
+    int64_t ends_ms;        /* when jobs on its instances must have ended, or NEVER_MS */
     int max_batch;
     int64_t price_micros; /* or PRICE_UNSET */
     struct plan_purse *purse;
@@ -100,8 +100,10 @@ struct plan_part {
     struct plan_pool *pinned; /* where those came from, or NULL */
     int pinned_zone_slot;
     int pinned_count; /* how many of them */
-    int64_t time_ms;  /* the longest time limit of any job on its nodes */
-    bool cleared;     /* in and out: its turn to be asked for has come */
+    int64_t ends_ms;  /* the latest that any job on its nodes may end */
+    bool end_unknown;
+    bool over_shared_quota; /* with the job's other parts */
+    bool cleared;           /* in and out: its turn to be asked for has come */
 
     bool blamed; /* out: this part is why the job failed */
 

@@ -33,6 +33,12 @@ struct job_request {
     bool nodes_in_doubt;   /* `nodes` is what it had before a requeue, and fewer may do */
 };
 
+/* INT64_MAX for none. */
+static inline int64_t job_request_time_ms(const struct job_request *request)
+{
+    return request->time_limit_ms ? request->time_limit_ms : INT64_MAX;
+}
+
 /* What the job needs for certain. */
 static inline struct job_request job_request_least(const struct job_request *request)
 {

@@ -15,7 +15,7 @@ struct cloud_price {
 /* One limit on one of the pool's types. Each type has at least one, if only with no `limit`. */
 struct cloud_quota {
     char *type;
-    char *name;    /* what follows "the quota for", such as "on-demand P instances" */
+    char *name;    /* what follows "the quota for"; no other of the cloud's has the same */
     char *unit;    /* such as "vCPUs" */
     int64_t each;  /* that one instance takes */
     int64_t limit; /* or QUOTA_UNKNOWN, as is the next */

@@ -38,6 +38,7 @@ static const struct row_field instance_fields[] = {
     FIELD(instance_row, ended_ms),
     NAMED(instance_row, "rival", former_address),
     FIELD(instance_row, type),
+    FIELD(instance_row, spot),
     FIELD(instance_row, price_kind),
     FIELD(instance_row, past_prices),
 };

@@ -58,6 +58,7 @@ struct instance_row {
     bool for_job;         /* its node was powered up for a job, and is let go if that job leaves */
     int64_t price_micros; /* an hour, since its past prices ended; or PRICE_UNSET */
     enum price_kind price_kind;
+    bool spot;         /* as its pool was when it was first priced */
     char *past_prices; /* as capacity/ledger.h writes them */
     int64_t launched_ms;
     int64_t ready_ms;

@@ -122,6 +122,8 @@ enum node_outlook {
  * none is planned. */
 enum node_outlook engine_node_outlook(const struct engine *engine, const struct slurm_node *seen,
                                       int64_t *next_try_ms);
+/* The longest job that Slurm would start on it, as its instance ends; or NEVER_MS. */
+int64_t engine_node_lasts_ms(const struct engine *engine, const char *name);
 /* Takes what the queue has: jobs that wait for nodes unseen by Slurm, which get probes and room in
  * the budget like any other, and the set of its Slurm jobs' ids, which are neither released nor
  * parked since the queue withdraws them. Returns whether the engine needs a step for it. */

@@ -78,6 +78,7 @@ static const char *const migrations[] = {
     ");",
 
     "ALTER TABLE instances ADD COLUMN type TEXT;"
+    "ALTER TABLE instances ADD COLUMN spot INTEGER DEFAULT 0;"
     "ALTER TABLE instances ADD COLUMN price_kind INTEGER DEFAULT 0;"
     "ALTER TABLE instances ADD COLUMN past_prices TEXT;",
 };

@@ -125,7 +125,7 @@ TEST(a_rise_past_the_cap_lets_nodes_go_as_their_jobs_end_and_disturbs_none)
     RUN_UNTIL(world, first->state == JOB_RUNNING, 2 * MINUTE_MS);
     move_price(world, 2 * UNIT, 8);
     run_for(world, 10 * SECOND_MS);
-    assert_true(is_warned_of(world, "prices have risen"));
+    assert_true(is_warned_of(world, "at the present prices"));
     /* These would keep all four busy for ever. */
     struct model_job *next[4];
     for (size_t i = 0; i < G_N_ELEMENTS(next); i++)
@@ -134,7 +134,7 @@ TEST(a_rise_past_the_cap_lets_nodes_go_as_their_jobs_end_and_disturbs_none)
     assert_int_equal(first->end, END_COMPLETED);
     RUN_UNTIL(world, instances_left(world) == 2, MINUTE_MS);
     RUN_WHILE(world, instances_left(world) == 2, 10 * MINUTE_MS);
-    assert_false(is_warned_of(world, "prices have risen"));
+    assert_false(is_warned_of(world, "at the present prices"));
     assert_int_equal(next[1]->state, JOB_RUNNING);
     assert_int_equal(first->restarts + next[0]->restarts + next[1]->restarts, 0);
     type_of(world, "a")->spot_price_micros = UNIT;
@@ -179,6 +179,16 @@ TEST(a_job_over_the_quota_buys_nothing_blocks_nobody_and_starts_when_that_is_rai
     runs_without_a_requeue(world, small);
     type_of(world, "a")->quota = 3;
     RUN_UNTIL(world, large->state == JOB_RUNNING, 5 * MINUTE_MS);
+    scene_close(world);
+}
+
+TEST(a_job_that_fits_the_quota_passes_an_srun_that_does_not)
+{
+    struct world *world = open_with_quota(CLUSTER NODESET("a", 9, "", POOL("a")), 4);
+    SUBMIT(world, .parts = {{"a", 5}}, .no_requeue = true);
+    run_for(world, MINUTE_MS);
+    struct model_job *job = SUBMIT(world, .parts = {{"a", 3}});
+    RUN_UNTIL(world, job->state == JOB_RUNNING, 2 * MINUTE_MS);
     scene_close(world);
 }
 
@@ -318,6 +328,181 @@ TEST(a_fence_outlives_a_restart_during_which_the_block_cannot_be_read)
     scene_close(world);
 }
 
+#define BLOCK_OR(pool) \
+    NODESET("a", 4, "", \
+            POOL_WITH("a", "subnet: s, market: capacity-block, reservation: cr-1, price: 0") pool)
+
+static struct world *open_with_known_block(const char *yaml)
+{
+    struct world *world = open_with_block(yaml, 0, 10 * HOUR_MS);
+    world->cloud->tells_quotas = true;
+    run_for(world, 10 * SECOND_MS);
+    return world;
+}
+
+static void ends_up_on_b(struct world *world, const struct model_job *job)
+{
+    RUN_UNTIL(world, job->state == JOB_RUNNING, 5 * MINUTE_MS);
+    assert_int_equal(nodes_of_type(job, "b"), job->request.nodes);
+    scene_close(world);
+}
+
+TEST(a_job_that_leaves_no_time_for_a_boot_does_not_get_the_block)
+{
+    struct world *world = open_with_known_block(CLUSTER BLOCK_OR(POOL("b")));
+    ends_up_on_b(world,
+                 SUBMIT(world, .parts = {{"a", 1}}, .time_limit_ms = 10 * HOUR_MS + MINUTE_MS));
+}
+
+TEST(a_job_whose_limit_cannot_be_read_does_not_get_the_block)
+{
+    struct world *world = open_with_known_block(CLUSTER BLOCK_OR(POOL("b")));
+    world->timeline->faults[FAULT_READ_WITHOUT_JOBS].percent = 100;
+    struct model_job *job = SUBMIT(world, .parts = {{"a", 1}});
+    RUN_WHILE(world, launch_calls(world) == 0, 10 * SECOND_MS);
+    world->timeline->faults[FAULT_READ_WITHOUT_JOBS].percent = 0;
+    ends_up_on_b(world, job);
+}
+
+TEST(a_job_that_got_a_block_before_its_end_was_known_is_moved_while_it_boots)
+{
+    struct world *world = open_with_block(CLUSTER BLOCK_OR(POOL("b")), 0, HOUR_MS);
+    world->min_boot_ms = world->max_boot_ms = 2 * MINUTE_MS;
+    world->cloud->catalogue_refusal = CAUSE_THROTTLED;
+    struct model_job *job = SUBMIT(world, .parts = {{"a", 1}});
+    RUN_UNTIL(world, instances_left(world) == 1, MINUTE_MS);
+    world->cloud->catalogue_refusal = CAUSE_NONE;
+    ends_up_on_b(world, job);
+}
+
+TEST(a_long_job_does_not_loop_while_the_block_is_nearly_full)
+{
+    struct world *world = open_with_known_block(CLUSTER NODESET("a", 8, "", BLOCK("a")));
+    set_capacity(world, "a", 4);
+    SUBMIT(world, .parts = {{"a", 6}}, .time_limit_ms = HOUR_MS);
+    struct model_job *job = SUBMIT(world, .parts = {{"a", 1}});
+    run_for(world, HOUR_MS);
+    assert_int_equal(job->restarts, 0);
+    scene_close(world);
+}
+
+TEST(a_long_job_does_not_loop_while_the_budget_keeps_it_from_the_lasting_pool)
+{
+    for (int size = 1; size <= 2; size++) {
+        struct world *world =
+            open_with_known_block(size == 1 ? CLUSTER_WITH("", "budget: {per_hour: 1}")
+                                                  BLOCK_OR(POOL_WITH("b", "subnet: s, price: 1"))
+                                            : CLUSTER_WITH("", "budget: {per_hour: 2}")
+                                                  BLOCK_OR(POOL_WITH("b", "subnet: s, price: 1")));
+        struct model_job *first = start_job(world, "a1");
+        struct model_job *job = SUBMIT(world, .parts = {{"a", size}});
+        run_for(world, HOUR_MS);
+        assert_in_range(job->restarts, 0, 1);
+        assert_why(world, job, CAUSE_BUDGET, ACTOR_NOBODY, "no room");
+        model_job_cancel(world->slurm, first);
+        ends_up_on_b(world, job);
+    }
+}
+
+TEST(a_long_job_does_not_loop_while_a_quota_keeps_it_from_the_lasting_pool)
+{
+    for (int quota = 0; quota <= 1; quota++) {
+        struct world *world = open_with_block(CLUSTER BLOCK_OR(POOL("b")), 0, 10 * HOUR_MS);
+        world->cloud->tells_quotas = true;
+        type_of(world, "b")->quota = quota;
+        struct model_job *job = SUBMIT(world, .parts = {{"a", 2}});
+        run_for(world, HOUR_MS);
+        assert_in_range(job->restarts, 0, 1);
+        assert_why(world, job, CAUSE_QUOTA, ACTOR_NOBODY, "needs 8 vCPUs; the quota for b is");
+        type_of(world, "b")->quota = 2;
+        ends_up_on_b(world, job);
+    }
+}
+
+TEST(a_job_that_could_never_fit_a_block_is_told_so_before_that_begins)
+{
+    struct world *world = open_with_block(
+        CLUSTER_WITH("", "breaker: {enabled: false}") BLOCK_OR(""), 50 * HOUR_MS, 10 * HOUR_MS);
+    run_for(world, 10 * SECOND_MS);
+    struct model_job *fits = SUBMIT(world, .parts = {{"a", 1}}, .time_limit_ms = 9 * HOUR_MS);
+    struct model_job *never = SUBMIT(world, .parts = {{"a", 1}}, .time_limit_ms = 11 * HOUR_MS);
+    RUN_WHILE(world, fits->restarts == 0, 5 * MINUTE_MS);
+    assert_why(world, fits, CAUSE_NO_CAPACITY, ACTOR_NOBODY, "its reservation begins on");
+    assert_why(world, never, CAUSE_TOO_LARGE, ACTOR_USER, "Its time limit is 11h");
+    scene_close(world);
+}
+
+TEST(a_fence_of_two_blocks_keeps_the_nodes_of_the_one_that_is_not_read_yet)
+{
+    struct world *world = open_with_block(
+        CLUSTER NODESET("a", 1, "", BLOCK("a")) NODESET("b", 1, "", BLOCK("b")), 0, 10 * HOUR_MS);
+    type_of(world, "b")->reservation = type_of(world, "a")->reservation;
+    RUN_UNTIL(world, node(world, "b1")->fenced_s, MINUTE_MS);
+    world->cloud->catalogue_refusal = CAUSE_THROTTLED;
+    world_start(world);
+    run_for(world, 5 * SECOND_MS);
+    world->cloud->catalogue_refusal = CAUSE_NONE;
+    engine_retry(world->engine, "a", timeline_moment(world->timeline), NULL);
+    world_wake(world);
+    RUN_WHILE(world, node(world, "b1")->fenced_s, 2 * MINUTE_MS);
+    scene_close(world);
+}
+
+TEST(a_quota_counts_once_for_all_the_pools_and_nodesets_under_it)
+{
+    const char *const sites[] = {
+        CLUSTER NODESET("a", 8, "strategy: best-effort, single_pool: false,",
+                        POOL("a") "{name: other, cloud: aws, template: t, type: a, subnet: s2}"),
+        CLUSTER NODESET("a", 2, "", POOL("a")) NODESET("b", 2, "", POOL("a"))};
+    for (size_t i = 0; i < G_N_ELEMENTS(sites); i++) {
+        struct world *world = open_with_quota(sites[i], 3);
+        struct model_job *job = SUBMIT(world, .parts = {{NULL, 4}});
+        RUN_WHILE(world, launch_calls(world) == 0, HOUR_MS);
+        assert_int_equal(job->restarts, 1);
+        assert_why(world, job, CAUSE_QUOTA, ACTOR_ADMINISTRATOR,
+                   "needs 16 vCPUs; the quota for a is 12");
+        type_of(world, "a")->quota = 4;
+        RUN_UNTIL(world, job->state == JOB_RUNNING, 5 * MINUTE_MS);
+        scene_close(world);
+    }
+}
+
+TEST(an_instance_keeps_its_price_when_its_pool_is_edited)
+{
+#define POOL_P(settings) \
+    CLUSTER NODESET("a", 2, "", "{name: p, cloud: aws, template: t, subnet: s, " settings "}")
+    struct world *world = scene_open(POOL_P("type: dear, market: spot"));
+    type_of(world, "dear")->spot_price_micros = 30 * UNIT;
+    type_of(world, "cheap")->spot_price_micros = UNIT;
+    g_autofree char *types = save_types(world);
+    start_job(world, "a1");
+    const char *const edits[] = {POOL_P("type: cheap, market: spot"), POOL_P("type: dear"),
+                                 POOL_P("type: cheap, market: spot, price: 2")};
+    for (size_t i = 0; i < G_N_ELEMENTS(edits); i++) {
+        world_reload(world, edits[i]);
+        run_for(world, MINUTE_MS);
+        assert_true(budget_figure(world, "committed_per_hour") == 30);
+    }
+    scene_close(world);
+}
+
+TEST(a_rise_on_a_static_node_lets_others_go)
+{
+    struct world *world = scene_open(SPOT_SITE(""));
+    type_of(world, "a")->spot_price_micros = UNIT;
+    g_autofree char *types = save_types(world);
+    world_reload(world,
+                 CLUSTER_WITH("", "budget: {per_hour: 5}") NODESET("a", 8, "static: 1,", SPOT("a"))
+                     NODESET("b", 2, "", POOL_WITH("b", "subnet: s, price: 2")));
+    run_for(world, 2 * MINUTE_MS);
+    for (int i = 0; i < 8; i++)
+        SUBMIT(world, .parts = {{"b", 1}}, .run_ms = 10 * MINUTE_MS);
+    move_price(world, UNIT, 5);
+    move_price(world, 3 * UNIT, 7);
+    RUN_UNTIL(world, budget_figure(world, "committed_per_hour") == 5, 12 * MINUTE_MS);
+    scene_close(world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -327,6 +512,7 @@ int main(void)
         cmocka_unit_test(nodes_that_were_to_go_stay_when_the_price_falls_again),
         cmocka_unit_test(
             a_job_over_the_quota_buys_nothing_blocks_nobody_and_starts_when_that_is_raised),
+        cmocka_unit_test(a_job_that_fits_the_quota_passes_an_srun_that_does_not),
         cmocka_unit_test(nothing_is_bought_for_the_other_part_of_a_job_over_the_quota),
         cmocka_unit_test(a_job_over_one_quota_goes_to_the_next_pool_or_nodeset),
         cmocka_unit_test(a_job_that_waits_for_others_under_a_quota_is_given_the_sum),
@@ -335,6 +521,17 @@ int main(void)
         cmocka_unit_test(a_block_gets_no_job_that_would_outlast_it),
         cmocka_unit_test(a_long_job_passes_the_block_over_and_a_short_one_uses_it),
         cmocka_unit_test(a_fence_outlives_a_restart_during_which_the_block_cannot_be_read),
+        cmocka_unit_test(a_job_that_leaves_no_time_for_a_boot_does_not_get_the_block),
+        cmocka_unit_test(a_job_whose_limit_cannot_be_read_does_not_get_the_block),
+        cmocka_unit_test(a_job_that_got_a_block_before_its_end_was_known_is_moved_while_it_boots),
+        cmocka_unit_test(a_long_job_does_not_loop_while_the_block_is_nearly_full),
+        cmocka_unit_test(a_long_job_does_not_loop_while_the_budget_keeps_it_from_the_lasting_pool),
+        cmocka_unit_test(a_long_job_does_not_loop_while_a_quota_keeps_it_from_the_lasting_pool),
+        cmocka_unit_test(a_job_that_could_never_fit_a_block_is_told_so_before_that_begins),
+        cmocka_unit_test(a_fence_of_two_blocks_keeps_the_nodes_of_the_one_that_is_not_read_yet),
+        cmocka_unit_test(a_quota_counts_once_for_all_the_pools_and_nodesets_under_it),
+        cmocka_unit_test(an_instance_keeps_its_price_when_its_pool_is_edited),
+        cmocka_unit_test(a_rise_on_a_static_node_lets_others_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

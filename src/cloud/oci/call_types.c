@@ -122,7 +122,10 @@ static void on_availability(const struct oci_response *response, void *arg)
     struct cloud_quota quota = quota_named(call->state, limit_name(call->state, response->index));
     const json_t *used = json_object_get(response->json, "used");
     const json_t *available = json_object_get(response->json, "available");
+    /* Pools whose quotas have the same name share them, and each domain has its own. */
+    g_autofree char *name = g_strconcat(quota.name, " in ", call->request->pool->zone, NULL);
     if (json_is_number(used) && json_is_number(available)) {
+        quota.name = name;
         quota.used = (int64_t)CLAMP(json_number_value(used), 0, G_MAXINT);
         quota.limit = quota.used + (int64_t)CLAMP(json_number_value(available), 0, G_MAXINT);
         cloud_quotas_add(call->reply->quotas, quota);

@@ -47,10 +47,15 @@ bool facts_awaited(struct engine *engine, const struct pool *pool);
 /* quotas.c */
 /* `quotas` is NULL if they could not be read. */
 void quotas_take(struct engine *engine, struct facts *facts, GPtrArray *quotas);
-/* Whether they keep one of the pools from filling its nodeset. */
+/* Whether they keep one of the pools from filling its nodeset, or have refused it. */
 bool quotas_bind(const struct facts *facts);
 /* The most instances that one job could have there. */
 int nodeset_ceiling(const struct nodeset *nodeset);
+/* The quota that alone binds all its pools, as the pool with the smallest type has it; or NULL. */
+const struct pool *nodeset_under_one_quota(const struct nodeset *nodeset);
+bool pools_share_quota(const struct pool *pool, const struct pool *other);
+/* Whether nodes (struct node) in several nodesets need more than a quota that they share. */
+bool nodes_exceed_shared_quota(const struct engine *engine, const GPtrArray *nodes);
 /* The sum that shows why the pool has no room for `count` more, or NULL if no known quota does. The
  * caller frees it. */
 char *quota_shortfall(const struct engine *engine, const struct pool *pool, int count);
@@ -70,6 +75,14 @@ int64_t reservation_begins_ms(const struct engine *engine, const struct facts *f
 int64_t pool_last_job_ms(const struct engine *engine, const struct pool *pool);
 /* The longest job that they could still run, or NEVER_MS. */
 int64_t pool_lasts_ms(const struct engine *engine, const struct pool *pool);
+int64_t nodeset_lasts_ms(const struct engine *engine, const struct nodeset *nodeset);
+/* Whether it has a reservation that has not been read. */
+bool pool_end_is_unknown(const struct pool *pool);
+/* Whether a reservation keeps one of its pools closed. */
+bool nodeset_is_closed_in_part(const struct nodeset *nodeset);
+/* Whether a job would outlast one of its pools, and no other would give that many now. */
+bool nodeset_offers_too_briefly(const struct engine *engine, const struct nodeset *nodeset,
+                                int count, int64_t time_ms);
 json_t *reservation_json(const struct facts *facts);
 
 /* fences.c */

@@ -22,15 +22,25 @@ int64_t fence_start_ms(const char *name)
     return start_s * SECOND_MS;
 }
 
-/* A node with no instance lasts as long as the best pool that would give it one. */
-static int64_t sleeping_nodes_last_ms(const struct engine *engine, const struct nodeset *nodeset)
+#define AS_IT_IS 0
+
+/* A reservation that has not been read may be the reason for a fence that is there. */
+static int64_t pool_fence_ms(const struct engine *engine, const struct pool *pool)
 {
-    int64_t last_ms = 0;
+    return !pool || pool_end_is_unknown(pool) ? AS_IT_IS : pool_last_job_ms(engine, pool);
+}
+
+/* A node with no instance lasts as long as the best pool that would give it one. */
+static int64_t sleeping_nodes_fence_ms(const struct engine *engine, const struct nodeset *nodeset)
+{
+    int64_t latest_ms = 0;
+    bool unknown = false;
     EACH (const struct pool, pool, nodeset->pools) {
-        if (pool_allowance(engine, pool) == UNLIMITED || pool_admits_any_job(engine, pool))
-            last_ms = MAX(last_ms, pool_last_job_ms(engine, pool));
+        unknown |= pool_end_is_unknown(pool);
+        if (pool_would_give(engine, pool, 1))
+            latest_ms = MAX(latest_ms, pool_fence_ms(engine, pool));
     }
-    return last_ms ? last_ms : NEVER_MS;
+    return unknown && latest_ms != NEVER_MS ? AS_IT_IS : latest_ms ? latest_ms : NEVER_MS;
 }
 
 /* The nodes (struct node) that the fence which begins then should have. */
@@ -38,13 +48,11 @@ static GPtrArray *nodes_to_fence(const struct engine *engine, int64_t start_ms)
 {
     GPtrArray *nodes = g_ptr_array_new();
     EACH (const struct nodeset, nodeset, engine->nodesets) {
-        int64_t sleeping_ms = sleeping_nodes_last_ms(engine, nodeset);
+        int64_t sleeping_ms = sleeping_nodes_fence_ms(engine, nodeset);
         EACH (struct node, node, nodeset->nodes) {
-            const struct pool *pool = node->instance ? node->instance->pool : NULL;
-            int64_t last_ms = !node->instance ? sleeping_ms
-                              : pool          ? pool_last_job_ms(engine, pool)
-                                              : node->fenced_ms;
-            if (node->known && last_ms == start_ms)
+            int64_t fence_ms =
+                node->instance ? pool_fence_ms(engine, node->instance->pool) : sleeping_ms;
+            if (node->known && (fence_ms == AS_IT_IS ? node->fenced_ms : fence_ms) == start_ms)
                 g_ptr_array_add(nodes, node);
         }
     }
@@ -109,15 +117,10 @@ static void add_once(GArray *starts, int64_t start_ms)
 void fence_changes_decide(struct engine *engine, struct batch *batch)
 {
     g_autoptr(GArray) starts = g_array_new(FALSE, FALSE, sizeof(int64_t));
-    bool all_known = true;
-    EACH (const struct facts, facts, engine->facts) {
-        const struct reading *reading = &facts->readings[SUBJECT_RESERVATION];
-        all_known &= !reading->wanted || (reading->answered && !reading->failing);
+    EACH (const struct facts, facts, engine->facts)
         add_once(starts, pool_last_job_ms(engine, facts->pools->pdata[0]));
-    }
-    /* One that we cannot account for may be that of a reservation which could not be read. */
     GArray *all = engine->slurm->view->reservations;
-    for (guint i = 0; all_known && i < all->len; i++)
+    for (guint i = 0; i < all->len; i++)
         add_once(starts, fence_start_ms(g_array_index(all, struct reservation, i).name));
     for (guint i = 0; i < starts->len; i++)
         decide_fence(engine, batch, g_array_index(starts, int64_t, i));

@@ -27,7 +27,32 @@ void quotas_take(struct engine *engine, struct facts *facts, GPtrArray *quotas)
 bool quotas_bind(const struct facts *facts)
 {
     EACH (const struct pool, pool, facts->pools) {
-        if (facts->ceiling < (int)pool->nodeset->nodes->len)
+        if (facts->ceiling < (int)pool->nodeset->nodes->len ||
+            pool->row.breaker.cause == CAUSE_QUOTA)
+            return true;
+    }
+    return false;
+}
+
+/* With several types, it may draw on several quotas. */
+static bool is_under_one_quota(const struct pool *pool)
+{
+    const struct cloud_quota *quota = pool->facts->binding;
+    return quota && pool->facts->ceiling == quota->limit / quota->each;
+}
+
+bool pools_share_quota(const struct pool *pool, const struct pool *other)
+{
+    return pool->cloud == other->cloud && is_under_one_quota(pool) && is_under_one_quota(other) &&
+           strcmp(pool->facts->binding->name, other->facts->binding->name) == 0;
+}
+
+/* Whether another of the nodeset's pools stands for the same quota, and allows as much. */
+static bool is_counted_elsewhere(const struct pool *pool, guint position)
+{
+    EACH (const struct pool, other, pool->nodeset->pools) {
+        int more = other->facts->ceiling - pool->facts->ceiling;
+        if ((more > 0 || (more == 0 && other_at < position)) && pools_share_quota(pool, other))
             return true;
     }
     return false;
@@ -36,10 +61,48 @@ bool quotas_bind(const struct facts *facts)
 int nodeset_ceiling(const struct nodeset *nodeset)
 {
     int64_t ceiling = 0;
-    EACH (const struct pool, pool, nodeset->pools)
-        ceiling = nodeset->config->single_pool ? MAX(ceiling, pool->facts->ceiling)
-                                               : ceiling + pool->facts->ceiling;
+    EACH (const struct pool, pool, nodeset->pools) {
+        if (nodeset->config->single_pool)
+            ceiling = MAX(ceiling, pool->facts->ceiling);
+        else if (!is_counted_elsewhere(pool, pool_at))
+            ceiling += pool->facts->ceiling;
+    }
     return (int)MIN(ceiling, UNLIMITED);
+}
+
+const struct pool *nodeset_under_one_quota(const struct nodeset *nodeset)
+{
+    const struct pool *smallest = nodeset->pools->pdata[0];
+    EACH (const struct pool, pool, nodeset->pools) {
+        if (!pools_share_quota(pool, smallest))
+            return NULL;
+        if (pool->facts->binding->each < smallest->facts->binding->each)
+            smallest = pool;
+    }
+    return smallest;
+}
+
+bool nodes_exceed_shared_quota(const struct engine *engine, const GPtrArray *nodes)
+{
+    g_autoptr(GPtrArray) pools = g_ptr_array_new();
+    g_autofree int *counts = g_new0(int, engine->nodesets->len);
+    EACH (const struct node, node, nodes) {
+        const struct pool *pool = node->instance || counts[node->nodeset->index]++
+                                      ? NULL
+                                      : nodeset_under_one_quota(node->nodeset);
+        if (pool)
+            g_ptr_array_add(pools, (void *)pool);
+    }
+    EACH (const struct pool, pool, pools) {
+        int64_t need = 0;
+        EACH (const struct pool, other, pools) {
+            if (pools_share_quota(pool, other))
+                need += counts[other->nodeset->index] * other->facts->binding->each;
+        }
+        if (need > pool->facts->binding->limit)
+            return true;
+    }
+    return false;
 }
 
 /* Where the cloud does not say what is in use, our own instances are the least that is. */

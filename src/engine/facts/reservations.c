@@ -2,6 +2,7 @@
 #include "base/protocol.h"
 #include "base/text.h"
 #include "engine/facts/facts.h"
+#include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
 
 #define LONGEST_BOOT_ALLOWED_FOR_MS (10 * MINUTE_MS)
@@ -30,8 +31,45 @@ int64_t pool_last_job_ms(const struct engine *engine, const struct pool *pool)
 
 int64_t pool_lasts_ms(const struct engine *engine, const struct pool *pool)
 {
-    int64_t reclaim_ms = pool->facts->reservation.reclaim_ms;
-    return reclaim_ms ? reclaim_ms - engine->skew_ms - engine->now_ms : NEVER_MS;
+    int64_t last_ms = pool_last_job_ms(engine, pool);
+    int64_t from_ms = MAX(engine->now_ms, reservation_begins_ms(engine, pool->facts));
+    return last_ms == NEVER_MS ? NEVER_MS : last_ms - engine->skew_ms - from_ms;
+}
+
+bool pool_end_is_unknown(const struct pool *pool)
+{
+    return pool->facts->readings[SUBJECT_RESERVATION].wanted &&
+           pool->facts->reservation.state == RESERVATION_UNKNOWN;
+}
+
+bool nodeset_is_closed_in_part(const struct nodeset *nodeset)
+{
+    EACH (const struct pool, pool, nodeset->pools) {
+        if (pool->facts->closure)
+            return true;
+    }
+    return false;
+}
+
+int64_t nodeset_lasts_ms(const struct engine *engine, const struct nodeset *nodeset)
+{
+    int64_t lasts_ms = 0;
+    EACH (const struct pool, pool, nodeset->pools)
+        lasts_ms = MAX(lasts_ms, pool_lasts_ms(engine, pool));
+    return lasts_ms;
+}
+
+bool nodeset_offers_too_briefly(const struct engine *engine, const struct nodeset *nodeset,
+                                int count, int64_t time_ms)
+{
+    bool outlasts = false;
+    EACH (const struct pool, pool, nodeset->pools) {
+        if (time_ms > pool_lasts_ms(engine, pool))
+            outlasts |= !pool->facts->closure;
+        else if (pool_would_give(engine, pool, count))
+            return false;
+    }
+    return outlasts;
 }
 
 void reservation_take(struct engine *engine, struct facts *facts,

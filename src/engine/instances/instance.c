@@ -80,6 +80,7 @@ struct instance *instance_from_record(struct engine *engine, struct cloud *cloud
     if (former) {
         row.launched_ms = former->row.launched_ms;
         row.price_micros = former->row.price_micros;
+        row.spot = former->row.spot;
         row.price_kind = former->row.price_kind;
         row.past_prices = past_prices;
     }
@@ -138,8 +139,10 @@ void instance_reprice(struct engine *engine, struct instance *instance)
     if (row->state == INSTANCE_GONE)
         return;
     struct price price = instance_price(engine, instance);
-    if (price.micros == PRICE_UNSET || price.micros == row->price_micros)
+    if (price.micros == PRICE_UNSET ||
+        (price.micros == row->price_micros && price.kind == row->price_kind))
         return;
+    row->spot = instance->pool && instance->pool->config->market == MARKET_SPOT;
     int64_t age_ms = engine->now_ms - row->launched_ms;
     if (row->price_micros != PRICE_UNSET && age_ms > past_prices_end_ms(row->past_prices)) {
         spending_price_ends(engine, row);

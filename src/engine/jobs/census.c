@@ -119,7 +119,8 @@ static struct census *census_of(struct engine *engine)
         census->has_bars |= node && node->fenced_ms;
     }
     EACH (const struct facts, facts, engine->facts)
-        census->has_bars |= quotas_bind(facts);
+        census->has_bars |=
+            facts->ceiling < (int)engine->nodes->len || facts->reservation.reclaim_ms;
     g_free(probing);
     return census;
 }
@@ -196,8 +197,11 @@ static int left_by(const struct engine *engine, enum bar bar, const struct group
         return UNLIMITED;
     if (bar == BAR_QUOTAS)
         return MAX(nodeset_ceiling(group->nodeset), group->live);
-    int64_t left_ms = group->latest_fence_ms - engine->skew_ms - engine->now_ms;
-    bool outlasts = !request->time_limit_ms || request->time_limit_ms > left_ms;
+    int64_t time_ms = job_request_time_ms(request);
+    /* A reservation that has not begun has no fence yet. */
+    if (!group->live && time_ms > nodeset_lasts_ms(engine, group->nodeset))
+        return 0;
+    bool outlasts = time_ms > group->latest_fence_ms - engine->skew_ms - engine->now_ms;
     return outlasts ? group->counts[reach] - group->fenced[reach] : UNLIMITED;
 }
 
@@ -239,8 +243,31 @@ static bool barred_within(struct engine *engine, const struct job_request *reque
            census_fit(engine, request, NULL, reach, NULL) != FIT_NO;
 }
 
+const struct pool *census_shared_quota(struct engine *engine, const struct job_request *request)
+{
+    const struct pool *smallest = NULL;
+    int live = 0;
+    GArray *groups = census_of(engine)->groups;
+    for (guint i = 0; i < groups->len; i++) {
+        const struct group *group = &g_array_index(groups, struct group, i);
+        if (fit_shape(request, group->shape) == FIT_NO)
+            continue;
+        const struct pool *pool = group->nodeset ? nodeset_under_one_quota(group->nodeset) : NULL;
+        if (!pool || (smallest && !pools_share_quota(pool, smallest)))
+            return NULL;
+        live += group->live;
+        if (!smallest || pool->facts->ceiling > smallest->facts->ceiling)
+            smallest = pool;
+    }
+    return smallest && request->nodes > MAX(smallest->facts->ceiling, live) ? smallest : NULL;
+}
+
 bool census_barred(struct engine *engine, const struct job_request *request, enum bar bar)
 {
+    if (!engine->slurm->view || !census_of(engine)->has_bars)
+        return false;
+    if (bar == BAR_QUOTAS && request->nodes > 1 && census_shared_quota(engine, request))
+        return census_fit(engine, request, NULL, REACH_UNBLOCKED, NULL) != FIT_NO;
     return barred_within(engine, request, bar, REACH_UNBLOCKED);
 }
 

@@ -132,7 +132,9 @@ static void decide_pending(struct engine *engine, struct batch *batch, struct di
     struct job_request request = job->request;
     if (row->own_excluded)
         request.excluded_nodes = row->own_excluded;
-    const char *avoid = still_avoids(engine, row, kept) ? row->avoid : NULL;
+    const char *avoid = still_avoids(engine, row, kept) || displaced_outlasts_offer(engine, job)
+                            ? row->avoid
+                            : NULL;
     enum fit fit = census_fit(engine, &request, avoid, REACH_NOW, NULL);
     if (fit == FIT_NO && may_fit_fewer_nodes(engine, displaced, job, &request, avoid))
         fit = FIT_UNKNOWN;
@@ -150,9 +152,12 @@ static void decide_pending(struct engine *engine, struct batch *batch, struct di
     }
 }
 
-/* A job that cannot be served, and none of whose nodes may be failed for it. */
-static bool must_be_moved(const struct demand *demand)
+/* A job that has not begun, and got onto a node before the fence did; or one that cannot be served,
+ * and none of whose nodes may be failed for it. */
+static bool must_be_moved(const struct engine *engine, const struct demand *demand)
 {
+    if (demand && demand->requeueable && demand_outlasted_pool(engine, demand))
+        return true;
     if (!demand_fails(demand) || !demand->requeueable)
         return false;
     bool stuck = false;
@@ -169,7 +174,7 @@ void job_changes_decide(struct engine *engine, struct batch *batch)
     g_autoptr(GHashTable) kept = g_hash_table_new(g_str_hash, g_str_equal);
     EACH_JOB (job, engine->slurm->view) {
         struct displaced *displaced = displaced_find(engine, job->id);
-        if (job->state == JOB_CONFIGURING && must_be_moved(demand_find(engine, job->id)))
+        if (job->state == JOB_CONFIGURING && must_be_moved(engine, demand_find(engine, job->id)))
             batch_add(batch, CHANGE_JOB_REQUEUE, job->label, NULL, 0);
         else if (job->state == JOB_PENDING && displaced && displaced_is_tended(engine, displaced) &&
                  !g_hash_table_contains(engine->queued_ids, GUINT_TO_POINTER(job->id)))
@@ -182,7 +187,8 @@ static void note_change(struct engine *engine, const struct slurm_change *change
 {
     struct displaced *displaced = displaced_find(engine, job->id);
     const struct demand *demand = demand_find(engine, job->id);
-    if (change->kind == CHANGE_JOB_REQUEUE && demand_fails(demand))
+    if (change->kind == CHANGE_JOB_REQUEUE && demand &&
+        (demand_fails(demand) || demand_outlasted_pool(engine, demand)))
         displace_unserved_job(engine, job, demand);
     if (!displaced || change->kind == CHANGE_JOB_REQUEUE)
         return;
@@ -247,10 +253,10 @@ void job_change_begins(struct engine *engine, const struct slurm_change *change)
     struct about about = {.count = (int)change->targets->len, .action = true};
     const char *s = plural(about.count);
     if (change->kind == CHANGE_JOB_REQUEUE)
-        outbox_tell(
-            engine, "moved", about,
-            "requeueing job%s %s, off nodes that are kept for a job that cannot be requeued", s,
-            list);
+        outbox_tell(engine, "moved", about,
+                    "requeueing job%s %s, off nodes that end too soon or are kept for a job that "
+                    "cannot be requeued",
+                    s, list);
     else if (change->kind == CHANGE_JOB_START && !change->start_s)
         outbox_tell(engine, "released", about, "letting job%s %s start at once", s, list);
     else if (change->kind == CHANGE_JOB_START && news)

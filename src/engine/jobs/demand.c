@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/hostlist.h"
+#include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/nodes/nodes.h"
@@ -108,7 +109,7 @@ static void take_in_job(struct engine *engine, const struct slurm_job *job, cons
     }
     demand->restarts = job->restarts;
     demand->requeueable = job->requeueable;
-    demand->time_limit_ms = job->request.time_limit_ms ? job->request.time_limit_ms : NEVER_MS;
+    demand->time_limit_ms = job_request_time_ms(&job->request);
     /* Of a heterogeneous job's nodes, only one part's count is known. */
     demand->has_other_nodes = nodes != job->nodes || job->request.nodes > (int)demand->nodes->len;
     demand->seen_read = MAX(demand->seen_read, engine->slurm->reads);
@@ -129,11 +130,28 @@ static gboolean demand_over(void *key G_GNUC_UNUSED, void *value, void *arg)
     return FALSE;
 }
 
+static int64_t end_of(const struct demand *demand)
+{
+    return demand->time_limit_ms == NEVER_MS ? NEVER_MS : demand->since_ms + demand->time_limit_ms;
+}
+
+struct pool *demand_outlasted_pool(const struct engine *engine, const struct demand *demand)
+{
+    EACH (const struct node, node, demand->nodes) {
+        struct pool *pool = node->instance ? node->instance->pool : NULL;
+        int64_t reclaim_ms = pool ? pool->facts->reservation.reclaim_ms : 0;
+        if (reclaim_ms && demand->time_limit_ms && end_of(demand) > reclaim_ms - engine->skew_ms)
+            return pool;
+    }
+    return NULL;
+}
+
 static void count_jobs(struct engine *engine)
 {
     EACH (struct node, node, engine->nodes) {
         node->jobs = 0;
-        node->longest_job_ms = 0;
+        node->jobs_end_ms = 0;
+        node->jobs_end_unknown = false;
         node->has_unrequeueable_job = false;
         provision_forget_job_on(node);
     }
@@ -146,7 +164,8 @@ static void count_jobs(struct engine *engine)
             if (node->slurm.base != NODE_BASE_BUSY)
                 continue;
             node->jobs++;
-            node->longest_job_ms = MAX(node->longest_job_ms, demand->time_limit_ms);
+            node->jobs_end_ms = MAX(node->jobs_end_ms, end_of(demand));
+            node->jobs_end_unknown |= !demand->time_limit_ms;
             node->had_job |= node_booting(node) || node_asleep(node);
             node->has_unrequeueable_job |= !demand->requeueable;
         }

@@ -3,6 +3,7 @@
 
 #include "base/hostlist.h"
 #include "base/text.h"
+#include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/money/money.h"
@@ -53,14 +54,32 @@ static char *list_nodes_to_avoid(const struct demand *demand)
     return names->len ? hostlist_compress(names) : NULL;
 }
 
+/* Those that would give the job an instance that ends too soon, or have one. */
+static char *list_brief_nodes(const struct engine *engine, const struct nodeset *nodeset)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    EACH (struct node, node, nodeset->nodes) {
+        const struct pool *pool = node->instance ? node->instance->pool : NULL;
+        if (!pool || pool_lasts_ms(engine, pool) != NEVER_MS)
+            g_ptr_array_add(names, (char *)node->name);
+    }
+    return hostlist_compress(names);
+}
+
 /* Thousands of jobs are displaced at once, for the same few reasons. */
 static const char *nodes_to_avoid(struct engine *engine, const struct demand *demand)
 {
     if (!demand_fails(demand))
         return NULL;
-    void *reason = demand->pinned ? (void *)demand->pinned : (void *)demand->blamed;
+    bool outlasts = !demand->pinned && nodeset_offers_too_briefly(engine, demand->blamed, UNLIMITED,
+                                                                  demand->time_limit_ms);
+    void *reason = outlasts         ? (void *)demand->blamed->pools
+                   : demand->pinned ? (void *)demand->pinned
+                                    : (void *)demand->blamed;
     if (!g_hash_table_contains(engine->avoided, reason))
-        g_hash_table_insert(engine->avoided, reason, list_nodes_to_avoid(demand));
+        g_hash_table_insert(engine->avoided, reason,
+                            outlasts ? list_brief_nodes(engine, demand->blamed)
+                                     : list_nodes_to_avoid(demand));
     return g_hash_table_lookup(engine->avoided, reason);
 }
 
@@ -195,7 +214,9 @@ void displace_jobs_on(struct engine *engine, const struct slurm_view *view, GHas
 void displace_unserved_job(struct engine *engine, const struct slurm_job *job,
                            const struct demand *demand)
 {
-    struct blame blame = demand_blame(engine, demand);
+    struct blame blame = demand_fails(demand)
+                             ? demand_blame(engine, demand)
+                             : outlast_blame(demand_outlasted_pool(engine, demand));
     displace(engine, job->id, job->restarts, demand->nodes, &blame);
     displace_other_parts(engine, engine->slurm->view, job, &blame);
 }
@@ -268,6 +289,21 @@ void displace_drain_victims(struct engine *engine, const struct slurm_view *befo
     if (g_hash_table_size(engine->drained) > 0 && before && !before->job_error)
         displace_those_requeued(engine, before);
     g_hash_table_remove_all(engine->drained);
+}
+
+bool displaced_outlasts_offer(struct engine *engine, const struct slurm_job *job)
+{
+    const struct displaced *displaced = displaced_find(engine, job->id);
+    const struct nodeset *nodeset =
+        displaced && displaced->row.avoid ? engine_nodeset(engine, displaced->row.nodeset) : NULL;
+    if (!nodeset)
+        return false;
+    struct job_request least = job_request_least(&job->request);
+    least.excluded_nodes = "";
+    int lack = census_need(engine, &least, nodeset);
+    EACH (const struct node, node, nodeset->nodes)
+        lack -= node->instance && !node->fenced_ms && node->slurm.base == NODE_BASE_IDLE;
+    return nodeset_offers_too_briefly(engine, nodeset, MAX(lack, 1), job_request_time_ms(&least));
 }
 
 bool displaced_by_our_delay(const struct engine *engine, const struct slurm_job *job)

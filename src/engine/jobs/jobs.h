@@ -51,6 +51,8 @@ struct demand *demand_find(const struct engine *engine, uint32_t id);
 bool demand_fails(const struct demand *demand);
 /* An instance from the pool and zone that most of the job's instances there came from, or NULL. */
 const struct instance *demand_tie(const struct demand *demand, const struct nodeset *nodeset);
+/* The pool of an instance that the job has and would outlast, or NULL. */
+struct pool *demand_outlasted_pool(const struct engine *engine, const struct demand *demand);
 void demands_from_view(struct engine *engine);
 /* The node is up, or asleep again. */
 void demand_note_boot_over(struct node *node);
@@ -66,7 +68,7 @@ void displaced_save(struct engine *engine);
 void displaced_drop_cache(struct engine *engine);
 /* The jobs that the view shows on a set of nodes (struct node) are being requeued. */
 void displace_jobs_on(struct engine *engine, const struct slurm_view *view, GHashTable *failing);
-/* So is this one, which the plan cannot serve. */
+/* So is this one, which the plan cannot serve or which would outlast its nodes. */
 void displace_unserved_job(struct engine *engine, const struct slurm_job *job,
                            const struct demand *demand);
 /* Slurm may give a node to a job between our read and our drain, which then requeues it. The next
@@ -74,6 +76,8 @@ void displace_unserved_job(struct engine *engine, const struct slurm_job *job,
 void displaced_note_drain(struct engine *engine, struct nodeset *nodeset);
 void displace_drain_victims(struct engine *engine, const struct slurm_view *before);
 void displaced_from_view(struct engine *engine);
+/* Whether its nodeset would again have for it only instances that end too soon. */
+bool displaced_outlasts_offer(struct engine *engine, const struct slurm_job *job);
 /* Whether the job's begin time is Slurm's requeue delay or our own, and not its user's. */
 bool displaced_by_our_delay(const struct engine *engine, const struct slurm_job *job);
 /* Whether we release or park it. With the breaker off, most are left to Slurm's own delay. */
@@ -132,6 +136,9 @@ enum fit census_fit(struct engine *engine, const struct job_request *request, co
 /* Whether the job would fit but for that, whatever else is running or closed. */
 enum bar { BAR_NONE, BAR_QUOTAS, BAR_FENCES };
 bool census_barred(struct engine *engine, const struct job_request *request, enum bar bar);
+/* If all the nodes that the job could use are under one quota, which allows fewer than it needs,
+ * the pool there with the smallest type; else NULL. */
+const struct pool *census_shared_quota(struct engine *engine, const struct job_request *request);
 /* Whether it could start now but for fences. */
 bool census_free_nodes_are_fenced(struct engine *engine, const struct job_request *request);
 /* How many of the nodeset's nodes the job would take; 0 if it cannot use them. */

@@ -65,3 +65,9 @@ enum node_outlook engine_node_outlook(const struct engine *engine, const struct 
         return OUTLOOK_RETURNING;
     return outlook_in_service(seen);
 }
+
+int64_t engine_node_lasts_ms(const struct engine *engine, const char *name)
+{
+    const struct node *node = engine ? engine_node(engine, name) : NULL;
+    return node && node->fenced_ms ? node->fenced_ms - engine->skew_ms - engine->now_ms : NEVER_MS;
+}

@@ -9,15 +9,10 @@
 /* In the order in which they are retired. */
 enum readiness { IDLE, DRAINING, BUSY, STAYS };
 
-static bool price_has_moved(const struct instance *instance)
-{
-    return instance && instance_live(instance) && instance->row.past_prices;
-}
-
 static enum readiness readiness_of(const struct node *node)
 {
-    if (!price_has_moved(node->instance) || node->is_static || !node_registered(node) ||
-        (node->hold != HOLD_NONE && node->hold != HOLD_OURS) ||
+    if (!node->instance || node->instance->row.price_micros <= 0 || node->is_static ||
+        !node_registered(node) || (node->hold != HOLD_NONE && node->hold != HOLD_OURS) ||
         (node->slurm.flags & (NODE_POWER_DOWN | NODE_REBOOT)))
         return STAYS;
     if (node->slurm.base == NODE_BASE_IDLE && !node->has_suspended_job)
@@ -25,6 +20,8 @@ static enum readiness readiness_of(const struct node *node)
     return node->hold == HOLD_OURS ? DRAINING : BUSY;
 }
 
+/* Where all prices are configured, only an administrator can have passed the cap, by lowering it.
+ */
 static int64_t excess_micros(const struct engine *engine)
 {
     const struct spending *spending = engine->spending;
@@ -32,7 +29,7 @@ static int64_t excess_micros(const struct engine *engine)
     if (cap == PRICE_UNSET || spending->running_micros - spending->leaving_micros <= cap)
         return 0;
     EACH (const struct instance, instance, engine->instances) {
-        if (price_has_moved(instance))
+        if (instance_live(instance) && instance->row.price_kind != PRICE_CONFIGURED)
             return spending->running_micros - spending->leaving_micros - cap;
     }
     return 0;

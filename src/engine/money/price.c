@@ -25,8 +25,6 @@ static struct price price_in(const struct pool *pool, const char *type, const ch
     bool is_spot = micros != PRICE_UNSET;
     if (!is_spot)
         micros = pool_saved_price(pool->config, type, &is_spot);
-    if (micros == PRICE_UNSET && type)
-        return price_in(pool, NULL, NULL);
     if (pool->config->max_price_micros > 0)
         micros = MIN(micros, pool->config->max_price_micros);
     return (struct price){micros, is_spot ? PRICE_SPOT : PRICE_ON_DEMAND};
@@ -42,21 +40,29 @@ enum price_kind pool_price_kind(const struct pool *pool)
     return price_in(pool, NULL, NULL).kind;
 }
 
+static struct price first_price(const struct engine *engine, const struct instance *instance)
+{
+    const struct instance_row *row = &instance->row;
+    if (!instance->pool) {
+        struct cloud_tags tags = {.nodeset = row->nodeset, .pool = row->pool};
+        return (struct price){price_by_tags(engine, instance->cloud, &tags), PRICE_CONFIGURED};
+    }
+    struct price own = price_in(instance->pool, row->type, row->zone);
+    return own.micros != PRICE_UNSET ? own : price_in(instance->pool, NULL, NULL);
+}
+
+/* Its pool may have been edited since, so only a price for its own type and market replaces its
+ * last one. After a restart, that is newer than a saved spot price. */
 struct price instance_price(const struct engine *engine, const struct instance *instance)
 {
     const struct instance_row *row = &instance->row;
     const struct pool *pool = instance->pool;
-    struct price unchanged = {PRICE_UNSET};
-    if (row->price_micros != PRICE_UNSET && (row->price_kind == PRICE_CONFIGURED || !pool))
-        return unchanged;
-    if (!pool) {
-        struct cloud_tags tags = {.nodeset = row->nodeset, .pool = row->pool};
-        return (struct price){price_by_tags(engine, instance->cloud, &tags), PRICE_CONFIGURED};
-    }
-    /* After a restart, its own last price is newer than the saved one. */
-    if (row->price_micros != PRICE_UNSET && row->price_kind == PRICE_SPOT &&
-        !pool->config->price_given && !pool->facts->spot_prices)
-        return unchanged;
+    if (row->price_micros == PRICE_UNSET)
+        return first_price(engine, instance);
+    if (row->price_kind == PRICE_CONFIGURED || !pool || pool->config->price_given ||
+        row->spot != (pool->config->market == MARKET_SPOT) ||
+        (row->price_kind == PRICE_SPOT && !pool->facts->spot_prices))
+        return (struct price){PRICE_UNSET};
     return price_in(pool, row->type, row->zone);
 }
 

@@ -1,5 +1,6 @@
 /* Turns the pools' allowances into the set of powered-down nodes that jobs may have. The rest are
  * drained, so that Slurm sends jobs elsewhere instead of to a nodeset that would fail them. */
+#include "engine/facts/facts.h"
 #include "engine/jobs/jobs.h"
 #include "engine/money/money.h"
 #include "engine/nodes/nodes.h"
@@ -166,7 +167,7 @@ static int nodes_taken(const struct nodeset *nodeset)
     EACH (struct node, node, nodeset->nodes) {
         bool just_given = node->known && node_asleep(node) && !node->instance;
         count += (node_needs_instance(node) || just_given) && !node_at_gate(node) &&
-                 node->hold != HOLD_ADMIN;
+                 node->hold != HOLD_ADMIN && !node->beyond_quota;
     }
     return count;
 }
@@ -209,8 +210,9 @@ static void decide_gate(struct engine *engine, struct nodeset *nodeset)
     int affordable = engine->spending->room_micros == NO_CAP
                          ? UNLIMITED
                          : nodes_affordable(engine, nodeset, &at_gate);
-    bool refusing = nodeset_allowance(engine, nodeset) != UNLIMITED &&
-                    (engine->config->breaker.enabled || engine->paused);
+    bool refusing =
+        nodeset_allowance(engine, nodeset) != UNLIMITED &&
+        (engine->config->breaker.enabled || engine->paused || nodeset_is_closed_in_part(nodeset));
     int taken = refusing || at_gate ? nodes_taken(nodeset) : 0;
     bool was_gated = nodeset->gated;
     nodeset->over_budget =

@@ -85,10 +85,11 @@ struct node {
     OWNED_BY(jobs) struct {
         int jobs; /* waiting for it to boot */
         bool has_unrequeueable_job;
-        int64_t longest_job_ms; /* their longest time limit */
-        bool had_job;           /* during this boot */
-        int64_t jobless_ms;     /* since when it has been booting for no job */
-        int unexplained_reads;  /* in a row that showed it allocated, but to no job that we saw */
+        int64_t jobs_end_ms; /* the latest that their time limits allow, leaving out the boot */
+        bool jobs_end_unknown;
+        bool had_job;          /* during this boot */
+        int64_t jobless_ms;    /* since when it has been booting for no job */
+        int unexplained_reads; /* in a row that showed it allocated, but to no job that we saw */
     };
     OWNED_BY(instances) struct {
         struct instance *instance;
@@ -101,6 +102,7 @@ struct node {
     OWNED_BY(provision) struct {
         enum node_verdict verdict;
         struct demand *failed_job; /* the one that the verdict is about, or NULL */
+        bool beyond_quota;         /* its one job needs more than the quotas could ever give */
         int plan_index;
     };
     OWNED_BY(money) struct {

@@ -1,6 +1,7 @@
 /* How many instances a pool or a nodeset may be asked for now. */
 #include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
+#include "engine/money/money.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
 
@@ -57,6 +58,12 @@ int pool_allowance(const struct engine *engine, const struct pool *pool)
 bool pool_admits_any_job(const struct engine *engine, const struct pool *pool)
 {
     return breaker_admits_any_job(&pool->row.breaker) && !pool_closed(engine, pool);
+}
+
+bool pool_would_give(const struct engine *engine, const struct pool *pool, int count)
+{
+    return (pool_allowance(engine, pool) >= count || pool_admits_any_job(engine, pool)) &&
+           pool->facts->ceiling >= count && pool_affordable(engine, pool) >= count;
 }
 
 /* The largest and not the sum, since a job is never split between pools to make it fit. */

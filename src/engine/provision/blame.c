@@ -24,6 +24,12 @@ struct blame budget_blame(const struct engine *engine, struct nodeset *nodeset)
                               month ? engine->spending->month.end_ms - engine->skew_ms : 0};
 }
 
+struct blame outlast_blame(struct pool *pool)
+{
+    return (struct blame){CAUSE_NO_CAPACITY, CODE_OUTLASTED, "a job would outlast its reservation",
+                          pool->nodeset, pool};
+}
+
 static struct blame closure_blame(const struct engine *engine, struct pool *pool)
 {
     const struct facts *facts = pool->facts;
@@ -83,8 +89,7 @@ struct blame demand_blame(const struct engine *engine, const struct demand *dema
         demand->pinned ? pool_blame(engine, demand->pinned) : nodeset_blame(engine, demand->blamed);
     EACH (struct pool, pool, demand->blamed->pools) {
         if (!blame.cause && pool_lasts_ms(engine, pool) != NEVER_MS)
-            blame = (struct blame){CAUSE_NO_CAPACITY, CODE_OUTLASTED,
-                                   "a job would outlast its reservation", pool->nodeset, pool};
+            blame = outlast_blame(pool);
     }
     return blame;
 }

@@ -8,6 +8,8 @@
 
 #define PROVEN_FOR_MS MINUTE_MS
 #define STALLED_AFTER_MS (15 * SECOND_MS)
+/* We hear of a job a moment after Slurm has found that it ends in time. */
+#define DEMAND_LAG_MS (5 * SECOND_MS)
 #define WORTH_WAITING_MS (30 * SECOND_MS)
 
 static bool node_ready_to_plan(struct engine *engine, const struct node *node)
@@ -28,6 +30,7 @@ static void describe_pool(struct engine *engine, struct pool *pool, struct plan_
 {
     int64_t opens_ms = pool_opens_ms(pool);
     bool early = !due_or_wake_at(engine, opens_ms);
+    int64_t last_ms = pool_last_job_ms(engine, pool);
     bool halted = pool_halted(engine, pool);
     *out = (struct plan_pool){
         .owner = pool,
@@ -36,7 +39,7 @@ static void describe_pool(struct engine *engine, struct pool *pool, struct plan_
         .forbidden = pool_forbidden(engine, pool),
         .undescribed = facts_awaited(engine, pool),
         .ceiling = pool->facts->ceiling,
-        .lasts_ms = pool_lasts_ms(engine, pool),
+        .ends_ms = last_ms == NEVER_MS ? NEVER_MS : last_ms - engine->skew_ms + DEMAND_LAG_MS,
         .quota_leaves = UNLIMITED,
         .too_early = early,
         .opens_soon =
@@ -135,7 +138,9 @@ static void add_link(struct plan_input *input, struct plan_part *part, const str
 {
     input->links[input->link_count++] = &input->nodes[node->plan_index];
     part->node_count++;
-    part->time_ms = MAX(part->time_ms, node->longest_job_ms);
+    part->ends_ms = MAX(part->ends_ms, node->jobs_end_ms);
+    part->end_unknown |=
+        node->jobs_end_unknown || (node->jobs == 0 && node->slurm.base == NODE_BASE_BUSY);
 }
 
 static struct plan_job *add_job(struct plan_input *input, void *owner)
@@ -180,6 +185,12 @@ static void describe_job(struct engine *engine, struct plan_input *input, struct
         pin_part(input, demand, first->nodeset, part);
         recall_shortfall(displaced_find(engine, demand->id), part->nodeset);
         part->cleared = demand->cleared && g_ptr_array_find(demand->cleared, first->nodeset, NULL);
+    }
+    if (job->part_count < 2 || !nodes_exceed_shared_quota(engine, demand->nodes))
+        return;
+    for (int i = 0; i < job->part_count; i++) {
+        const struct node *node = job->parts[i].nodes[0]->owner;
+        job->parts[i].over_shared_quota = nodeset_under_one_quota(node->nodeset) != NULL;
     }
 }
 
@@ -295,6 +306,7 @@ static int count_needy(struct engine *engine)
         EACH (struct node, node, nodeset->nodes) {
             node->verdict = NODE_STAYS;
             node->failed_job = NULL;
+            node->beyond_quota = false;
             if (!node_needs_instance(node))
                 continue;
             nodeset->needy++;

@@ -333,9 +333,10 @@ void pool_settle(struct engine *engine, struct pool *pool, bool passed_over)
         return;
     round->unsettled = round->own_refusal = false;
     engine_need_step(engine);
-    int size = round->left[0] + 1;
-    if (round->error.cause == CAUSE_QUOTA && pool->facts->quotas &&
-        strcmp(round->error.code, CODE_OVER_QUOTA) != 0)
+    /* A refusal halves the allowance, unless the quota itself has said what fits. */
+    bool exact = g_strcmp0(round->error.code, CODE_OVER_QUOTA) == 0;
+    int size = (exact ? 2 : 1) * MIN(round->left[0], UNLIMITED / 4) + 1;
+    if (round->error.cause == CAUSE_QUOTA && pool->facts->quotas && !exact)
         facts_doubt(engine, pool);
     if (round->error.cause == CAUSE_QUOTA)
         pool->row.quota_ceiling = round->left[0] + instances_under_quota(engine, pool);

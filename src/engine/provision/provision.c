@@ -184,6 +184,7 @@ static void mark_failures(const struct plan_input *input, GHashTable *spared)
              part++) {
             for (int i = 0; i < part->node_count; i++) {
                 struct node *node = part->nodes[i]->owner;
+                node->beyond_quota = node->jobs == 1 && part->node_count > part->nodeset->ceiling;
                 /* A job that is served may still wait for a look at Slurm before its nodes are. */
                 if (!fails && (job->verdict != VERDICT_SERVED || !node->instance)) {
                     g_hash_table_add(spared, node);

@@ -79,6 +79,8 @@ bool pool_forbidden(const struct engine *engine, const struct pool *pool);
 bool pool_halted(const struct engine *engine, const struct pool *pool);
 int pool_allowance(const struct engine *engine, const struct pool *pool);
 bool pool_admits_any_job(const struct engine *engine, const struct pool *pool);
+/* Whether its breaker, its quota and the budget would all let a job have that many. */
+bool pool_would_give(const struct engine *engine, const struct pool *pool, int count);
 int nodeset_allowance(const struct engine *engine, const struct nodeset *nodeset);
 bool nodeset_admits_any_job(const struct engine *engine, const struct nodeset *nodeset);
 
@@ -129,6 +131,7 @@ struct blame {
 };
 
 struct blame budget_blame(const struct engine *engine, struct nodeset *nodeset);
+struct blame outlast_blame(struct pool *pool);
 struct blame pool_blame(const struct engine *engine, struct pool *pool);
 struct blame nodeset_blame(const struct engine *engine, struct nodeset *nodeset);
 struct blame demand_blame(const struct engine *engine, const struct demand *demand);

@@ -156,8 +156,8 @@ static json_t *warnings_json(const struct engine *engine)
             g_ptr_array_add(suspended, (char *)node->name);
     }
     if (engine->spending->over_cap)
-        note(warnings,
-             "prices have risen past the hourly budget; nodes are let go as their jobs end");
+        note(warnings, "at the present prices the instances cost more than the hourly budget; "
+                       "nodes that are not static are let go as their jobs end");
     g_autofree char *odd = odd_states_warning(engine);
     if (odd)
         note(warnings, "%s", odd);

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "engine/facts/facts.h"
 #include "engine/jobs/jobs.h"
+#include "engine/money/money.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
 #include "engine/report/report.h"
@@ -40,29 +41,46 @@ static bool explain_quota(struct engine *engine, const struct slurm_job *job,
 {
     int need = 0;
     const struct pool *pool = nearest_pool(engine, job, &need);
+    bool spreads = !pool;
+    if (spreads) {
+        pool = census_shared_quota(engine, &job->request);
+        need = job->request.nodes;
+    }
     if (!pool)
         return false;
     g_autofree char *sum = quota_shortfall(engine, pool, need);
     explanation_say(out, CAUSE_QUOTA, ACTOR_ADMINISTRATOR,
-                    "The job %s. It cannot start on %d %s node%s until that is raised.", sum, need,
-                    pool->row.nodeset, plural(need));
+                    "The job %s. It cannot start on %d %s%snode%s until that is raised.", sum, need,
+                    spreads ? "" : pool->row.nodeset, spreads ? "" : " ", plural(need));
     name_source(pool, CODE_OVER_QUOTA, out);
     return true;
 }
 
-struct pool *lasting_pool_in_trouble(struct engine *engine, const struct slurm_job *job)
+static struct blame lasting_pool_blame(struct engine *engine, struct pool *pool, int need)
+{
+    struct blame blame = pool_blame(engine, pool);
+    if (need > pool->facts->ceiling)
+        return (struct blame){CAUSE_QUOTA, CODE_OVER_QUOTA, .nodeset = pool->nodeset, .pool = pool};
+    if (!blame.cause && pool_affordable(engine, pool) < need)
+        return budget_blame(engine, pool->nodeset);
+    return blame;
+}
+
+struct blame why_no_lasting_pool(struct engine *engine, const struct slurm_job *job)
 {
     if (!census_barred(engine, &job->request, BAR_FENCES) &&
-        !census_free_nodes_are_fenced(engine, &job->request))
-        return NULL;
+        !census_free_nodes_are_fenced(engine, &job->request) &&
+        !displaced_outlasts_offer(engine, job))
+        return (struct blame){CAUSE_NONE};
     EACH (struct pool, pool, engine->pools) {
-        bool lasts = pool_lasts_ms(engine, pool) >=
-                     (job->request.time_limit_ms ? job->request.time_limit_ms : NEVER_MS);
-        if (lasts && pool_blame(engine, pool).cause &&
-            census_need(engine, &job->request, pool->nodeset) > 0)
-            return pool;
+        int need = pool_lasts_ms(engine, pool) >= job_request_time_ms(&job->request)
+                       ? census_need(engine, &job->request, pool->nodeset)
+                       : 0;
+        struct blame blame = need > 0 ? lasting_pool_blame(engine, pool, need) : (struct blame){0};
+        if (blame.cause)
+            return blame;
     }
-    return NULL;
+    return (struct blame){CAUSE_NONE};
 }
 
 static bool explain_fence(struct engine *engine, const struct slurm_job *job,
@@ -76,14 +94,18 @@ static bool explain_fence(struct engine *engine, const struct slurm_job *job,
             (!latest || pool_last_job_ms(engine, pool) > pool_last_job_ms(engine, latest)))
             latest = pool;
     }
-    if (!latest || latest->facts->closure || lasting_pool_in_trouble(engine, job))
+    if (!latest || pool_lasts_ms(engine, latest) <= 0 ||
+        latest->facts->reservation.state == RESERVATION_OVER ||
+        why_no_lasting_pool(engine, job).cause)
         return false;
     g_autofree char *time = clock_day_and_time(pool_last_job_ms(engine, latest));
-    g_autofree char *limit = units_format_duration(job->request.time_limit_ms);
+    int64_t time_ms = job_request_time_ms(&job->request);
+    g_autofree char *limit =
+        time_ms == NEVER_MS ? g_strdup("unlimited") : units_format_duration(time_ms);
     explanation_say(out, CAUSE_TOO_LARGE, ACTOR_USER,
                     "The job would outlast the reservation of its %s nodes, where jobs must end by "
                     "%s. Its time limit is %s; give it a shorter one.",
-                    latest->row.nodeset, time, job->request.time_limit_ms ? limit : "unlimited");
+                    latest->row.nodeset, time, limit);
     name_source(latest, CODE_OUTLASTED, out);
     return true;
 }

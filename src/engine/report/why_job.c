@@ -51,7 +51,7 @@ static bool partition_would_run(const struct engine *engine, const char *name,
                                 const struct job_request *request)
 {
     const struct partition *partition = slurm_view_partition(engine->slurm->view, name);
-    int64_t time_ms = request->time_limit_ms ? request->time_limit_ms : NEVER_MS;
+    int64_t time_ms = job_request_time_ms(request);
     return !partition || (partition->up && partition_allows(partition, request->nodes, time_ms));
 }
 
@@ -273,10 +273,9 @@ static bool explain_pending(struct engine *engine, const struct slurm_job *job,
         explain_blame(engine, job, &blame, NULL, out);
         return true;
     }
-    struct pool *lasting = lasting_pool_in_trouble(engine, job);
-    if (lasting) {
-        struct blame blame = pool_blame(engine, lasting);
-        explain_blame(engine, job, &blame, NULL, out);
+    struct blame lasting = why_no_lasting_pool(engine, job);
+    if (lasting.cause) {
+        explain_blame(engine, job, &lasting, NULL, out);
         return true;
     }
     struct nodeset *last = displaced ? engine_nodeset(engine, displaced->row.nodeset) : NULL;

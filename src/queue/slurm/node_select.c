@@ -153,12 +153,22 @@ static bool has_room(const struct scan *scan, const struct node_load *node, cons
                                   gpus_in(node->slurm->shape->gres, each->gpu_type);
 }
 
+static bool would_outlast(const struct scan *scan, const struct node_load *node)
+{
+    int64_t time_ms = scan->criteria.needs->time_ms;
+    /* Slurm gives a job that names no limit at most its partition's. */
+    time_ms = time_ms ? time_ms : scan->partition->max_time_ms;
+    return (time_ms ? time_ms : NEVER_MS) > node->lasts_ms;
+}
+
 static bool is_eligible(const struct scan *scan, const struct node_load *node)
 {
     const struct offer *offer = &scan->offers[node->shape];
     const struct search *search = &scan->search;
     if (!offer->suits || (offer->terms_met & scan->terms) != scan->terms ||
         (scan->cpus_per_core && scan->cpus_per_core != shape_cpus_per_core(node->slurm->shape)))
+        return false;
+    if (search->worst != OUTLOOK_OUT && would_outlast(scan, node))
         return false;
     if (search->tried_by_ms && node->outlook == OUTLOOK_CLOSED &&
         (!node->next_try_ms || node->next_try_ms > search->tried_by_ms))

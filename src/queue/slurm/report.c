@@ -92,7 +92,8 @@ static void explain_handed(struct slurm_backend *backend, const struct tracked_j
 static bool may_use_closed_node(const struct node_loads *loads, struct criteria criteria)
 {
     EACH (const struct node_load, node, loads->all) {
-        if (node->outlook >= OUTLOOK_RETURNING && node->outlook <= OUTLOOK_CLOSED &&
+        bool closed = node->outlook >= OUTLOOK_RETURNING && node->outlook <= OUTLOOK_CLOSED;
+        if ((closed || node->lasts_ms != NEVER_MS) &&
             node_select_may_include(loads, criteria, node))
             return true;
     }

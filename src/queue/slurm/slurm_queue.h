@@ -24,6 +24,7 @@ struct node_load {
     guint shape; /* a position among the view's */
     enum node_outlook outlook;
     int64_t next_try_ms; /* by the wall clock */
+    int64_t lasts_ms;    /* the longest job that it takes, or NEVER_MS */
     struct load total;
     struct load others;    /* by jobs that are not ours */
     struct load used;      /* by those, and by all that we have given it */
