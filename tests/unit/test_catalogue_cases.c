@@ -42,8 +42,9 @@ static double budget_figure(struct world *world, const char *key)
 }
 
 /* Each type is saved with the model's present spot price. */
-static char *save_types(struct world *world)
+static void save_types(struct world *world)
 {
+    static char *text;
     struct saved_types *saved = saved_types_new();
     EACH (const struct nodeset_config, nodeset, world->config->nodesets) {
         EACH (const struct pool_config, pool, nodeset->pools) {
@@ -60,16 +61,15 @@ static char *save_types(struct world *world)
     }
     json_auto_t *json = saved_types_to_json(saved, 0);
     saved_types_free(saved);
-    char *text = json_dumps(json, 0);
-    world->types_text = text;
-    return text;
+    free(text);
+    world->types_text = text = json_dumps(json, 0);
 }
 
-static struct world *open_spot_site(const char *yaml, char **types)
+static struct world *open_spot_site(const char *yaml)
 {
     struct world *world = scene_open(SPOT_SITE(""));
     type_of(world, "a")->spot_price_micros = UNIT;
-    *types = save_types(world);
+    save_types(world);
     world_reload(world, yaml);
     run_for(world, 5 * SECOND_MS);
     return world;
@@ -83,8 +83,7 @@ static void move_price(struct world *world, int64_t micros, double committed)
 
 TEST(an_instance_is_charged_what_it_cost_at_the_time_across_a_restart)
 {
-    g_autofree char *types = NULL;
-    struct world *world = open_spot_site(SPOT_SITE("budget: {per_month: 1000}"), &types);
+    struct world *world = open_spot_site(SPOT_SITE("budget: {per_month: 1000}"));
     struct model_job *job = SUBMIT(world, .parts = {{"a", 1}});
     RUN_UNTIL(world, instances_left(world) == 1, MINUTE_MS);
     int64_t launched_ms = now_ms(world);
@@ -119,8 +118,7 @@ TEST(an_instance_is_charged_by_its_own_type)
 
 TEST(a_rise_past_the_cap_lets_nodes_go_as_their_jobs_end_and_disturbs_none)
 {
-    g_autofree char *types = NULL;
-    struct world *world = open_spot_site(SPOT_SITE("budget: {per_hour: 4}"), &types);
+    struct world *world = open_spot_site(SPOT_SITE("budget: {per_hour: 4}"));
     struct model_job *first = SUBMIT(world, .parts = {{"a", 4}}, .run_ms = 20 * MINUTE_MS);
     RUN_UNTIL(world, first->state == JOB_RUNNING, 2 * MINUTE_MS);
     move_price(world, 2 * UNIT, 8);
@@ -144,8 +142,7 @@ TEST(a_rise_past_the_cap_lets_nodes_go_as_their_jobs_end_and_disturbs_none)
 
 TEST(nodes_that_were_to_go_stay_when_the_price_falls_again)
 {
-    g_autofree char *types = NULL;
-    struct world *world = open_spot_site(SPOT_SITE("budget: {per_hour: 2}"), &types);
+    struct world *world = open_spot_site(SPOT_SITE("budget: {per_hour: 2}"));
     struct model_job *job = start_job(world, "a[1-2]");
     move_price(world, 3 * UNIT, 6);
     RUN_UNTIL(world, nodes_in_service(world, "a") == 0, MINUTE_MS);
@@ -474,7 +471,7 @@ TEST(an_instance_keeps_its_price_when_its_pool_is_edited)
     struct world *world = scene_open(POOL_P("type: dear, market: spot"));
     type_of(world, "dear")->spot_price_micros = 30 * UNIT;
     type_of(world, "cheap")->spot_price_micros = UNIT;
-    g_autofree char *types = save_types(world);
+    save_types(world);
     start_job(world, "a1");
     const char *const edits[] = {POOL_P("type: cheap, market: spot"), POOL_P("type: dear"),
                                  POOL_P("type: cheap, market: spot, price: 2")};
@@ -490,7 +487,7 @@ TEST(a_rise_on_a_static_node_lets_others_go)
 {
     struct world *world = scene_open(SPOT_SITE(""));
     type_of(world, "a")->spot_price_micros = UNIT;
-    g_autofree char *types = save_types(world);
+    save_types(world);
     world_reload(world,
                  CLUSTER_WITH("", "budget: {per_hour: 5}") NODESET("a", 8, "static: 1,", SPOT("a"))
                      NODESET("b", 2, "", POOL_WITH("b", "subnet: s, price: 2")));

@@ -85,7 +85,7 @@ const struct pool *nodeset_under_one_quota(const struct nodeset *nodeset)
 bool nodes_exceed_shared_quota(const struct engine *engine, const GPtrArray *nodes)
 {
     g_autoptr(GPtrArray) pools = g_ptr_array_new();
-    g_autofree int *counts = g_new0(int, engine->nodesets->len);
+    int *counts = g_new0(int, engine->nodesets->len);
     EACH (const struct node, node, nodes) {
         const struct pool *pool = node->instance || counts[node->nodeset->index]++
                                       ? NULL
@@ -93,16 +93,17 @@ bool nodes_exceed_shared_quota(const struct engine *engine, const GPtrArray *nod
         if (pool)
             g_ptr_array_add(pools, (void *)pool);
     }
+    bool exceeds = false;
     EACH (const struct pool, pool, pools) {
         int64_t need = 0;
         EACH (const struct pool, other, pools) {
             if (pools_share_quota(pool, other))
                 need += counts[other->nodeset->index] * other->facts->binding->each;
         }
-        if (need > pool->facts->binding->limit)
-            return true;
+        exceeds |= need > pool->facts->binding->limit;
     }
-    return false;
+    g_free(counts);
+    return exceeds;
 }
 
 /* Where the cloud does not say what is in use, our own instances are the least that is. */

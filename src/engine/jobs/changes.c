@@ -156,9 +156,11 @@ static void decide_pending(struct engine *engine, struct batch *batch, struct di
  * and none of whose nodes may be failed for it. */
 static bool must_be_moved(const struct engine *engine, const struct demand *demand)
 {
-    if (demand && demand->requeueable && demand_outlasted_pool(engine, demand))
+    if (!demand || !demand->requeueable)
+        return false;
+    if (demand_outlasted_pool(engine, demand))
         return true;
-    if (!demand_fails(demand) || !demand->requeueable)
+    if (!demand_fails(demand))
         return false;
     bool stuck = false;
     EACH (struct node, node, demand->nodes) {
