@@ -63,7 +63,8 @@ def test_a_block_serves_from_its_start_and_only_jobs_that_end_in_time(cluster):
     block.start = time.time()
     slurm.wait_for_job(brief, "RUNNING")
     wait_for(lambda: pool_status(cluster)["reservation"]["free"] == 1)
-    assert "its reservation is active, with 1 of 2 free" in cluster.freshet("status").stdout
+    status = cluster.freshet("status").stdout
+    assert "its reservation is active, with 1 of 2 free" in status and "went wrong" not in status
     assert not why_with(cluster, endless, "would outlast the reservation")["waiting_helps"]
     assert finish(cluster, brief) == [0]
 

@@ -112,8 +112,14 @@ static void add_pool(struct table *table, GPtrArray *notes, const char *nodeset,
         g_ptr_array_add(notes,
                         g_strdup_printf("%s, pool %s: %s: %s", nodeset, name, code,
                                         message ? message : protocol_get_text(pool, "summary")));
-    if (json_is_object(json_object_get(pool, "reservation")))
-        g_ptr_array_add(notes, describe_reservation(nodeset, pool));
+}
+
+static void print_lines(const char *heading, const GPtrArray *lines)
+{
+    if (lines->len > 0)
+        printf("\n%s\n", heading);
+    for (guint i = 0; i < lines->len; i++)
+        command_print_line("  %s", (char *)lines->pdata[i]);
 }
 
 static void print_pools(const json_t *nodesets)
@@ -121,18 +127,21 @@ static void print_pools(const json_t *nodesets)
     struct table *table = table_new((const char *[]){"NODESET", "POOL", "INSTANCES", "STATE",
                                                      "CAUSE", "SINCE", "NEXT TRY", NULL});
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) reservations = g_ptr_array_new_with_free_func(g_free);
     size_t i, k;
     const json_t *nodeset, *pool;
     json_array_foreach (nodesets, i, nodeset) {
-        json_array_foreach (json_object_get(nodeset, "pools"), k, pool)
-            add_pool(table, notes, protocol_get_text(nodeset, "name"), pool);
+        const char *name = protocol_get_text(nodeset, "name");
+        json_array_foreach (json_object_get(nodeset, "pools"), k, pool) {
+            add_pool(table, notes, name, pool);
+            if (json_is_object(json_object_get(pool, "reservation")))
+                g_ptr_array_add(reservations, describe_reservation(name, pool));
+        }
     }
     table_print(table);
     table_free(table);
-    if (notes->len > 0)
-        puts("\nWhat went wrong:");
-    for (i = 0; i < notes->len; i++)
-        command_print_line("  %s", (char *)notes->pdata[i]);
+    print_lines("Reservations:", reservations);
+    print_lines("What went wrong:", notes);
 }
 
 static void print_status(const json_t *status)

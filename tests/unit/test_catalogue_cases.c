@@ -416,6 +416,23 @@ TEST(a_long_job_does_not_loop_while_a_quota_keeps_it_from_the_lasting_pool)
     }
 }
 
+TEST(no_idle_node_makes_room_for_a_job_that_a_quota_or_a_block_bars)
+{
+#define BESIDE_B(pool) \
+    CLUSTER_WITH("", "budget: {per_hour: 2}") \
+    NODESET("a", 2, "", pool) NODESET("b", 1, "", POOL_WITH("b", "subnet: s, price: 1"))
+    for (int by_quota = 0; by_quota <= 1; by_quota++) {
+        struct world *world =
+            by_quota ? open_with_quota(BESIDE_B(POOL_WITH("a", "subnet: s, price: 1")), 1)
+                     : open_with_known_block(BESIDE_B(POOL_WITH(
+                           "a", "subnet: s, market: capacity-block, reservation: cr-1, price: 1")));
+        model_job_cancel(world->slurm, start_job(world, "b1"));
+        SUBMIT(world, .parts = {{"a", 2}});
+        RUN_WHILE(world, instances_terminated(world) == 0, MINUTE_MS);
+        scene_close(world);
+    }
+}
+
 TEST(a_job_that_could_never_fit_a_block_is_told_so_before_that_begins)
 {
     struct world *world = open_with_block(
@@ -524,6 +541,7 @@ int main(void)
         cmocka_unit_test(a_long_job_does_not_loop_while_the_block_is_nearly_full),
         cmocka_unit_test(a_long_job_does_not_loop_while_the_budget_keeps_it_from_the_lasting_pool),
         cmocka_unit_test(a_long_job_does_not_loop_while_a_quota_keeps_it_from_the_lasting_pool),
+        cmocka_unit_test(no_idle_node_makes_room_for_a_job_that_a_quota_or_a_block_bars),
         cmocka_unit_test(a_job_that_could_never_fit_a_block_is_told_so_before_that_begins),
         cmocka_unit_test(a_fence_of_two_blocks_keeps_the_nodes_of_the_one_that_is_not_read_yet),
         cmocka_unit_test(a_quota_counts_once_for_all_the_pools_and_nodesets_under_it),

@@ -271,6 +271,11 @@ bool census_barred(struct engine *engine, const struct job_request *request, enu
     return barred_within(engine, request, bar, REACH_UNBLOCKED);
 }
 
+bool census_barred_for_good(struct engine *engine, const struct job_request *request)
+{
+    return census_barred(engine, request, BAR_QUOTAS) || census_barred(engine, request, BAR_FENCES);
+}
+
 bool census_free_nodes_are_fenced(struct engine *engine, const struct job_request *request)
 {
     return barred_within(engine, request, BAR_FENCES, REACH_FREE);

@@ -136,6 +136,8 @@ enum fit census_fit(struct engine *engine, const struct job_request *request, co
 /* Whether the job would fit but for that, whatever else is running or closed. */
 enum bar { BAR_NONE, BAR_QUOTAS, BAR_FENCES };
 bool census_barred(struct engine *engine, const struct job_request *request, enum bar bar);
+/* Whether either bar keeps it out, so that nothing is to be set aside for it. */
+bool census_barred_for_good(struct engine *engine, const struct job_request *request);
 /* If all the nodes that the job could use are under one quota, which allows fewer than it needs,
  * the pool there with the smallest type; else NULL. */
 const struct pool *census_shared_quota(struct engine *engine, const struct job_request *request);

@@ -139,6 +139,8 @@ void make_room_decide(struct engine *engine)
         if (census_fit(engine, &job->request, NULL, REACH_FREE, NULL) != FIT_NO &&
             !displaced_lacks_money(engine, job))
             continue;
+        if (census_barred_for_good(engine, &job->request))
+            continue;
         if (make_room_for(engine, idle, job))
             return;
         tests_left -= (int)idle->len;

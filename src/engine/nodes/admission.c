@@ -93,9 +93,7 @@ static const struct slurm_job *probe_job(struct engine *engine, const struct nod
         if (need <= *size || need > most)
             continue;
         if (census_fit(engine, &job->request, NULL, REACH_PROBE, NULL) != FIT_NO &&
-            !names_a_reserved_node(engine, job) &&
-            !census_barred(engine, &job->request, BAR_QUOTAS) &&
-            !census_barred(engine, &job->request, BAR_FENCES)) {
+            !names_a_reserved_node(engine, job) && !census_barred_for_good(engine, &job->request)) {
             chosen = job;
             *size = need;
         }
