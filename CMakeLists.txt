@@ -60,7 +60,7 @@ function(add_folder name)
 endfunction()
 
 add_folder(base PkgConfig::glib-2.0 PkgConfig::libevent_core PkgConfig::jansson m)
-add_folder(config base PkgConfig::yaml-0.1)
+add_folder(config base PkgConfig::yaml-0.1 PkgConfig::zlib)
 # What the providers say of their keys is needed by programs that have no use for their clients.
 file(GLOB descriptors CONFIGURE_DEPENDS src/cloud/*/descriptor.c)
 target_sources(config PRIVATE ${descriptors})
@@ -76,7 +76,7 @@ add_folder(run)
 add_folder(machine run sched config PkgConfig::hwloc)
 add_folder(sim engine sched PkgConfig::zlib)
 add_folder(daemon cloud machine queue slurm store PkgConfig::libevent_extra)
-add_folder(cli queue sim slurm PkgConfig::libevent_extra PkgConfig::yaml-0.1)
+add_folder(cli queue run sim slurm PkgConfig::libevent_extra PkgConfig::yaml-0.1)
 
 # Each of the page's files becomes a C string with its name: page.css is page_css.
 file(GLOB assets CONFIGURE_DEPENDS src/daemon/web/assets/*)

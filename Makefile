@@ -62,14 +62,16 @@ test-slurm: test-build
 test-build: setup-test build-test/build.ninja
 	ninja -C build-test
 
-interop-tools:
+interop-tools: setup-snakemake
 	scripts/setup-oci-sdk "$(CURDIR)/build-interop/oci-sdk"
 	test -n "$(MOTO_SERVER)" || scripts/setup-interop "$(CURDIR)/build-interop"
 	test -n "$(GCE_DISCOVERY)" || scripts/setup-discovery "$(CURDIR)/build-interop/compute.v1.json"
+	test -n "$(WORKFLOW_PYTHON)" || scripts/setup-workflow-tools "$(CURDIR)/build-interop/workflows"
 
 interop: test-build interop-tools
 	GCE_DISCOVERY="$(or $(GCE_DISCOVERY),$(CURDIR)/build-interop/compute.v1.json)" \
 	MOTO_SERVER="$(or $(MOTO_SERVER),$(CURDIR)/build-interop/moto/bin/moto_server)" \
+	WORKFLOW_PYTHON="$(or $(WORKFLOW_PYTHON),$(CURDIR)/build-interop/workflows/bin/python)" \
 	    $(PYTHON) -m pytest tests/interop
 
 fuzz: fuzz-build

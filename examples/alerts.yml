@@ -32,6 +32,37 @@ groups:
         annotations:
           summary: "Pool {{ $labels.nodeset }}/{{ $labels.pool }} needs an administrator; see freshet status."
 
+      - alert: FreshetBootsFailing
+        expr: freshet_incident{kind="boot-failing"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Instances fail to boot ({{ $labels.incident }}); see freshet status."
+
+      - alert: FreshetLongStockout
+        expr: freshet_incident{kind="stockout"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "A pool has been refusing for long ({{ $labels.incident }}); see freshet status."
+
+      - alert: FreshetPoolReclaiming
+        expr: freshet_incident{kind="reclaiming"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The cloud keeps taking instances back ({{ $labels.incident }}); see freshet status."
+
+      - alert: FreshetGroupsStuck
+        expr: freshet_incident{kind="groups-stuck"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Empty placement groups are not deleted ({{ $labels.incident }}); see freshet events."
+
+      - alert: FreshetIdleNodes
+        expr: freshet_nodes_idle_too_long > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of {{ $labels.nodeset }}'s nodes are still up after twice their idle time."
+
       - alert: FreshetViewStale
         expr: freshet_stale == 1
         for: 10m
@@ -51,3 +82,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of this month's budget is spent."
+
+      - alert: FreshetBudgetSpent
+        expr: freshet_budget_month_spent >= freshet_budget_per_month
+        labels: {severity: critical}
+        annotations:
+          summary: This month's budget is spent, so nothing is launched.
+
+      - alert: FreshetNotifyFailing
+        expr: freshet_notify_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "freshetd cannot tell {{ $labels.receiver }}; see freshet status."

@@ -10,6 +10,7 @@ Machines have no tags, tokens or ids of their own, so a ledger file keeps those.
 stretch of a machine's being on. docs/script-provider.md has the protocol.
 """
 
+import base64
 import fcntl
 import json
 import os
@@ -25,6 +26,7 @@ from typing import Any, Callable, Dict, List, Optional
 Json = Dict[str, Any]
 COMMAND_TIMEOUT_S = 15
 POWER_ON_S = 60  # how long a machine may still read as off after it was switched on
+CONSOLE_BYTES = 64 * 1024
 MEMORY_S = 24 * 3600  # how long ended instances, and so their tokens, are remembered
 
 
@@ -38,6 +40,7 @@ class Rack:
         try:
             settings = json.loads(path.read_text(encoding="utf-8-sig"))
             self.commands = {name: settings[name] for name in ("on", "off", "status")}
+            self.console_log: Optional[str] = settings.get("console_log")
             self.machines: Dict[str, Json] = settings["machines"]
             self.ledger_path = path.parent / settings["ledger"]
             # Freshet runs several calls at once. Held until this process ends.
@@ -225,9 +228,24 @@ def check(rack: Rack, request: Json) -> Json:
     return rack.reply([])
 
 
+def console(rack: Rack, request: Json) -> Json:
+    """The end of the file in which a console server, such as conserver, logs the machine."""
+    if not rack.console_log:
+        raise Refusal("bad-config", "Unsupported", "the settings have no console_log")
+    if request["id"] not in rack.live():
+        raise Refusal("bad-config", "NoSuchInstance", f"{request['id']} is not running")
+    path = rack.console_log.format(name=rack.ledger[request["id"]]["machine"])
+    try:
+        with open(path, "rb") as log:
+            log.seek(max(0, os.path.getsize(path) - CONSOLE_BYTES))
+            return {"console_base64": base64.b64encode(log.read()).decode()}
+    except OSError as problem:
+        raise Refusal("bad-config", "NoConsoleLog", str(problem)) from problem
+
+
 OPERATIONS: Dict[str, Callable[[Rack, Json], Json]] = {
     "launch": launch, "terminate": terminate, "describe": describe, "list": list_all,
-    "find": find, "tag": tag, "check": check}
+    "find": find, "tag": tag, "check": check, "console": console}
 
 
 def answer(request: Json) -> Json:

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Three jobs share nodes, and the cloud has run out of a type that two of them need. A fourth
-# fails over from one pool to the next.
+# fails over from one pool to the next. Then the cloud takes an instance back, and a boot fails.
 # Run it with: freshet sandbox --config examples/reference.yaml -- examples/reference.sh
 set -eu
 cd "$(dirname "$FRESHET_CONFIG")" # the jobs' output goes when the sandbox does
@@ -32,6 +32,10 @@ job_is() {
 
 p4d_has_failed() {
     sinfo --noheader --nodes=p4d-1 --format='%T %E' | grep -q 'drained.*Code:'
+}
+
+why_says() {
+    freshet why "$1" | grep -q "$2"
 }
 
 cat >job.sh <<'END'
@@ -71,6 +75,30 @@ wait_until job_is 4 COMPLETED
 show cat slurm-4.out
 show squeue --states=all --jobs=4 --Format=JobID:7,State:11,RestartCnt
 show freshet status
+
+cat >save.sh <<'END'
+#!/bin/sh
+#SBATCH --open-mode=append
+trap 'touch checkpoint; echo "saved a checkpoint"; exit 0' TERM
+[ ! -e checkpoint ] || { echo "went on from the checkpoint"; exit 0; }
+echo started
+sleep 600 &
+wait
+END
+
+heading "The cloud gives notice for job 5's instance. The job saves, exits 0, and is run again."
+show sbatch --constraint=c5 save.sh
+wait_until grep -qs started slurm-5.out
+show freshet sandbox reclaim "$(squeue --noheader --jobs=5 --format=%N)"
+wait_until job_is 5 COMPLETED
+show cat slurm-5.out
+show freshet why 5
+
+heading "The r6 node cannot mount /home. Job 6 is told so in seconds, and an administrator sees why."
+show freshet sandbox fail-boot r6 on
+show sbatch --constraint=r6 job.sh
+wait_until why_says 6 mount
+show freshet why 6
 
 heading "What Freshet decided, and why."
 show freshet events

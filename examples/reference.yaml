@@ -1,5 +1,5 @@
-# The cluster of `make run`: three c5 nodes, a p4d node that the cloud cannot supply, and a g5 node
-# whose first pool has run out.
+# The cluster of `make run`: three c5 nodes, a p4d node that the cloud cannot supply, a g5 node
+# whose first pool has run out, and an r6 node whose boot the tour breaks.
 cluster: reference
 clouds:
   demo-cloud: {provider: local}
@@ -25,3 +25,9 @@ nodesets:
     pools:
       - {name: spot, cloud: demo-cloud, capacity: 0, price: 0.40}
       - {name: on-demand, cloud: demo-cloud, price: 1.01}
+  r6:
+    nodes: r6-1
+    cpus: 2
+    memory: 15G
+    pools:
+      - {name: r6i.large, cloud: demo-cloud}

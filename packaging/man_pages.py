@@ -93,7 +93,9 @@ def main(programs: Path, folder: Path) -> None:
     for name in commands:
         write(f"freshet-{name}", Help(ask("freshet", name, "--help")), ["freshet"])
     for name in HELPERS:
-        (folder / f"{name}.1").write_text(".so man1/freshet.1\n")
+        # That name's page is the one of the command `freshet run`.
+        if name != "freshet-run":
+            (folder / f"{name}.1").write_text(".so man1/freshet.1\n")
 
 
 if __name__ == "__main__":

@@ -102,3 +102,78 @@ tests:
             exp_annotations:
               summary: 90% of this month's budget is spent.
       - {eval_time: 2m, alertname: FreshetBudgetNearlySpent}
+
+  - name: each incident fires its own alert, until it is over
+    interval: 1m
+    input_series:
+      - {series: 'freshet_incident{kind="boot-failing",incident="boot-failing/a/p"}', values: 1x4 stale}
+      - {series: 'freshet_incident{kind="stockout",incident="stockout/b/q"}', values: 1x9}
+      - {series: 'freshet_incident{kind="reclaiming",incident="reclaiming/b/s"}', values: 1x9}
+      - {series: 'freshet_incident{kind="groups-stuck",incident="groups-stuck/aws"}', values: 1x9}
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: FreshetPoolReclaiming
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: reclaiming, incident: reclaiming/b/s}
+            exp_annotations:
+              summary: The cloud keeps taking instances back (reclaiming/b/s); see freshet status.
+      - eval_time: 4m
+        alertname: FreshetGroupsStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: groups-stuck, incident: groups-stuck/aws}
+            exp_annotations:
+              summary: Empty placement groups are not deleted (groups-stuck/aws); see freshet events.
+      - eval_time: 4m
+        alertname: FreshetBootsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: boot-failing, incident: boot-failing/a/p}
+            exp_annotations:
+              summary: Instances fail to boot (boot-failing/a/p); see freshet status.
+      - {eval_time: 5m, alertname: FreshetBootsFailing}
+      - eval_time: 4m
+        alertname: FreshetLongStockout
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: stockout, incident: stockout/b/q}
+            exp_annotations:
+              summary: A pool has been refusing for long (stockout/b/q); see freshet status.
+
+  - name: nodes that stay idle, unlike one that Slurm was slow to power down
+    interval: 1m
+    input_series:
+      - {series: 'freshet_nodes_idle_too_long{nodeset="gpu"}', values: 3x5}
+      - {series: 'freshet_nodes_idle_too_long{nodeset="cpu"}', values: 1 1 0x3}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: FreshetIdleNodes
+        exp_alerts:
+          - exp_labels: {severity: warning, nodeset: gpu}
+            exp_annotations:
+              summary: 3 of gpu's nodes are still up after twice their idle time.
+
+  - name: a budget that runs out
+    interval: 1m
+    input_series:
+      - {series: freshet_budget_month_spent, values: 99 100}
+      - {series: freshet_budget_per_month, values: 100 100}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: FreshetBudgetSpent}
+      - eval_time: 1m
+        alertname: FreshetBudgetSpent
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: This month's budget is spent, so nothing is launched.
+
+  - name: a receiver that is down for longer than a hiccup
+    interval: 1m
+    input_series:
+      - {series: 'freshet_notify_failing{receiver="/etc/chat"}', values: 1x20}
+      - {series: 'freshet_notify_failing{receiver="/bin/tell"}', values: 1x5 0x14}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: FreshetNotifyFailing}
+      - eval_time: 15m
+        alertname: FreshetNotifyFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, receiver: /etc/chat}
+            exp_annotations:
+              summary: freshetd cannot tell /etc/chat; see freshet status.

@@ -60,6 +60,9 @@ class Site:
         [path] = [path for path in (self.config, self.conf) if old in path.read_text()]
         path.write_text(path.read_text().replace(old, new, 1))
 
+    def add_prolog(self):
+        self.conf.write_text(f"{self.conf.read_text()}PrologSlurmctld={BUILD}/freshet-prolog\n")
+
     def run(self, *words):
         return subprocess.run([FRESHET, "--config", self.config, *words], env=self.env, text=True,
                               capture_output=True, timeout=120)
@@ -255,6 +258,13 @@ def test_private_data_depends_on_the_release(site, release, expected):
     site.expect(*expected)
 
 
+def test_several_places_need_the_prolog(site):
+    site.edit("subnet-a}", "[subnet-a, subnet-b]}")
+    site.expect("warning slurm.conf:None not held to single_pool")
+    site.add_prolog()
+    site.expect()
+
+
 def test_a_missing_configuration_is_an_error(site):
     site.config.unlink()
     site.expect("error freshet.yaml:None cannot be read")
@@ -264,6 +274,7 @@ def test_a_missing_configuration_is_an_error(site):
 def account(site, ec2):
     site.edit("us-east-1}", f"us-east-1, endpoint: '{ec2.url}', dynamodb_table: nodes, "
               "hosted_zone: Z1, dns_domain: Lab.Example}")
+    site.add_prolog()
     site.env.update(ec2.env())
     ec2.add_table("nodes")
     ec2.add_zone("Z1", "example")
@@ -348,6 +359,7 @@ def other_clouds(site, gce, oci):
         f"      - {{name: {cloud}{number}, {json.dumps({'cloud': cloud, **pool})[1:]}\n"
         for cloud, pool in pools.items() for number in (1, 2)))
     site.edit("state_dir: state", "state_dir: state\nboot: {listen: '127.0.0.1:6830'}")
+    site.add_prolog()
     site.env.update(gce.env())
     yield
     assert {call.request.method for call in gce.calls} <= {"GET"}

@@ -86,10 +86,12 @@ def test_instances(site):
     assert instance.pop("launched") == time.strftime("%FT%TZ", time.gmtime(launched_ms / 1000))
     assert instance == {"id": "i-\x1b[2J", "node": "c5-1", "nodeset": "c5", "pool": "a",
                         "cloud": "aws", "zone": None, "state": "terminating", "address": None,
+                        "kept_until": None, "placement_group": None, "outdated": True,
+                        "differs_in": ["pool"], "rolling": False,
                         "type": None, "price": 0, "price_kind": "configured"}
     assert site.freshet("instances").stdout == (
-        "ID      NODE  NODESET  POOL  STATE        ADDRESS  AGE\n"
-        "i- [2J  c5-1  c5       a     terminating  -        1d2h\n")
+        "ID      NODE  NODESET  POOL  STATE        ADDRESS  AGE   NOTE\n"
+        "i- [2J  c5-1  c5       a     terminating  -        1d2h  outdated: pool\n")
 
 
 def test_events_are_followed_until_the_daemon_stops(site):

@@ -68,6 +68,7 @@ def test_jobs_share_the_cost_of_their_node(cluster, user):
     final_rows(cluster, brief)
 
     rows, report = cost(cluster, "--by=job")
+    assert rows[str(unpriced)]["cost"] == 0 < rows.pop(str(unpriced))["core_hours"]
     assert set(rows) - {"(booting)"} == {str(small), str(large), str(brief), "(idle)"}
     assert rows[str(small)]["name"] == NASTY
     assert 0 < rows[str(brief)]["cost"] <= seconds_run(cluster, brief)
@@ -85,6 +86,7 @@ def test_jobs_share_the_cost_of_their_node(cluster, user):
     assert "\x1b" not in table and "estimates from the configured prices" in table
     sheet = list(csv.DictReader(cluster.freshet("cost", "--by=job", "--csv", *window)
                                 .stdout.splitlines()))
+    assert list(sheet[0]) == ["job", "name", "user", "account", "cost"]
     assert [row["cost"] for row in sheet] == ["1.500000", "0.500000"]
     assert sheet[1]["name"].startswith("'=cmd|<b>") and sheet[1]["name"].endswith(',"x" next')
 

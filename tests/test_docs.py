@@ -37,7 +37,7 @@ def test_every_link_leads_somewhere_and_the_readme_to_every_page():
 def test_every_command_and_option_that_is_named_exists(queue):
     helps = {}
     for page in PAGES:
-        for command, rest in re.findall(r"(?:^|`|\$ )freshet ([a-z][a-z-]+)([^`\n#']*)",
+        for command, rest in re.findall(r"(?:^|`|\$ )freshet ([a-z][a-z-]+)([^`\n#'|]*)",
                                         page.read_text(), re.M):
             if command not in helps:
                 helps[command] = queue.freshet(command, "--help").stdout

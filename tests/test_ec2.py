@@ -6,6 +6,7 @@ import math
 import pytest
 
 from fakes.ec2 import LAUNCH
+from fakes.ec2_groups import Group
 from harness.ec2_provider import connect_fixture, ec2_fixture  # noqa: F401
 from harness.provider import TAGS, ids_of, launch_request, states_of, verdict
 
@@ -55,6 +56,7 @@ def test_several_types_and_subnets(ec2, connect, types, fields, zones):
 def test_spot_fleet_settings(ec2, connect, tmp_path):
     (tmp_path / "data").write_bytes(b"\x1f\x8b\0binary")
     ec2.add_template("lt-0123456789abcdef0")
+    ec2.groups["tight"] = Group({})
     connect(template="lt-0123456789abcdef0", market="spot", max_price="1.25", placement="tight",
             type=["c5.large", "m5.large"], allocation="capacity-optimized-prioritized",
             user_data="data").launch()

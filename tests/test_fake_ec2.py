@@ -196,3 +196,19 @@ def test_look_ups_know_what_exists(ec2, sdk):
         {"LaunchTemplateName": "node"}]
     with refused("InvalidSubnetID.NotFound"):
         sdk.describe_subnets(SubnetIds=["b"])
+
+
+def test_a_placement_group_lies_in_one_zone_and_outlives_its_instances(ec2, sdk):
+    tags = [{"Key": "a", "Value": "b"}]
+    sdk.create_placement_group(GroupName="g", Strategy="cluster", TagSpecifications=[
+        {"ResourceType": "placement-group", "Tags": tags}])
+    ids = run(sdk, SubnetId="subnet-a", Placement={"GroupName": "g"})
+    [group] = sdk.describe_placement_groups()["PlacementGroups"]
+    assert (group["GroupName"], group["State"], group["Tags"]) == ("g", "available", tags)
+    with pytest.raises(ClientError, match="InUse.*another availability zone"):
+        run(sdk, SubnetId="subnet-b", Placement={"GroupName": "g"})
+    with pytest.raises(ClientError, match="InvalidPlacementGroup.InUse"):
+        sdk.delete_placement_group(GroupName="g")
+    sdk.terminate_instances(InstanceIds=ids)
+    sdk.delete_placement_group(GroupName="g")
+    assert not ec2.groups

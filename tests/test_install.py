@@ -93,8 +93,9 @@ def test_every_word_of_help_is_in_a_man_page(installed):
     headings = {"Usage", "Commands", "Help", "Application", "Options"}
     for words in ["freshet"], ["freshetd"], *(["freshet", name] for name in commands(installed)):
         assert words_of(help_of(installed, *words)) - words_of(man("-".join(words))) <= headings
-    for program in "freshet-run", *HOOKS:
+    for program in HOOKS:
         assert program in man(program)
+    assert "Watches one job" in man("freshet")
 
 
 def test_completion_offers_every_command_and_option(installed):
@@ -105,7 +106,7 @@ def test_completion_offers_every_command_and_option(installed):
 
 
 @pytest.mark.parametrize("words, offered", [
-    (["sl"], {"slurm-conf"}),
+    (["sl"], {"slurm-conf", "slurm-path"}),
     (["--v"], {"--version"}),
     (["--json", "--config", "f.yaml", "events", "--f"], {"--follow"}),
     (["--config", "la"], {"lab.yaml"}),

@@ -109,6 +109,8 @@ def test_a_stockout_is_seen_through_the_web_and_through_slurm(cluster, user, log
     text = login.freshet("status").stdout
     assert text.startswith("From Slurm's cluster test") and "c5-3: fan [2J" in text
     assert NO_CAPACITY in text and "not known from Slurm" in text
+    assert login.events()[0].keys() == cluster.events()[0].keys()
+    assert seen["nodesets"][0].keys() == status["nodesets"][0].keys()
     assert {each["kind"] for each in login.events()} == {"node-reason", "job-comment", "no-history"}
 
     if "InstanceId" in slurm.run("sh", "-c", "scontrol update NodeName=c5-1 InstanceId=i-7 "
@@ -202,6 +204,7 @@ def test_the_web_shows_only_a_shared_queue_and_none_of_its_private_jobs(queue):
     devices = json.loads(fetch("/v1/status"))["status"]["queue"]["devices"]
     assert sorted((each["held"], each["job"], each["user"]) for each in devices) == [
         (False, None, None), (True, None, None)]
+    assert [each["jobs"] for each in devices] == [[], []]
 
 
 class Stranger(http.server.BaseHTTPRequestHandler):
@@ -251,7 +254,7 @@ def test_what_else_may_be_at_the_port(cluster, login):
     assert "closed to other machines" in login.refusal("status")
 
 
-ADMINISTRATORS = ["pause", "unpause", "retry", "adopt", "cost"]
+ADMINISTRATORS = ["pause", "unpause", "retry", "roll", "adopt", "test-notify", "cost"]
 
 
 def test_each_command_says_where_to_go(cluster, login):
@@ -268,8 +271,11 @@ def test_each_command_says_where_to_go(cluster, login):
     login.config_path.unlink()
     for command in ADMINISTRATORS:
         assert f"run `freshet {command}` on {CONTROLLER}" in login.refusal(command)
+    assert f"run `freshet console` on {CONTROLLER}" in login.refusal("console", "c5-1")
     for command in "cancel", "logs", "wait", "why":
         assert "use squeue" in login.refusal(command, "f1")
+    for words in ["drain"], ["hold", "--name", "train"], ["cancel", "--state", "pending"]:
+        assert "no queue on this machine" in login.refusal(*words)
     assert login.json("jobs") == {"jobs": []} and login.json("wait")["count"] == 0
     assert all(CONTROLLER in login.freshet(command).stderr for command in ("jobs", "shutdown"))
     assert "freshet.sock" not in login.freshet("report").stdout

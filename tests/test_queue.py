@@ -89,7 +89,7 @@ def test_only_a_job_that_asks_for_cores_is_bound(queue):
     (["--wrap", "exit 7"], 7, "failed", "exit code 7"),
     (["--wrap", "kill -USR1 $$"], 128 + signal.SIGUSR1, "failed", "signal"),
     (["no-such-program"], 127, "failed", "no-such-program"),
-    (["-o", "no/folder/out", "true"], 126, "failed", "no/folder/out"),
+    (["-o", "held/out", "true"], 126, "failed", "held/out"),
     (["--time", "100ms", "--", *HELD], 124, "timeout", "time"),
 ])
 def test_wait_exits_as_the_job_did(queue, words, status, state, said):
@@ -106,7 +106,8 @@ def test_wait_with_no_job_is_for_those_not_yet_ended(queue):
     queue.hold()
     queue.submit("--", *HELD, "3")
     with Connection(queue.state_dir) as waiter:
-        assert waiter.send({"request": "wait"}).line() == {"item": {"first": 2, "last": 3}}
+        chosen = waiter.send({"request": "wait"}).line()["item"]
+        assert (chosen["first"], chosen["last"]) == (2, 3)
         queue.submit("false")
         queue.let_go()
         assert waiter.answer() == {"result": {"count": 2, "unsuccessful": 1, "example": "f3"}}
@@ -143,7 +144,7 @@ def test_four_ranks_of_32_cores_and_4_gpus(queue):
     status = queue.json("status")
     assert status["queue"] | {"devices": None} == {
         "pending": 2, "running": 8, "nodes": 4, "cpus": 128, "cpus_in_use": 128, "gpus": 16,
-        "gpus_in_use": 16, "devices": None}
+        "gpus_in_use": 16, "drained": False, "drained_since": None, "devices": None}
     assert sorted(gpu["job"] for gpu in status["queue"]["devices"]) == sorted(four * 4)
     text = queue.freshet("status").stdout
     assert "16 of 16 GPUs" in text and "A100" in text and "bound" in text
@@ -221,14 +222,14 @@ def test_bad_requests_are_refused_with_their_cause(queue):
     wrong_usage = ["--cpus 0", "--cpus 1.5", "--gpus -1", "--gpus many", "--nodes 0", "--mem 8X",
                    "--mem 0", "--time soon", "--time 0s", "--time 1:2:3:4", "--time 1-",
                    "--array 5-1", "--array 1-3%0", "--array 0-999999999", "--after 12",
-                   "--gres mps:1", "--dependency afterany:f1", "--output %z", "--wrap true",
+                   "--gres mps:1", "--dependency aftercorr:f1", "--output %z", "--wrap true",
                    "--gpus-per-node 1 --gres gpu:2", "--loud"]
     for words in wrong_usage:
         done = queue.freshet("submit", *words.split(), "true", check=False)
         assert (done.returncode, done.stdout) == (2, ""), words
         assert any(word in done.stderr for word in words.split() if word.startswith("--"))
     for words, cause in [("--gpus 3", "any node has is 2"), ("--cpus 5", "any node has is 4"),
-                         ("--mem 1T", "any node has is 32768"), ("--scratch 1G", "scratch"),
+                         ("--mem 1T", "any node has is 32G"), ("--scratch 1G", "scratch"),
                          ("--nodes 2", "only 1"), ("--gpus h100:1", "A100"),
                          ("--gpu-type a100", "--gpus"), ("--time 2h", "max_time"),
                          ("--time unlimited", "max_time"), ("--after f9", "no job f9"),

@@ -144,6 +144,6 @@ def test_a_job_waits_for_room_for_its_output_and_fails_if_that_is_its_own_mistak
         logs.use_up_inodes()
         array = queue.submit("--array", f"1-{TASKS}", "-o", "logs/%j", "--", *COUNTED, "true")
         wait_until_named(queue, array, "No space left on device")
-        assert queue.wait(queue.submit("-o", "logs/no-folder/out", "true")) == 126
+        assert queue.wait(queue.submit("-o", "held/out", "true")) == 126
         logs.remount("nr_inodes=1000")
         assert_each_runs_once(queue, array)

@@ -74,7 +74,9 @@ def test_running_jobs_keep_their_names_resources_and_exit_codes(queue, mishap):
 
     assert queue.submit("--gpus", 1, "--wrap", "touch x; exit 7") == "f4"
     assert queue.wait("f4") == 7 and (queue.folder / "x").exists()
-    assert queue.job("f1") == before and gpus_of(queue.job("f4")) != gpus_of(before)
+    # The journal has no commands.
+    assert {**queue.job("f1"), "command": None} == {**before, "command": None}
+    assert gpus_of(queue.job("f4")) != gpus_of(before)
     all_gpus, all_cpus = queue.submit("--gpus", 2, "true"), queue.submit("--cpus", 4, "true")
     queue.freshet("cancel", "f2")
     queue.let_go("f3")
@@ -170,7 +172,7 @@ def test_another_databases_job_of_the_same_name_is_another_job(queue):
     queue.submit("--gpus", 2, "--wrap", "exit 7")
     queue.wait("f1")
     queue.freshet("shutdown")
-    queue.sql("INSERT INTO commands VALUES (1, 'ZmFsc2UA', '', 0, '', 0)")  # `false`
+    queue.sql("UPDATE commands SET arguments = 'ZmFsc2UA', environment = ''")  # `false`
     queue.sql("UPDATE tasks SET state = 0")
     move_database_away(queue)
     shutil.rmtree(queue.state_dir.parent)

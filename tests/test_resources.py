@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.nvidia_smi import NvidiaSmi
 from harness.paths import FRESHET, ROOT
 from harness.stand_ins import StandIns
 from harness.topologies import AMD, card, topology
@@ -22,7 +23,7 @@ class Machine:
         self.folder = folder
         self.kernel = StandIns(folder / "kernel")
         self.env = {name: value for name, value in os.environ.items()
-                    if not name.startswith(("CUDA_", "ROCR_", "HWLOC_"))}
+                    if not name.startswith(("CUDA_", "ROCR_", "HIP_", "GPU_DEVICE", "HWLOC_"))}
         self.env["FRESHET_CONFIG"] = str(folder / "freshet.yaml")
         self.configure("{policy: easy}")
 
@@ -117,7 +118,7 @@ def test_the_table_needs_no_configuration(machine):
     lines = machine.freshet("resources", "--topology", machine.save(xml, "big.xml")).stdout
     rows = [line.split() for line in lines.splitlines()]
     assert ["big", "2", "8", "32.0G", "0.0G", "1", "1"] in rows
-    assert ["big", "0", "nvidia", "Tesla", "V100", "4-7"] in rows
+    assert ["big", "0", "nvidia", "Tesla", "V100", "-", "4-7"] in rows
     assert re.search("WARNING: .*nothing is bound", lines)
 
 
@@ -196,6 +197,61 @@ def test_amd_partitions_are_in_the_drivers_order(machine):
     assert selectors(machine.node()) == ["5", "11"]
 
 
+@pytest.mark.parametrize("variables, kept", [
+    ({"HIP_VISIBLE_DEVICES": "2,3"}, ["2", "3"]),
+    ({"HIP_VISIBLE_DEVICES": ""}, []),
+    ({"CUDA_VISIBLE_DEVICES": "1"}, ["1"]),
+    ({"GPU_DEVICE_ORDINAL": "0,2"}, ["0", "2"]),
+    ({"HIP_VISIBLE_DEVICES": "3", "CUDA_VISIBLE_DEVICES": "1"}, ["3"]),
+    ({"HIP_VISIBLE_DEVICES": "0", "ROCR_VISIBLE_DEVICES": "3,1"}, ["3"]),
+])
+def test_every_variable_that_hip_obeys_limits_amds_gpus(machine, variables, kept):
+    for node in range(1, 5):
+        machine.kernel.add_amd(node, f"{node}0")
+    machine.env.update(variables)
+    assert selectors(machine.node()) == kept
+    assert f"{next(iter(variables))} in freshetd's environment hides" in machine.warnings()
+
+
+def test_a_processors_graphics_count_only_alone_or_by_name(machine):
+    machine.kernel.add_amd(1, "30", target=100306)
+    assert devices(machine.node(), "vendor") == [("amd",)]
+    machine.kernel.add_nvidia("10", 0)
+    assert devices(machine.node(), "vendor") == [("nvidia",)]
+    assert "the processor's graphics" in machine.warnings()
+    machine.env.update(ROCR_VISIBLE_DEVICES="0", CUDA_VISIBLE_DEVICES="")
+    assert devices(machine.node(), "vendor") == [("amd",)]
+
+
+def test_a_gpus_memory_comes_from_its_driver_or_hwloc(machine):
+    machine.kernel.add_nvidia("10", 0)
+    machine.kernel.add_amd(1, "30", memory_mib=65520)
+    smi = NvidiaSmi(machine.folder / "smi", ["10"], 81559)
+    machine.env["PATH"] = f"{smi.folder}:{machine.env['PATH']}"
+    assert devices(machine.node(), "memory_mib") == [(81559,), (65520,)]
+    for size in "41943040", "41943040KiB":
+        xml = topology([card("10", "nvml0", "cuda0")], []).replace(
+            '"cuda0" osdev_type="1">',
+            f'"cuda0" osdev_type="1"><info name="CUDAGlobalMemorySize" value="{size}"/>')
+        assert devices(machine.saved(xml), "memory_mib") == [(40960,)]
+
+
+@pytest.mark.parametrize("declared, warning", [
+    ("gpus: 4", "node is declared with 4 GPUs but has 3"),
+    ("memory: 900G", "node is declared with 900G of memory but has"),
+    ("scratch: 1000T", "node is declared with 1000T of scratch but has"),
+    ("gpu_memory: 80G", "node is declared with 80G of memory on each GPU but has 64G"),
+    ("gpus: 3, memory: 100M, gpu_memory: 64G", None),
+])
+def test_an_inventory_that_declares_more_than_there_is_gets_a_warning(machine, declared, warning):
+    machine.be(topology([], cores=1))
+    for node in range(1, 4):
+        machine.kernel.add_amd(node, f"{node}0")
+    machine.configure(f"{{inventory: [{{hosts: node, cpus: 1, {declared}}}]}}")
+    for said in machine.warnings(), machine.freshet("check").stdout:
+        assert warning in said if warning else "is declared with" not in said
+
+
 def test_gpus_go_by_uuid_where_some_cannot_be_opened(machine):
     machine.kernel.add_nvidia("10", 0, can_open=False)
     machine.kernel.add_nvidia("20", 1)
@@ -225,6 +281,11 @@ GPU 1: NVIDIA A100 (UUID: GPU-2000-aa)'""")
     assert devices(machine.node(), "model", "selector") == [
         ("NVIDIA A100 MIG 3g.20gb", "MIG-01"), ("NVIDIA A100 MIG 1g.5gb", "MIG-02"),
         ("NVIDIA A100", "GPU-2000-aa")]
+    assert devices(machine.node(), "memory_mib")[:2] == [(20480,), (5120,)]
+    for release, is_old in ("550.54.15", True), ("570.86.10", False):
+        machine.kernel.write("proc/driver/nvidia/version", "NVRM version: NVIDIA UNIX x86_64 "
+                             f"Kernel Module  {release}  Tue Mar  5 22:23:56 UTC 2024\n")
+        assert ("only the first of its job's MIG" in machine.warnings()) == is_old
     smi.write_text("#!/bin/sh\necho 'version mismatch' >&2; exit 18")
     assert machine.node()["gpus"] == 0
     assert re.search("left out: .*version mismatch", machine.warnings())

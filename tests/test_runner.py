@@ -15,6 +15,7 @@ import pytest
 from harness import processes
 from harness.paths import BUILD
 from harness.processes import is_alive
+from harness.queue import copy, replace
 from harness.socket_client import IS_ROOT
 from harness.stand_ins import StandIns
 from harness.user import STRANGER
@@ -123,7 +124,7 @@ def test_binding(runner):
     (["no-such-program"], {}, ("not-started", 127), "cannot run no-such-program: No such file"),
     (["/etc/passwd"], {}, ("not-started", 126), "cannot run /etc/passwd: Permission denied"),
     ("true", {"directory": "/nowhere"}, ("not-started", 126), "cannot enter /nowhere"),
-    ("true", {"output": "/nowhere/out"}, ("not-started", 126), "cannot write to /nowhere/out"),
+    ("true", {"output": "/dev/null/out"}, ("not-started", 126), "cannot write to /dev/null/out"),
     ("true", {"cpus": "8000"}, ("not-started", 126), "cannot bind to CPUs 8000"),
     (UNTIL_GO, {"time_ms": 50}, ("timed-out", signal.SIGTERM), None),
 ])
@@ -175,6 +176,54 @@ def test_an_adopted_job_can_be_cancelled(runner):
     runner.send("cancel")
     assert runner.end() == ("cancelled", signal.SIGTERM)
     assert not is_alive(child)
+
+
+@pytest.mark.parametrize("files", ["kept", "copied"])
+def test_an_adopted_job_takes_signals_and_a_new_limit(runner, files):
+    runner.start(f"trap 'echo leader >>got' USR1 USR2; "
+                 f"(trap 'echo child >>got' USR1 USR2; echo up; {UNTIL_GO}) & {UNTIL_GO}",
+                 time_ms=3600_000)
+    runner.read()
+    runner.crash()
+    if files == "copied":
+        replace(runner.folder / "runs", copy(runner.folder / "runs"))
+    runner.send("adopt")
+    runner.send("retime", time_ms=0)
+    runner.send("signal", signal=signal.SIGUSR1, leader_only=True)
+    assert runner.read("got") == "leader\n"
+    runner.send("signal", signal=signal.SIGUSR2)
+    wait_for(lambda: sorted(runner.read("got").split()) == ["child", "leader", "leader"])
+    runner.send("retime", time_ms=1)
+    assert runner.end() == ("timed-out", signal.SIGTERM)
+
+
+def test_the_warning_moves_with_the_limit(runner):
+    runner.start(f"trap 'echo >>got' USR1; echo up; {UNTIL_GO}", time_ms=7200_000,
+                 warning_signal=signal.SIGUSR1, warning_before_ms=3600_000)
+    runner.read()
+    for times in 1, 2:
+        runner.send("retime", time_ms=3600_001)
+        wait_for(lambda: runner.read("got") == "\n" * times)
+        runner.send("retime", time_ms=7200_000)
+    runner.let_go()
+    assert runner.end() == ("exited", 0)
+
+
+def test_a_watcher_of_the_first_release_is_sent_nothing_but_a_cancellation(runner):
+    """It would take any byte for one. The test stands in for it, with a mark of that release."""
+    runs = runner.folder / "runs"
+    runs.mkdir()
+    (runs / "f1").touch()
+    os.mkfifo(runs / "f1.control")
+    with open(runs / "f1.control", "r+b", buffering=0) as control:
+        runner.send("adopt")
+        for job, record in ("f2", ""), ("f3", f"begun {(1 << 62) - 1}\n"):
+            (runs / "f1").write_text(record)
+            runner.send("retime", time_ms=1)
+            runner.send("signal", signal=signal.SIGUSR1)
+            assert runner.run("true", job) == ("exited", 0)
+        runner.send("cancel")
+        assert control.read(100) == b"c"
 
 
 def test_no_job_starts_twice(runner):
@@ -255,7 +304,7 @@ def test_memory_is_limited_or_else_said_not_to_be(runner, controllers, others, l
         (group / "memory.events").write_text("oom 1\noom_kill 1\n")
     runner.let_go()
     assert runner.end() == ("signalled", signal.SIGKILL)
-    assert runner.detail == ("it ran out of its 64 MiB of memory" if limited else None)
+    assert runner.detail == ("it ran out of its 64M of memory" if limited else None)
 
 
 def test_jobs_go_in_a_named_cgroup_and_the_daemon_stays_in_its_own(runner):

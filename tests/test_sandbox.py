@@ -108,6 +108,8 @@ def test_the_reference_example(user):
     assert all(f"job 3 ran on c5-{number}" in output for number in (1, 2, 3))
     assert "(Code:InsufficientInstanceCapacity)" in output
     assert "Job 1 waits for p4d nodes" in output and "job 4 ran on g5-1" in output
+    assert "saved a checkpoint\nwent on from the checkpoint" in output
+    assert "mount.nfs" in output
     assert sorted(os.listdir(user.home)) == ["reference.sh", "reference.yaml"]
 
 
@@ -123,6 +125,34 @@ def test_it_runs_for_the_caller_of_the_tests_too(tmp_path):
                            "SLURMD_NODENAME"], cwd=tmp_path, text=True, stdout=subprocess.PIPE,
                           env={**os.environ, "XDG_CONFIG_HOME": str(tmp_path)}, timeout=150)
     assert (done.returncode, done.stdout) == (0, "cpu-1\n")
+
+
+def test_a_reclaim_passes_over_a_kept_instance(user):
+    (user.home / "freshet.yaml").write_text(
+        CLOUD_CONFIG.replace(':6830"}', ':6830", keep_failed: 30m}'))
+    output = user.script("""
+        freshet sandbox fail-boot big on
+        sbatch -w big-01 --wrap true
+        until_true 'freshet instances | grep kept'
+        scancel 1
+        until_true '! freshet instances | grep "booting\\|spare"'
+        ! freshet sandbox reclaim big-01 2>&1""", "--config", "freshet.yaml")
+    assert "no instance for a node 'big-01'" in output
+
+
+def test_a_reclaimed_nodes_job_saves_and_runs_again(user):
+    output = user.script("""
+        sbatch --open-mode=append --wrap 'trap "echo saved; exit 0" TERM; echo run
+                                          [ -n "$SLURM_RESTART_COUNT" ] || sleep 600 & wait'
+        until_true 'grep -qs run slurm-1.out'
+        ! freshet sandbox reclaim cpu-8 2>&1
+        ! freshet sandbox reclaim cpu-1 --notice soon 2>&1
+        freshet sandbox reclaim cpu-1
+        until_true 'freshet why 1 | grep "took the instance back"'
+        until_true 'squeue -h -j 1 -t COMPLETED | grep -q .'
+        grep -x 'run\\|saved' slurm-1.out""")
+    assert "no instance for a node 'cpu-8'" in output and "--notice: " in output
+    assert output.endswith("run\nsaved\nrun\n")
 
 
 def test_nodes_need_no_cgroups(user):
@@ -268,3 +298,20 @@ def test_local_instances_need_no_boot_endpoint_and_outlive_the_daemon(cluster):
     slurm.update("NodeName=n-1", "State=POWER_DOWN")
     wait_for(lambda: not cluster.instances())
     assert not processes.accepts(("127.0.0.1", FIRST_NODE_PORT))
+
+
+def test_a_staged_boot_failure_is_reported_and_can_be_mended(user):
+    assert "only inside a sandbox" in user.sandbox("fail-boot", "cpu", "on").stderr
+    output = user.script("""
+        freshet sandbox fail-boot cpus on 2>&1 || freshet sandbox fail-boot cpu yes 2>&1 || true
+        freshet sandbox fail-boot cpu on
+        sbatch -w cpu-1 --wrap 'echo ran'
+        until_true 'freshet why 1 | grep mount.nfs'
+        freshet sandbox fail-boot cpu off
+        freshet console cpu-1
+        until_true 'grep -s ran slurm-1.out'
+        freshet console cpu-1
+    """)
+    assert "no nodeset 'cpus'" in output and "expected: fail-boot NODESET on|off" in output
+    assert "boot.setup failed, with status 32" in output and "(staged by" in output
+    assert "is running.\nIts console:" in output

@@ -26,7 +26,7 @@ Requires: libc.so.6(GLIBC_%{glibc})(64bit)
 # For env, sleep and kill.
 Requires: coreutils, util-linux
 Requires(pre): /usr/sbin/useradd
-Recommends: ca-certificates
+Recommends: ca-certificates, tzdata
 
 %description
 Freshet launches cloud instances for the Slurm jobs that need them, moves on

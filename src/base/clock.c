@@ -31,6 +31,12 @@ char *clock_time_of_day(int64_t wall_ms)
     return g_strdup_printf("%02d:%02d", parts.tm_hour, parts.tm_min);
 }
 
+char *clock_time_seen_from(int64_t wall_ms, int64_t now_ms)
+{
+    return ABS(wall_ms - now_ms) < 12 * HOUR_MS ? clock_time_of_day(wall_ms)
+                                                : clock_day_and_time(wall_ms);
+}
+
 int64_t clock_parse_rfc3339(const char *text)
 {
     g_autoptr(GDateTime) time = text ? g_date_time_new_from_iso8601(text, NULL) : NULL;

@@ -23,5 +23,7 @@ char *clock_rfc3339(int64_t wall_ms);
 char *clock_time_of_day(int64_t wall_ms);
 /* "2026-12-25 at 10:43", likewise. */
 char *clock_day_and_time(int64_t wall_ms);
+/* The first of those within half a day of now, and otherwise the second. */
+char *clock_time_seen_from(int64_t wall_ms, int64_t now_ms);
 /* Reads RFC 3339; returns 0 if the text is none. */
 int64_t clock_parse_rfc3339(const char *text);

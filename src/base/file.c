@@ -16,23 +16,28 @@ static GString *fail(int cause, struct error *err)
     return NULL;
 }
 
+GString *file_read_stream(FILE *file, size_t max_bytes, struct error *err)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    char buffer[16 << 10];
+    while (text->len <= max_bytes && !feof(file) && !ferror(file))
+        g_string_append_len(text, buffer, (gssize)fread(buffer, 1, sizeof buffer, file));
+    if (ferror(file))
+        return fail(errno, err);
+    if (text->len <= max_bytes)
+        return g_steal_pointer(&text);
+    error_set(err, ERROR_INVALID, "larger than the limit of %zu KiB", max_bytes >> 10);
+    return NULL;
+}
+
 GString *file_read(const char *path, size_t max_bytes, struct error *err)
 {
     FILE *file = fopen(path, "re");
     if (!file)
         return fail(errno, err);
-    g_autoptr(GString) text = g_string_new(NULL);
-    char buffer[16 << 10];
-    while (text->len <= max_bytes && !feof(file) && !ferror(file))
-        g_string_append_len(text, buffer, (gssize)fread(buffer, 1, sizeof buffer, file));
-    int cause = ferror(file) ? errno : 0;
+    GString *text = file_read_stream(file, max_bytes, err);
     fclose(file);
-    if (cause)
-        return fail(cause, err);
-    if (text->len <= max_bytes)
-        return g_steal_pointer(&text);
-    error_set(err, ERROR_INVALID, "larger than the limit of %zu KiB", max_bytes >> 10);
-    return NULL;
+    return text;
 }
 
 struct span file_without_mark(struct span text)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "base/error.h"
 #include "base/span.h"
@@ -11,6 +12,7 @@ int file_fail(int cause, struct error *err);
 /* The whole file, which may be a pipe or lie under /proc. NULL, with `err` giving the cause but not
  * the path, if it cannot be read or is larger than `max_bytes`. */
 GString *file_read(const char *path, size_t max_bytes, struct error *err);
+GString *file_read_stream(FILE *file, size_t max_bytes, struct error *err);
 /* The same for text that someone may have saved on any system. The result has no NUL and no byte
  * order mark, its lines end in LF, and UTF-16 has become UTF-8. */
 GString *file_read_text(const char *path, size_t max_bytes, struct error *err);

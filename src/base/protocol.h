@@ -15,6 +15,10 @@
 #define QUEUE_VARIABLE "FRESHET_QUEUE" /* in a job: the state folder of the queue that runs it */
 /* In the refusal of a request that needs Slurm, by a daemon that has none. */
 #define NO_SLURM_SECTION "freshetd's configuration has no `slurm` section"
+/* In the refusal of a request that the daemon does not know. Earlier releases have these words. */
+#define UNKNOWN_REQUEST " knows no request "
+/* Ends the name of a request that release 0.1.0 would misread; see cli/old_daemon.h. */
+#define SECOND_FORM "/2"
 
 /* Where the queue's journal is: beside `state_dir`, so as to outlast it. The caller frees it. */
 char *protocol_journal_folder(const char *state_dir);

@@ -17,6 +17,13 @@ static const char *const secret_patterns[] = {
     "\\bA[KS]IA[A-Z0-9]{16}\\b", /* an AWS access key's id */
 };
 
+/* What a script that traces its commands tends to show. */
+static const char *const output_patterns[] = {
+    "(?:" SECRET_VARIABLE ")\\w{0,40}(?:=|\" ?: ?(?=\"))\\K(?:'[^'\\n]+|\"[^\"\\n]+|[^\\s,'\"]+)",
+    "(?:Authorization: \\w+|Bearer|-token:|--password) \\K[^\\s'\"]+",
+    "(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----\\K.+?(?=-----END|\\z)",
+};
+
 struct secrets {
     GPtrArray *values;
     GRegex *patterns[G_N_ELEMENTS(secret_patterns)];
@@ -72,17 +79,34 @@ void secrets_take_from_config(struct secrets *secrets, json_t *config)
     take(secrets, config, false);
 }
 
+static void blank_matches(GString *text, const GRegex *pattern)
+{
+    g_autofree char *clean = g_regex_replace_literal(pattern, text->str, -1, 0, REMOVED, 0, NULL);
+    g_string_assign(text, clean ? clean : REMOVED);
+}
+
+static void scrub_text(const struct secrets *secrets, GString *text)
+{
+    EACH (char, secret, secrets->values)
+        g_string_replace(text, secret, REMOVED, 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(secret_patterns); i++)
+        blank_matches(text, secrets->patterns[i]);
+}
+
 static void scrub_string(const struct secrets *secrets, json_t *value)
 {
     g_autoptr(GString) text = g_string_new(json_string_value(value));
-    EACH (char, secret, secrets->values)
-        g_string_replace(text, secret, REMOVED, 0);
-    for (size_t i = 0; i < G_N_ELEMENTS(secret_patterns); i++) {
-        g_autofree char *clean =
-            g_regex_replace_literal(secrets->patterns[i], text->str, -1, 0, REMOVED, 0, NULL);
-        g_string_assign(text, clean ? clean : REMOVED);
-    }
+    scrub_text(secrets, text);
     json_string_set(value, text->str);
+}
+
+void secrets_scrub_output(const struct secrets *secrets, GString *text)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(output_patterns); i++) {
+        g_autoptr(GRegex) pattern = g_regex_new(output_patterns[i], G_REGEX_CASELESS, 0, NULL);
+        blank_matches(text, pattern);
+    }
+    scrub_text(secrets, text);
 }
 
 void secrets_scrub(const struct secrets *secrets, json_t *value)

@@ -1,6 +1,7 @@
 /* Keeps secrets out of a report and off the page. */
 #pragma once
 
+#include <glib.h>
 #include <jansson.h>
 
 struct secrets;
@@ -17,3 +18,6 @@ void secrets_take_from_config(struct secrets *secrets, json_t *config);
 /* Blanks the remembered values, access key ids, and the passwords and queries of URLs, in every
  * string under `value`. */
 void secrets_scrub(const struct secrets *secrets, json_t *value);
+/* The same in a program's output, which is valid UTF-8. It also blanks private keys, what follows
+ * `password=` and the like, and the tokens in HTTP headers. */
+void secrets_scrub_output(const struct secrets *secrets, GString *text);

@@ -165,6 +165,42 @@ char *units_format_duration(int64_t duration_ms)
     return g_string_free(out, FALSE);
 }
 
+static const char size_letters[] = "MGTP";
+
+char *units_format_size(int64_t size_mib)
+{
+    for (int unit = (int)strlen(size_letters) - 1; unit > 0; unit--) {
+        int64_t quarter_mib = INT64_C(1) << (10 * unit - 2), quarters = size_mib / quarter_mib;
+        if (quarters >= 4 && size_mib % quarter_mib == 0)
+            return g_strdup_printf("%" PRId64 "%s%c", quarters / 4,
+                                   (const char *[]){"", ".25", ".5", ".75"}[quarters % 4],
+                                   size_letters[unit]);
+    }
+    return g_strdup_printf("%" PRId64 "M", size_mib);
+}
+
+char *units_format_rough_size(int64_t size_mib)
+{
+    double size = (double)size_mib;
+    size_t unit = 0;
+    for (; size >= 1024 && size_letters[unit + 1]; unit++)
+        size /= 1024;
+    char number[G_ASCII_DTOSTR_BUF_SIZE];
+    g_ascii_formatd(number, sizeof number, size < 100 ? "%.3g" : "%.0f", size);
+    return g_strdup_printf("%s%c", number, size_letters[unit]);
+}
+
+char *units_format_size_at_most(int64_t size_mib)
+{
+    for (int unit = (int)strlen(size_letters) - 1; unit > 0; unit--) {
+        int64_t unit_mib = INT64_C(1) << (10 * unit), whole = size_mib / unit_mib;
+        if (whole >= 10 && size_mib % (unit_mib / 4) != 0)
+            return g_strdup_printf("%" PRId64 ".%d%c", whole,
+                                   (int)(size_mib % unit_mib * 10 / unit_mib), size_letters[unit]);
+    }
+    return units_format_size(size_mib);
+}
+
 char *units_format_money(int64_t micros)
 {
     char *text = g_strdup_printf("%s%" PRIdMAX ".%06" PRIdMAX, micros < 0 ? "-" : "",

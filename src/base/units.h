@@ -22,5 +22,12 @@ int64_t units_time_limit_ms(struct span text);
 
 /* The two largest units, such as "1h30m" or "45s". The caller frees it. */
 char *units_format_duration(int64_t duration_ms);
+/* As --mem takes it: "900G", "1.5G" or "1000M", with nothing rounded. The caller frees it. */
+char *units_format_size(int64_t size_mib);
+/* The same to three digits, such as "1.21G", for what was measured. */
+char *units_format_rough_size(int64_t size_mib);
+/* For what there is: from 10G on rounded down to a tenth of the unit, such as
+ * "503.6G", so that it can be asked for. */
+char *units_format_size_at_most(int64_t size_mib);
 /* "2.10": at least two decimals, and no more than needed. The caller frees it. */
 char *units_format_money(int64_t micros);

@@ -65,9 +65,11 @@ static bool part_mixes_pools(const struct plan_part *part)
     return !part->nodeset->single_pool && part->open > 1;
 }
 
-static bool outlasts(const struct plan_part *part, const struct plan_pool *pool)
+/* A job that is tied to a spot pool and could not be moved has nothing to gain from waiting. */
+static bool shuns(const struct plan_part *part, const struct plan_pool *pool)
 {
-    return part->ends_ms > pool->ends_ms;
+    bool tied = part->together && part->pinned == pool;
+    return part->ends_ms > pool->ends_ms || (part->off_spot && pool->spot && !tied);
 }
 
 /* If the quotas could never hold the part, the most that the pool could add to it; else UNLIMITED.
@@ -90,8 +92,7 @@ static int spares_for(const struct plan_part *part, const struct plan_pool *pool
         return pool_spares(pool);
     int count = 0;
     for (int i = 0; i < part->nodeset->pool_count; i++)
-        count +=
-            outlasts(part, &part->nodeset->pools[i]) ? 0 : pool_spares(&part->nodeset->pools[i]);
+        count += shuns(part, &part->nodeset->pools[i]) ? 0 : pool_spares(&part->nodeset->pools[i]);
     return count;
 }
 
@@ -115,7 +116,7 @@ static enum prospect zone_slot_prospect(const struct plan_job *job, struct plan_
     const struct plan_zone_slot *own = &pool->zone_slots[zone_slot];
     int coming = MIN(pool_unclaimed(pool), MAX(0, own->in_flight - own->wanted));
     part->cost = 0;
-    if (outlasts(part, pool))
+    if (shuns(part, pool))
         return PROSPECT_NONE;
     if (part->end_unknown && pool->ends_ms != NEVER_MS && !pool->forbidden)
         return PROSPECT_LATER;
@@ -124,8 +125,9 @@ static enum prospect zone_slot_prospect(const struct plan_job *job, struct plan_
     if (pool->undescribed)
         return PROSPECT_LATER;
 
-    bool unbounded = job->unrequeueable || pool->admits_any_job;
-    bool closed = pool->forbidden || (pool->too_early && !(part->together && part->pinned == pool));
+    bool unbounded = (job->unrequeueable && !pool->resting) || pool->admits_any_job;
+    bool early = part->off_spot ? pool->early_off_spot : pool->too_early;
+    bool closed = pool->forbidden || (early && !(part->together && part->pinned == pool));
     int allowed = closed ? 0 : unbounded ? UNLIMITED : pool->allowance;
     int left = plan_zone_slot_left(pool, zone_slot);
     bool takes_pieces =
@@ -142,7 +144,7 @@ static enum prospect zone_slot_prospect(const struct plan_job *job, struct plan_
     int64_t hope = (int64_t)MIN(allowed, left) + plan_pool_in_flight(pool);
     for (int i = 0; i < pool->zone_slot_count; i++)
         hope += pool->zone_slots[i].held;
-    return lack <= hope || pool->opens_soon ? PROSPECT_LATER : PROSPECT_NONE;
+    return lack <= hope || (early && pool->opens_soon) ? PROSPECT_LATER : PROSPECT_NONE;
 }
 
 /* Prefers the zone whose spares cover most of the part. `zone_slot` is 0 if the part is free to go.
@@ -241,7 +243,7 @@ static void place_node(struct plan_node *node, enum plan_node_state state, struc
 
 static bool book_own(struct plan_node *node, const struct plan_part *part)
 {
-    if (!node->own_exists || outlasts(part, node->own))
+    if (!node->own_exists || shuns(part, node->own))
         return false;
     place_node(node, PLAN_HELD, node->own, 0);
     return true;
@@ -263,7 +265,7 @@ static bool book_anywhere(struct plan_node *node, const struct plan_part *part)
 {
     for (int i = 0; i < part->nodeset->pool_count; i++) {
         struct plan_pool *pool = &part->nodeset->pools[i];
-        if (!outlasts(part, pool) && book_in_pool(node, pool, 0, pool->zone_slot_count - 1))
+        if (!shuns(part, pool) && book_in_pool(node, pool, 0, pool->zone_slot_count - 1))
             return true;
     }
     return false;
@@ -289,7 +291,7 @@ static void book_part(struct plan_part *part)
         if (node->state == PLAN_OPEN && book_spare(node, part)) {
             node->pool->zone_slots[node->zone_slot].held++;
         } else if (node->state == PLAN_OPEN) {
-            bool has_own = node->own && !part->together && !outlasts(part, node->own);
+            bool has_own = node->own && !part->together && !shuns(part, node->own);
             struct plan_pool *pool = has_own ? node->own : part->pool;
             place_node(node, PLAN_CLAIMED, pool, pool == part->pool ? part->zone_slot : 0);
             pool->zone_slots[node->zone_slot].wanted++;

@@ -25,10 +25,13 @@ struct plan_zone_slot {
 struct plan_pool {
     void *owner;
     int allowance;
-    bool admits_any_job;    /* one job may go even if it is larger than the allowance */
-    bool forbidden;         /* not even for a job that cannot be requeued */
-    bool too_early;         /* its `after` is not over: only for a job with live nodes from it */
-    bool opens_soon;        /* too early, but worth waiting for */
+    bool resting;        /* not even a job that cannot be requeued may pass the allowance */
+    bool admits_any_job; /* one job may go even if it is larger than the allowance */
+    bool forbidden;      /* not even for a job that cannot be requeued */
+    bool too_early;      /* its `after` is not over: only for a job with live nodes from it */
+    bool opens_soon;     /* too early, but worth waiting for */
+    bool early_off_spot; /* too early even for a job that waits for no spot pool */
+    bool spot;
     bool proven;            /* it has just delivered */
     bool just_refused;      /* it has delivered nothing since its first refusal */
     bool fell_short;        /* before, and has not shown since that it is well again */
@@ -102,6 +105,7 @@ struct plan_part {
     int pinned_count; /* how many of them */
     int64_t ends_ms;  /* the latest that any job on its nodes may end */
     bool end_unknown;
+    bool off_spot;          /* some job on its nodes is to have no spot instance */
     bool over_shared_quota; /* with the job's other parts */
     bool cleared;           /* in and out: its turn to be asked for has come */
 

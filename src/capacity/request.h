@@ -31,6 +31,7 @@ struct job_request {
     int cores_per_node;    /* only the queue's jobs ask for cores */
     int64_t time_limit_ms; /* 0 for none */
     bool nodes_in_doubt;   /* `nodes` is what it had before a requeue, and fewer may do */
+    int nodes_asked;       /* its -N, or 1; it may need more for its tasks. 0 if not known */
 };
 
 /* INT64_MAX for none. */

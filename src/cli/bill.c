@@ -22,6 +22,7 @@ struct line {
     int64_t start_s; /* of a job's first run in the report */
     int64_t part_micros[LIFE_PARTS];
     int64_t micros;
+    struct held_time held;
 };
 
 struct bill {
@@ -69,6 +70,11 @@ bool bill_needs_jobs(const struct bill *bill)
     return !g_str_equal(bill->by, "nodeset");
 }
 
+bool bill_is_by_job(const struct bill *bill)
+{
+    return g_str_equal(bill->by, "job");
+}
+
 static struct line *add_line(struct bill *bill, const char *key)
 {
     struct line *line = g_new0(struct line, 1);
@@ -77,24 +83,28 @@ static struct line *add_line(struct bill *bill, const char *key)
     return line;
 }
 
-static void charge_line(struct bill *bill, struct line *line, enum life_part part, int64_t micros)
+static void charge_line(struct bill *bill, struct line *line, enum life_part part, int64_t micros,
+                        struct held_time held)
 {
+    held_time_add(&line->held, held);
+    held_time_add(&bill->total.held, held);
     line->micros += micros;
     line->part_micros[part] += micros;
     bill->total.micros += micros;
     bill->total.part_micros[part] += micros;
 }
 
-static void charge(struct bill *bill, const char *key, enum life_part part, int64_t micros)
+static void charge(struct bill *bill, const char *key, enum life_part part, int64_t micros,
+                   struct held_time held)
 {
-    if (micros <= 0)
+    if (micros <= 0 && held.core_ms <= 0)
         return;
     struct line *line = g_hash_table_lookup(bill->by_key, key ? key : "(none)");
     if (!line) {
         line = add_line(bill, key);
         g_hash_table_insert(bill->by_key, line->key, line);
     }
-    charge_line(bill, line, part, micros);
+    charge_line(bill, line, part, micros, held);
 }
 
 void bill_add(struct bill *bill, const json_t *charges)
@@ -103,9 +113,10 @@ void bill_add(struct bill *bill, const json_t *charges)
         int64_t micros = protocol_get_integer(charges, life_part_name(part));
         g_autofree char *overhead = g_strdup_printf("(%s)", life_part_name(part));
         if (!bill_needs_jobs(bill))
-            charge(bill, protocol_get_text(charges, "nodeset"), part, micros);
+            charge(bill, protocol_get_text(charges, "nodeset"), part, micros,
+                   (struct held_time){0});
         else if (part != LIFE_RUNNING)
-            charge(bill, overhead, part, micros);
+            charge(bill, overhead, part, micros, (struct held_time){0});
     }
     size_t i;
     const json_t *job;
@@ -115,7 +126,7 @@ void bill_add(struct bill *bill, const json_t *charges)
             job_runs_add(bill->runs, job);
         else
             charge(bill, hidden ? "(others)" : protocol_get_text(job, bill->by), LIFE_RUNNING,
-                   protocol_get_integer(job, "micros"));
+                   protocol_get_integer(job, "micros"), held_time_of(job));
     }
 }
 
@@ -125,6 +136,10 @@ static int line_compare(const void *a, const void *b)
     const struct line *second = *(struct line *const *)b;
     if (first->micros != second->micros)
         return first->micros > second->micros ? -1 : 1;
+    if (first->held.gpu_ms != second->held.gpu_ms)
+        return first->held.gpu_ms > second->held.gpu_ms ? -1 : 1;
+    if (first->held.core_ms != second->held.core_ms)
+        return first->held.core_ms > second->held.core_ms ? -1 : 1;
     int order = g_strcmp0(first->key, second->key);
     return order ? order : (first->start_s > second->start_s) - (first->start_s < second->start_s);
 }
@@ -139,7 +154,7 @@ void bill_complete(struct bill *bill)
         for (size_t k = 0; k < DETAILS; k++)
             line->details[k] = g_strdup(details[k]);
         line->start_s = job->start_s;
-        charge_line(bill, line, LIFE_RUNNING, job->micros);
+        charge_line(bill, line, LIFE_RUNNING, job->micros, job->held);
     }
     g_clear_pointer(&bill->runs, job_runs_free);
     g_ptr_array_sort(bill->lines, line_compare);
@@ -147,7 +162,7 @@ void bill_complete(struct bill *bill)
 
 static size_t detail_count(const struct bill *bill)
 {
-    return g_str_equal(bill->by, "job") ? DETAILS : 0;
+    return bill_is_by_job(bill) ? DETAILS : 0;
 }
 
 static enum life_part part_count(const struct bill *bill)
@@ -168,10 +183,22 @@ static char *next_figure(int64_t *sum_micros, int64_t micros, int decimals)
                            shown % MICROS / unit);
 }
 
-/* The key, the job's details or the parts of the cost, and the cost. `above` sums the rows so far.
- */
-static GPtrArray *cells_of(const struct bill *bill, const struct line *line, struct line *above,
-                           int decimals)
+static int64_t microhours(int64_t ms)
+{
+    return (int64_t)((double)ms * MICROS / HOUR_MS + 0.5);
+}
+
+/* What is printed, and the sums of the rows so far in millionths. */
+struct sheet {
+    enum bill_figures figures;
+    int decimals;
+    int hour_decimals;
+    int64_t parts[LIFE_PARTS];
+    int64_t cost, gpu_hours, core_hours;
+};
+
+/* The key, the job's details or the parts of the cost, the cost, and the hours. */
+static GPtrArray *cells_of(const struct bill *bill, const struct line *line, struct sheet *sheet)
 {
     GPtrArray *cells = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(cells, g_strdup(line->key));
@@ -179,35 +206,54 @@ static GPtrArray *cells_of(const struct bill *bill, const struct line *line, str
         g_ptr_array_add(cells, g_strdup(line->details[i]));
     for (enum life_part part = 0; part < part_count(bill); part++)
         g_ptr_array_add(cells,
-                        next_figure(&above->part_micros[part], line->part_micros[part], decimals));
-    g_ptr_array_add(cells, next_figure(&above->micros, line->micros, decimals));
+                        next_figure(&sheet->parts[part], line->part_micros[part], sheet->decimals));
+    if (sheet->figures & BILL_MONEY)
+        g_ptr_array_add(cells, next_figure(&sheet->cost, line->micros, sheet->decimals));
+    if (sheet->figures & BILL_HOURS) {
+        g_ptr_array_add(cells, next_figure(&sheet->gpu_hours, microhours(line->held.gpu_ms),
+                                           sheet->hour_decimals));
+        g_ptr_array_add(cells, next_figure(&sheet->core_hours, microhours(line->held.core_ms),
+                                           sheet->hour_decimals));
+    }
     return cells;
 }
 
-static GPtrArray *headings_of(const struct bill *bill, char *(*spell)(const char *, gssize))
+static GPtrArray *headings_of(const struct bill *bill, enum bill_figures figures, bool for_table)
 {
+    char *(*spell)(const char *, gssize) = for_table ? g_ascii_strup : g_ascii_strdown;
     GPtrArray *headings = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(headings, spell(bill->by, -1));
     for (size_t i = 0; i < detail_count(bill); i++)
         g_ptr_array_add(headings, spell(job_details[i], -1));
     for (enum life_part part = 0; part < part_count(bill); part++)
         g_ptr_array_add(headings, spell(life_part_name(part), -1));
-    g_ptr_array_add(headings, spell("cost", -1));
+    if (figures & BILL_MONEY)
+        g_ptr_array_add(headings, spell("cost", -1));
+    if (figures & BILL_HOURS) {
+        g_ptr_array_add(headings, g_strdup(for_table ? "GPU-HOURS" : "gpu_hours"));
+        g_ptr_array_add(headings, g_strdup(for_table ? "CORE-HOURS" : "core_hours"));
+    }
     return headings;
 }
 
-void bill_print_table(const struct bill *bill)
+static int decimals_for(int64_t total_millionths)
 {
-    int decimals = bill->total.micros < 10 * MICROS ? 4 : 2;
-    g_autoptr(GPtrArray) headings = headings_of(bill, g_ascii_strup);
+    return total_millionths < 10 * MICROS ? 4 : 2;
+}
+
+void bill_print_table(const struct bill *bill, enum bill_figures figures)
+{
+    g_autoptr(GPtrArray) headings = headings_of(bill, figures, true);
     g_ptr_array_add(headings, NULL);
     struct table *table = table_new((const char **)headings->pdata);
-    struct line above = {0};
+    struct sheet of_total = {figures, decimals_for(bill->total.micros),
+                             decimals_for(microhours(bill->total.held.core_ms))};
+    struct sheet of_rows = of_total;
     EACH (const struct line, line, bill->lines) {
-        g_autoptr(GPtrArray) cells = cells_of(bill, line, &above, decimals);
+        g_autoptr(GPtrArray) cells = cells_of(bill, line, &of_rows);
         table_add_row(table, (const char **)cells->pdata);
     }
-    g_autoptr(GPtrArray) total = cells_of(bill, &bill->total, &(struct line){0}, decimals);
+    g_autoptr(GPtrArray) total = cells_of(bill, &bill->total, &of_total);
     table_add_row(table, (const char **)total->pdata);
     table_print(table);
     table_free(table);
@@ -221,12 +267,12 @@ static void print_csv_row(const GPtrArray *cells)
     }
 }
 
-void bill_print_csv(const struct bill *bill)
+void bill_print_csv(const struct bill *bill, enum bill_figures figures)
 {
-    g_autoptr(GPtrArray) headings = headings_of(bill, g_ascii_strdown);
+    g_autoptr(GPtrArray) headings = headings_of(bill, figures, false);
     print_csv_row(headings);
     EACH (const struct line, line, bill->lines) {
-        g_autoptr(GPtrArray) cells = cells_of(bill, line, &(struct line){0}, 6);
+        g_autoptr(GPtrArray) cells = cells_of(bill, line, &(struct sheet){figures, 6, 6});
         print_csv_row(cells);
     }
 }
@@ -236,6 +282,16 @@ static void add_money(json_t *object, const char *sum_key, const struct line *li
     json_object_set_new(object, sum_key, protocol_money(line->micros));
     for (enum life_part part = 0; part < LIFE_PARTS; part++)
         json_object_set_new(object, life_part_name(part), protocol_money(line->part_micros[part]));
+}
+
+static void add_hours(json_t *object, const struct bill *bill, const struct line *line)
+{
+    if (!bill_needs_jobs(bill))
+        return;
+    json_object_set_new(object, "gpu_hours",
+                        json_real((double)microhours(line->held.gpu_ms) / MICROS));
+    json_object_set_new(object, "core_hours",
+                        json_real((double)microhours(line->held.core_ms) / MICROS));
 }
 
 void bill_to_json(const struct bill *bill, json_t *object)
@@ -248,9 +304,11 @@ void bill_to_json(const struct bill *bill, json_t *object)
         if (detail_count(bill))
             json_object_set_new(row, "started", protocol_time(line->start_s * SECOND_MS));
         add_money(row, "cost", line);
+        add_hours(row, bill, line);
         json_array_append_new(rows, row);
     }
     json_object_set_new(object, "by", json_string(bill->by));
     add_money(object, "total", &bill->total);
+    add_hours(object, bill, &bill->total);
     json_object_set_new(object, "rows", rows);
 }

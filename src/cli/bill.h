@@ -10,13 +10,17 @@ struct bill;
 struct bill *bill_new(const char *by);
 void bill_free(struct bill *bill);
 bool bill_needs_jobs(const struct bill *bill);
-/* Takes in one instance's charges. */
+bool bill_is_by_job(const struct bill *bill);
+/* Takes in one instance's charges, or a batch of the queue's. */
 void bill_add(struct bill *bill, const json_t *charges);
 /* After the last of those, and before any of the rest. */
 void bill_complete(struct bill *bill);
 
+/* Hours are those for which jobs held GPUs and cores. A bill by nodeset has none. */
+enum bill_figures { BILL_MONEY = 1, BILL_HOURS, BILL_BOTH };
+
 /* Each puts the dearest row first. */
-void bill_print_table(const struct bill *bill);
-void bill_print_csv(const struct bill *bill);
-/* Adds `by`, `total`, its parts, and `rows`. */
+void bill_print_table(const struct bill *bill, enum bill_figures figures);
+void bill_print_csv(const struct bill *bill, enum bill_figures figures);
+/* Adds `by`, `total`, its parts, the hours, and `rows`. */
 void bill_to_json(const struct bill *bill, json_t *object);

@@ -1,6 +1,7 @@
 #include "config/boot_script.h"
 #include "base/each.h"
 #include "cli/command.h"
+#include "config/descriptor.h"
 
 static const struct cloud_config *find_cloud(const struct config *config, const char *name)
 {
@@ -9,6 +10,15 @@ static const struct cloud_config *find_cloud(const struct config *config, const 
             return cloud;
     }
     return NULL;
+}
+
+static bool is_for_ec2(const struct config *config, const struct cloud_config *only)
+{
+    EACH (const struct cloud_config, cloud, config->clouds) {
+        if ((!only || cloud == only) && g_str_equal(cloud->provider->name, "ec2"))
+            return true;
+    }
+    return false;
 }
 
 static int run(struct invocation *invocation)
@@ -32,6 +42,11 @@ static int run(struct invocation *invocation)
     g_autofree char *script = boot_script_generate(invocation->config, cloud, &invocation->error);
     if (!script)
         return EXIT_FAILED;
+    if (strlen(script) > EC2_USER_DATA_BYTES && is_for_ec2(invocation->config, cloud))
+        g_printerr(
+            "freshet: warning: the script has %zu bytes though it is packed, and EC2 takes %d; "
+            "have boot.setup fetch its long parts\n",
+            strlen(script), EC2_USER_DATA_BYTES);
     command_print_text(invocation, script);
     return EXIT_DONE;
 }

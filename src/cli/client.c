@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "cli/old_daemon.h"
+
 static void explain_absence(const struct config *config, int cause, struct error *err)
 {
     const char *reason = cause == ENOENT || cause == ECONNREFUSED ? "it is not running here"
@@ -22,7 +24,8 @@ static void explain_absence(const struct config *config, int cause, struct error
 /* A failure is not reported: the daemon may have refused early, and its reason is there to read. */
 static void send_request(int fd, const json_t *request)
 {
-    char *json = json_dumps(request, JSON_COMPACT);
+    json_auto_t *guarded = old_daemon_guard(request);
+    char *json = json_dumps(guarded, JSON_COMPACT);
     g_autofree char *line = g_strconcat(json, "\n", NULL);
     free(json);
     for (size_t sent = 0, length = strlen(line); sent < length;) {
@@ -73,6 +76,8 @@ static json_t *read_answer(FILE *stream, const struct config *config, struct que
         json_t *result = json_object_get(line, "result");
         if (result || protocol_unpack_error(line, err) < 0) {
             question->answered = true;
+            if (!result)
+                old_daemon_advise(config, err);
             return json_incref(result);
         }
         if (first)

@@ -1,3 +1,5 @@
+#include "cli/instances.h"
+
 #include "base/units.h"
 #include "cli/remote/remote.h"
 #include "cli/table.h"
@@ -9,16 +11,37 @@ static char *format_age(const json_t *instance, int64_t now_ms)
     return launched_ms ? units_format_duration(age_s * SECOND_MS) : NULL;
 }
 
-/* `blank` stands for a null. */
-static void print_table(const json_t *instances, const char *blank)
+/* Such as "outdated: image, type; rolling", or "". */
+static char *format_note(const json_t *instance)
 {
-    struct table *table = table_new(
-        (const char *[]){"ID", "NODE", "NODESET", "POOL", "STATE", "ADDRESS", "AGE", NULL});
-    int64_t now_ms = clock_now().wall_ms;
+    GString *note = g_string_new(NULL);
+    size_t i;
+    const json_t *key;
+    json_array_foreach (json_object_get(instance, "differs_in"), i, key) {
+        if (json_is_string(key))
+            g_string_append_printf(note, "%s%s", i ? ", " : "outdated: ", json_string_value(key));
+    }
+    if (json_is_true(json_object_get(instance, "rolling")))
+        g_string_append(note, note->len ? "; rolling" : "rolling");
+    return g_string_free(note, FALSE);
+}
+
+void instances_print(const json_t *instances, const char *blank)
+{
     size_t i;
     const json_t *item;
+    bool has_notes = false;
+    json_array_foreach (instances, i, item) {
+        g_autofree char *note = format_note(item);
+        has_notes |= *note != '\0';
+    }
+    struct table *table =
+        table_new((const char *[]){"ID", "NODE", "NODESET", "POOL", "STATE", "ADDRESS", "AGE",
+                                   has_notes ? "NOTE" : NULL, NULL});
+    int64_t now_ms = clock_now().wall_ms;
     json_array_foreach (instances, i, item) {
         g_autofree char *age = format_age(item, now_ms);
+        g_autofree char *note = format_note(item);
         const char *cells[] = {
             protocol_get_text(item, "id"),
             protocol_get_text(item, "node"),
@@ -27,6 +50,7 @@ static void print_table(const json_t *instances, const char *blank)
             protocol_get_text(item, "state"),
             protocol_get_text(item, "address"),
             age,
+            note,
         };
         for (size_t k = 0; k < G_N_ELEMENTS(cells); k++)
             cells[k] = cells[k] ? cells[k] : blank;
@@ -52,7 +76,7 @@ static int run(struct invocation *invocation)
         source_label(&source, result);
         command_print_json(result);
     } else if (result) {
-        print_table(instances, source_is_slurm(&source) ? "?" : "-");
+        instances_print(instances, source_is_slurm(&source) ? "?" : "-");
     }
     source_clear(&source);
     return result ? EXIT_DONE : EXIT_FAILED;
@@ -61,7 +85,8 @@ static int run(struct invocation *invocation)
 const struct command instances_command = {
     .name = "instances",
     .summary = "List every instance, with its node and age",
-    .details = "An instance is spare (it has no node yet), booting, running, or terminating\n"
-               "(until its cloud confirms that it is gone).\n" REMOTE_HELP,
+    .details =
+        "An instance is spare (it has no node yet), booting, running, kept (after a\n"
+        "failed boot), or terminating (until its cloud confirms that it is gone).\n" REMOTE_HELP,
     .run = run,
 };

@@ -9,6 +9,18 @@ struct job_runs {
     GStringChunk *strings;
 };
 
+struct held_time held_time_of(const json_t *share)
+{
+    return (struct held_time){protocol_get_integer(share, "gpu_ms"),
+                              protocol_get_integer(share, "core_ms")};
+}
+
+void held_time_add(struct held_time *sum, struct held_time more)
+{
+    sum->gpu_ms += more.gpu_ms;
+    sum->core_ms += more.core_ms;
+}
+
 struct job_runs *job_runs_new(void)
 {
     struct job_runs *runs = g_new(struct job_runs, 1);
@@ -41,7 +53,8 @@ void job_runs_add(struct job_runs *runs, const json_t *share)
                           keep_text(runs, share, "account"),
                           protocol_get_integer(share, "start_s"),
                           json_is_integer(restarts) ? (int)json_integer_value(restarts) : -1,
-                          protocol_get_integer(share, "micros")};
+                          protocol_get_integer(share, "micros"),
+                          held_time_of(share)};
     g_array_append_val(runs->all, run);
 }
 
@@ -68,10 +81,13 @@ GArray *job_runs_total(struct job_runs *runs)
     g_array_sort(runs->all, compare_runs);
     for (guint i = 0; i < runs->all->len; i++) {
         const struct job_run *run = &g_array_index(runs->all, struct job_run, i);
-        if (i > 0 && is_same_job(run - 1, run))
-            g_array_index(jobs, struct job_run, jobs->len - 1).micros += run->micros;
-        else
+        if (i == 0 || !is_same_job(run - 1, run)) {
             g_array_append_vals(jobs, run, 1);
+            continue;
+        }
+        struct job_run *job = &g_array_index(jobs, struct job_run, jobs->len - 1);
+        job->micros += run->micros;
+        held_time_add(&job->held, run->held);
     }
     return jobs;
 }

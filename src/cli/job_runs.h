@@ -5,6 +5,16 @@
 #include <glib.h>
 #include <jansson.h>
 
+/* For how long, times how many. */
+struct held_time {
+    int64_t gpu_ms;
+    int64_t core_ms;
+};
+
+/* Of a job's share, as the daemon sends it. */
+struct held_time held_time_of(const json_t *share);
+void held_time_add(struct held_time *sum, struct held_time more);
+
 struct job_run {
     const char *job; /* its number, as Slurm shows it */
     const char *name;
@@ -13,6 +23,7 @@ struct job_run {
     int64_t start_s;
     int restarts; /* -1 if that was not recorded */
     int64_t micros;
+    struct held_time held;
 };
 
 struct job_runs;

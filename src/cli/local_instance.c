@@ -1,8 +1,8 @@
 /* freshet local-instance: one instance of the `local` provider, which alone starts it.
  *
  * It asks for its node's name and runs slurmd. It ends when slurmd does, on SIGTERM, or when its
- * standard input can be read, and takes every process that it started with it, as a machine would.
- */
+ * switch says so, and takes every process that it started with it, as a machine would. The switch
+ * is its standard input, and the provider's folder is its own. */
 #include <errno.h>
 #include <event2/buffer.h>
 #include <event2/http.h>
@@ -14,9 +14,12 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/local_switch.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "cli/command.h"
+#include "cli/sandbox/fail_boot.h"
+#include "config/notice_watcher.h"
 
 #define ASK_TIMEOUT_S 5
 #define FIRST_PAUSE_MS 50
@@ -34,6 +37,7 @@ struct instance {
     struct event_base *events;
     char *node;
     bool discarded;
+    int64_t end_ms; /* by the wall clock, once it has had notice; else 0 */
 };
 
 static void take_answer(struct evhttp_request *answer, void *arg)
@@ -109,7 +113,7 @@ static bool learn_name(struct instance *instance)
     return instance->node && !told_to_end(BOOT_MS);
 }
 
-static void prepare_slurmd(G_GNUC_UNUSED void *unused)
+static void prepare_child(G_GNUC_UNUSED void *unused)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -124,24 +128,68 @@ static int start_slurmd(char *node, pid_t *pid, struct error *err)
     /* Without -b, Slurm ignores a machine that booted before it asked for the node. */
     char *argv[] = {found ? found : "/usr/sbin/slurmd", "-D", "-b", "-N", node, NULL};
     g_autoptr(GError) failure = NULL;
-    if (!g_spawn_async(NULL, argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, prepare_slurmd, NULL, pid,
+    if (!g_spawn_async(NULL, argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, prepare_child, NULL, pid,
                        &failure))
         return error_set(err, ERROR_SYSTEM, "%s", failure->message);
     return 0;
 }
 
-static void wait_for_the_end(int signal_fd, pid_t slurmd)
+/* The very watcher of a cloud's instance. It starts only now, so that an idle sandbox costs none.
+ */
+static void start_watcher(const struct instance *instance)
+{
+    g_autofree char *script = g_strconcat(
+        "node=$1 id=$2 url=$3 end=$4 memory=/dev/null ask_notice=local_notice\nshift 4\n"
+        "local_notice() { notice=spot:$end; }\n",
+        notice_watcher_text, NULL);
+    g_autofree char *url = g_strconcat("http://", instance->listen, NULL);
+    g_autofree char *end = g_strdup_printf("%" G_GINT64_FORMAT, instance->end_ms / SECOND_MS);
+    char *id = (char *)instance->id;
+    char *argv[] = {"/bin/sh", "-c", script, id, instance->node, id, url, end, NULL};
+    g_autoptr(GError) failure = NULL;
+    if (!g_spawn_async(NULL, argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, prepare_child, NULL, NULL,
+                       &failure))
+        log_warning("cannot start the watcher: %s", failure->message);
+}
+
+/* False if the switch says to end now. */
+static bool take_notice(struct instance *instance)
+{
+    char byte;
+    if (read(STDIN_FILENO, &byte, 1) != 1 || byte != SWITCH_NOTICE)
+        return false;
+    instance->end_ms = local_reclaim_ms(".", instance->id);
+    if (instance->end_ms <= clock_now().wall_ms)
+        return false;
+    start_watcher(instance);
+    return true;
+}
+
+/* False if it is to end. */
+static bool take_signal(int signal_fd, pid_t slurmd)
+{
+    struct signalfd_siginfo signal;
+    if (read(signal_fd, &signal, sizeof signal) < 0 || signal.ssi_signo != SIGCHLD)
+        return false;
+    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;) {
+        if (pid == slurmd)
+            return false;
+    }
+    return true;
+}
+
+static int time_left_ms(const struct instance *instance)
+{
+    int64_t left_ms = instance->end_ms - clock_now().wall_ms;
+    return instance->end_ms ? (int)CLAMP(left_ms, 0, G_MAXINT) : -1;
+}
+
+static void wait_for_the_end(struct instance *instance, int signal_fd, pid_t slurmd)
 {
     struct pollfd watched[] = {{STDIN_FILENO, POLLIN}, {signal_fd, POLLIN}};
-    while (poll(watched, G_N_ELEMENTS(watched), -1) > 0 && !watched[0].revents) {
-        struct signalfd_siginfo signal;
-        if (read(signal_fd, &signal, sizeof signal) < 0 || signal.ssi_signo != SIGCHLD)
-            return;
-        for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;) {
-            if (pid == slurmd)
-                return;
-        }
-    }
+    while (poll(watched, G_N_ELEMENTS(watched), time_left_ms(instance)) > 0 &&
+           (watched[0].revents ? take_notice(instance) : take_signal(signal_fd, slurmd)))
+        continue;
 }
 
 /* Only our own children are signalled, whose pids cannot be reused before we reap them. */
@@ -166,7 +214,7 @@ static void end_descendants(void)
     } while (wait(NULL) > 0);
 }
 
-static int run_node(char *node, struct error *err)
+static int run_node(struct instance *instance, struct error *err)
 {
     sigset_t signals;
     sigemptyset(&signals);
@@ -177,11 +225,11 @@ static int run_node(char *node, struct error *err)
     int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
     if (signal_fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return error_set(err, ERROR_SYSTEM, "watching the node: %s", g_strerror(errno));
-    log_info("this is %s", node);
+    log_info("this is %s", instance->node);
     pid_t slurmd = 0;
-    int result = start_slurmd(node, &slurmd, err);
+    int result = start_slurmd(instance->node, &slurmd, err);
     if (result == 0)
-        wait_for_the_end(signal_fd, slurmd);
+        wait_for_the_end(instance, signal_fd, slurmd);
     end_descendants();
     close(signal_fd);
     return result;
@@ -200,7 +248,9 @@ static int run(struct invocation *invocation)
     g_setenv("SLURM_CONF", operands[1], TRUE);
     struct instance instance = {
         .id = operands[0], .config_path = operands[2], .listen = operands[3]};
-    int result = learn_name(&instance) ? run_node(instance.node, &invocation->error) : 0;
+    bool boots = learn_name(&instance) &&
+                 !fail_boot_if_staged(instance.config_path, instance.id, instance.node);
+    int result = boots ? run_node(&instance, &invocation->error) : 0;
     g_free(instance.node);
     return result < 0 ? EXIT_FAILED : EXIT_DONE;
 }

@@ -7,22 +7,47 @@
 #include "cli/command.h"
 #include "cli/hook_main.h"
 #include "cli/init.h"
+#include "cli/slurm_path/slurm_path.h"
 
 static const struct command *const commands[] = {
     /* In the order of --help. */
-    &submit_command,         &jobs_command,
-    &wait_command,           &logs_command,
-    &cancel_command,         &why_command,
-    &status_command,         &instances_command,
-    &events_command,         &cost_command,
-    &report_command,         &pause_command,
-    &unpause_command,        &retry_command,
-    &adopt_command,          &shutdown_command,
-    &resources_command,      &init_command,
-    &types_command,          &check_command,
-    &slurm_conf_command,     &boot_script_command,
-    &sandbox_command,        &simulate_command,
-    &local_instance_command, NULL,
+    &submit_command,
+    &run_command,
+    &jobs_command,
+    &wait_command,
+    &logs_command,
+    &cancel_command,
+    &hold_command,
+    &release_command,
+    &update_command,
+    &rerun_command,
+    &why_command,
+    &status_command,
+    &instances_command,
+    &console_command,
+    &events_command,
+    &cost_command,
+    &report_command,
+    &drain_command,
+    &undrain_command,
+    &pause_command,
+    &unpause_command,
+    &retry_command,
+    &roll_command,
+    &adopt_command,
+    &shutdown_command,
+    &test_notify_command,
+    &resources_command,
+    &slurm_path_command,
+    &init_command,
+    &types_command,
+    &check_command,
+    &slurm_conf_command,
+    &boot_script_command,
+    &sandbox_command,
+    &simulate_command,
+    &local_instance_command,
+    NULL,
 };
 
 static int print_help(void)
@@ -89,10 +114,13 @@ int main(int argc, char **argv)
     if (argc < 1)
         return EXIT_USAGE;
     const char *slash = strrchr(argv[0], '/');
-    const struct hook *hook = hook_find(slash ? slash + 1 : argv[0]);
+    const char *name = slash ? slash + 1 : argv[0];
+    const struct hook *hook = hook_find(name);
     if (hook)
         return hook_run(hook, argv + 1);
     setlocale(LC_CTYPE, "");
+    if (slurm_tool_find(name))
+        return slurm_tool_run(slurm_tool_find(name), argv + 1);
     struct invocation invocation = {0};
     command_fail_when_out_of_memory(&invocation);
     return command_finish(&invocation, run(&invocation, argv + 1));

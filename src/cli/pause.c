@@ -1,10 +1,12 @@
 /* pause, unpause and retry: one request each, answered once it is on disk. */
+#include "base/each.h"
 #include "cli/command.h"
 #include "cli/remote/place.h"
+#include "queue/selection.h"
 
 static int send_request(struct invocation *invocation, const char *nodeset, const char *done)
 {
-    if (command_load_config(invocation) < 0)
+    if (!invocation->config && command_load_config(invocation) < 0)
         return EXIT_FAILED;
     json_auto_t *request = json_pack("{s:s, s:o*}", "request", invocation->command->name, "nodeset",
                                      nodeset ? protocol_text(nodeset) : NULL);
@@ -35,11 +37,32 @@ static int run_unpause(struct invocation *invocation)
     return send_request(invocation, NULL, "Launches are allowed.");
 }
 
+/* A nodeset may be called f1 too, after the instance type. */
+static bool names_jobs(const struct config *config, const char *word)
+{
+    EACH (const struct nodeset_config, nodeset, config->nodesets) {
+        if (g_str_equal(nodeset->name, word))
+            return false;
+    }
+    g_auto(job_selection_t) selection = {0};
+    return *word && job_selection_parse(&selection, word, NULL, NULL) == 0;
+}
+
 static int run_retry(struct invocation *invocation)
 {
     if (command_parse(invocation, NULL) < 0)
         return EXIT_USAGE;
     const char *nodeset = invocation->operands[0];
+    if (nodeset && command_load_config(invocation) < 0)
+        return EXIT_FAILED;
+    if (nodeset && names_jobs(invocation->config, nodeset)) {
+        g_autofree char *jobs = g_strjoinv(" ", invocation->operands);
+        error_set(&invocation->error, ERROR_INVALID,
+                  "`retry` is for cloud pools that have refused; to run a job again, use `freshet "
+                  "rerun %s`",
+                  jobs);
+        return EXIT_FAILED;
+    }
     if (nodeset && invocation->operands[1]) {
         error_set(&invocation->error, ERROR_INVALID, "name one nodeset, or none for all");
         return EXIT_USAGE;

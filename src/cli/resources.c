@@ -49,9 +49,11 @@ static void add_gpu_row(struct table *table, const json_t *node, const json_t *g
 {
     g_autofree char *index = format_count(gpu, "index");
     g_autofree char *near = format_ranges(json_object_get(gpu, "near_cores"));
+    g_autofree char *memory =
+        protocol_get_integer(gpu, "memory_mib") ? format_size(gpu, "memory_mib") : NULL;
     table_add_row(table, (const char *[]){protocol_get_text(node, "name"), index,
                                           protocol_get_text(gpu, "vendor"),
-                                          protocol_get_text(gpu, "model"), near});
+                                          protocol_get_text(gpu, "model"), memory, near});
 }
 
 static void print_resources(const json_t *resources)
@@ -61,7 +63,7 @@ static void print_resources(const json_t *resources)
         table_new((const char *[]){"NODE", on_slurm ? "STATE" : "SOCKETS", "CPUS", "MEMORY",
                                    "SCRATCH", "GPUS", on_slurm ? "PARTITIONS" : "RANKS", NULL});
     struct table *gpus =
-        table_new((const char *[]){"NODE", "GPU", "VENDOR", "MODEL", "NEAR CORES", NULL});
+        table_new((const char *[]){"NODE", "GPU", "VENDOR", "MODEL", "MEMORY", "NEAR CORES", NULL});
     size_t i, j, gpu_count = 0;
     const json_t *node, *item;
     json_array_foreach (json_object_get(resources, "nodes"), i, node) {

@@ -6,18 +6,21 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "cli/command.h"
+#include "cli/sandbox/fail_boot.h"
 #include "cli/sandbox/files.h"
 #include "cli/sandbox/isolation.h"
 #include "cli/sandbox/paths.h"
+#include "cli/sandbox/reclaim.h"
 #include "cli/sandbox/rehearsal.h"
 #include "cli/sandbox/session.h"
 #include "config/load.h"
+#include "slurm/command.h"
 #include "slurm/release.h"
 
 #define GREETING \
     "This shell has a Slurm cluster of its own, which ends when you leave. Try:\n" \
     "  sinfo\n  srun -N2 printenv SLURMD_NODENAME\n  freshet instances\n  freshet events\n" \
-    "  freshet sandbox capacity NODESET 0\n" \
+    "  freshet sandbox capacity NODESET 0\n  freshet sandbox reclaim NODE\n" \
     "Its configuration and logs are in " SANDBOX_DIR ".\n"
 
 static int read_capacity(struct invocation *invocation, int *capacity)
@@ -60,9 +63,9 @@ static void set_environment(const char *program_dir)
         if (g_regex_match_simple("^(SLURM|SBATCH|SALLOC|SRUN|SQUEUE|SINFO)_", *name, 0, 0))
             g_unsetenv(*name);
     }
-    const char *given = g_getenv("PATH");
-    g_autofree char *path =
-        g_strdup_printf("%s:%s:/usr/local/sbin:/usr/sbin", program_dir, given ? given : "/usr/bin");
+    g_autofree char *given = slurm_command_clean_path(g_getenv("PATH"));
+    g_autofree char *path = g_strdup_printf("%s:%s:/usr/local/sbin:/usr/sbin", program_dir,
+                                            *given ? given : "/usr/bin");
     g_setenv("PATH", path, TRUE);
     g_setenv("SLURM_CONF", SANDBOX_SLURM_CONF, TRUE);
     g_setenv("FRESHET_CONFIG", SANDBOX_CONFIG, TRUE);
@@ -131,13 +134,33 @@ static int run_inside(const struct sandbox_plan *plan, char **command, struct er
                        err);
 }
 
+static bool is_action(const struct invocation *invocation, const char *name)
+{
+    return g_strcmp0(invocation->operands[0], name) == 0 &&
+           !g_strv_contains((const char *const *)invocation->words, "--");
+}
+
 static int run(struct invocation *invocation)
 {
-    if (command_parse(invocation, NULL) < 0)
+    g_autofree char *notice = NULL;
+    const GOptionEntry options[] = {
+        {"notice", 0, 0, G_OPTION_ARG_STRING, &notice,
+         "With reclaim: how long the warning is (30s)", "TIME"},
+        {NULL},
+    };
+    if (command_parse(invocation, options) < 0)
         return EXIT_USAGE;
-    if (g_strcmp0(invocation->operands[0], "capacity") == 0 &&
-        !g_strv_contains((const char *const *)invocation->words, "--"))
+    if (is_action(invocation, "reclaim"))
+        return sandbox_reclaim(invocation, notice);
+    if (notice) {
+        error_set(&invocation->error, ERROR_INVALID, "--notice goes only with: reclaim NODE");
+        return EXIT_USAGE;
+    }
+    if (is_action(invocation, "capacity"))
         return change_capacity(invocation);
+    if (g_strcmp0(invocation->operands[0], "fail-boot") == 0 &&
+        !g_strv_contains((const char *const *)invocation->words, "--"))
+        return fail_boot_switch(invocation);
     struct sandbox_plan plan = {0};
     int status = make_plan(&plan, invocation->config_given, &invocation->error);
     if (status == 0)
@@ -157,6 +180,10 @@ const struct command sandbox_command = {
                "command's status, and leaves nothing behind.\n\n"
                "Inside a sandbox:\n"
                "  freshet sandbox capacity NODESET[/POOL] N|unlimited\n"
-               "sets how many instances a pool, or each pool of a nodeset, can have.\n",
+               "sets how many instances a pool, or each pool of a nodeset, can have.\n"
+               "  freshet sandbox reclaim NODE [--notice 30s]\n"
+               "takes the node's instance back, as a cloud does a spot instance.\n"
+               "  freshet sandbox fail-boot NODESET on|off\n"
+               "makes the nodeset's new instances fail in boot.setup, or boot again.\n",
     .run = run,
 };

@@ -214,6 +214,8 @@ static void print_answer(const struct invocation *invocation, json_t *status,
         putchar('\n');
     }
     (source_is_slurm(source) ? print_slurms_status : print_status)(status);
+    print_first("Open incidents, as they began:", json_object_get(status, "incidents"), "kind",
+                "summary");
 }
 
 static int run(struct invocation *invocation)

@@ -135,6 +135,18 @@ static void print_advice(const json_t *answer)
     print_fact("Could run on:", way);
 }
 
+static void print_boot_log(const json_t *answer)
+{
+    const char *log = protocol_get_text(answer, "boot_log");
+    if (!log)
+        return;
+    command_print_line("  The last lines of a failed boot (`freshet console %s` has more):",
+                       protocol_get_text(answer, "boot_instance"));
+    g_auto(GStrv) lines = g_strsplit(log, "\n", -1);
+    for (char **line = lines; *line; line++)
+        command_print_line("    | %s", *line);
+}
+
 static void print_answer(const json_t *answer)
 {
     print_sentence(answer);
@@ -144,6 +156,7 @@ static void print_answer(const json_t *answer)
     print_history(answer);
     print_place(answer);
     print_advice(answer);
+    print_boot_log(answer);
 }
 
 static int run(struct invocation *invocation)
@@ -161,6 +174,7 @@ static int run(struct invocation *invocation)
         return EXIT_FAILED;
     json_auto_t *answer = json_pack("{s:s}", "job", name);
     json_object_update(answer, found);
+    json_object_update_missing_new(answer, json_pack("{s:n, s:n}", "boot_log", "boot_instance"));
     if (invocation->json)
         command_print_json(answer);
     else

@@ -1,13 +1,18 @@
+/* EC2 takes 16 KiB of user data, boot.setup included. So the reasons are given here, and not in the
+ * script. */
 #include "config/boot_script.h"
 
 #include <string.h>
 
 #include "base/each.h"
 #include "base/file.h"
+#include "config/boot_script_packed.h"
 #include "config/descriptor.h"
+#include "config/notice_watcher.h"
 
 #define METADATA_ENDPOINT "http://169.254.169.254"
 #define MAX_SETUP_BYTES (1 << 20)
+#define MAX_REPORT G_STRINGIFY(MAX_BOOT_REPORT_BYTES)
 
 static const char helpers[] =
     "\n"
@@ -38,7 +43,7 @@ static const char ask_name[] =
     "    [ -n \"$query\" ] || identify || return 1\n"
     "    problem=\"$url does not answer\"\n"
     "    status=$(fetch -o \"$work/name\" -w '%{http_code}' -H \"Freshet-Layout: $layout\" \\\n"
-    "        \"$url/v1/whoami$query\") || return 1\n"
+    "        -H \"Freshet-Step: $1\" \"$url/v1/whoami$query\") || return 1\n"
     "    problem=\"$url has no name for this instance yet (HTTP $status)\"\n"
     "    [ \"$status\" != 410 ] || fail 'this instance was discarded'\n"
     "    [ \"$status\" = 200 ] || return 1\n"
@@ -54,15 +59,91 @@ static const char ask_name[] =
     "    is_word \"$FRESHET_INSTANCE_ID\" || fail 'FRESHET_INSTANCE_ID is no instance id'\n"
     "    query=\"?instance=$FRESHET_INSTANCE_ID\"\n"
     "fi\n"
-    "until ask_name; do\n"
-    "    [ \"$problem\" = \"$told\" ] || say \"$problem; trying again\"\n"
-    "    told=$problem tries=$((tries + 1))\n"
-    "    sleep $((tries < 60 ? 1 : 5))\n"
-    "done\n"
-    "say \"this is $node\"\n"
-    "export FRESHET_NODE=\"$node\"\n"
+    "await_name() {\n"
+    "    until ask_name \"$1\"; do\n"
+    "        [ \"$problem\" = \"$told\" ] || say \"$problem; trying again\"\n"
+    "        told=$problem tries=$((tries + 1))\n"
+    "        sleep $((tries < 60 ? 1 : 5))\n"
+    "    done\n"
+    "}\n"
     "\n";
 
+/* A daemon that the command leaves may hold the pipe for ever, so tee is not waited for, but given
+ * a second. A file would not do: `>/dev/stderr` truncates it. The report is repeated until freshetd
+ * has acted on it, which lets that be restarted meanwhile. */
+static const char run_step[] =
+    "# step NAME TITLE COMMAND...: if it fails, tells the daemon and stops.\n"
+    "step() {\n"
+    "    name=$1 title=$2 log=$work/$1.log tries=0\n"
+    "    shift 2\n"
+    "    mkfifo \"$log.pipe\" || exit 1\n"
+    "    tee \"$log\" <\"$log.pipe\" &\n"
+    "    \"$@\" >\"$log.pipe\" 2>&1 </dev/null && return\n"
+    "    code=$?\n"
+    "    [ -z \"${unwatch:-}\" ] || $unwatch\n"
+    "    proof=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \\n')\n"
+    "    sleep 1\n"
+    "    tail -c " MAX_REPORT " \"$log\" >\"$log.end\"\n"
+    "    say \"$title, with status $code\"\n"
+    "    echo \"" BOOT_PROOF_LEAD "$proof\" >&2\n"
+    "    while [ $((tries += 1)) -le 120 ]; do\n"
+    "        case $(fetch -o /dev/null -w '%{http_code}' -H \"Freshet-Step: $name\" \\\n"
+    "            -H \"Freshet-Status: $code\" -H \"Freshet-Proof: $proof\" \\\n"
+    "            --data-binary \"@$log.end\" \"$url/v1/failed$query\") in\n"
+    "        000 | 202 | 50[234]) sleep $((tries < 30 ? 1 : 5)) ;;\n"
+    "        *) break ;;\n"
+    "        esac\n"
+    "    done\n"
+    "    exit 1\n"
+    "}\n"
+    "\n";
+
+/* EC2 and OCI run user data once, and what boot.setup mounts is gone after a reboot. So a unit runs
+ * the whole script again. GCE does that itself, and the first of the two to make the link goes on.
+ * An image that was made from this machine has the unit too, which stops for another instance. The
+ * firmware's id tells where FRESHET_INSTANCE_ID, which the unit has to carry, cannot. */
+static const char survive_reboots[] =
+    "say \"this is $node\"\n"
+    "export FRESHET_NODE=\"$node\"\n"
+    "\n"
+    "# Under systemd, this script runs once at each boot of this instance.\n"
+    "runner=${FRESHET_REBOOT_OF:+unit} copy=/etc/freshet-boot.sh\n"
+    "self=id$query$(cat /sys/class/dmi/id/product_uuid 2>/dev/null)\n"
+    "[ \"${FRESHET_REBOOT_OF:-$self}\" = \"$self\" ] || exit 0\n"
+    "if [ -d /run/systemd/system ]; then\n"
+    "    if [ -z \"$runner\" ] && grep -qs FRESHET_REBOOT_OF \"$0\"; then\n"
+    "        cat >/etc/systemd/system/freshet-boot.service <<END\n"
+    "[Unit]\n"
+    "Description=Freshet's boot script, after a reboot\n"
+    "Wants=network-online.target\n"
+    "After=network-online.target\n"
+    "[Service]\n"
+    "Environment=FRESHET_REBOOT_OF=$self FRESHET_INSTANCE_ID=${FRESHET_INSTANCE_ID:-}\n"
+    "ExecStart=/bin/sh -c $copy\n"
+    "RemainAfterExit=yes\n"
+    "KillMode=process\n"
+    "StandardOutput=journal+console\n"
+    "[Install]\n"
+    "WantedBy=multi-user.target\n"
+    "END\n"
+    "        install -m 700 \"$0\" $copy.new && mv $copy.new $copy && systemctl -q enable "
+    "freshet-boot\n"
+    "    fi\n"
+    "    [ -x $copy ] || say 'this script has no file to copy, and runs only this once'\n"
+    "    ln -s \"by-$runner\" /run/freshet-boot 2>/dev/null ||\n"
+    "        [ \"$(readlink /run/freshet-boot)\" = \"by-$runner\" ] || exit 0\n"
+    "fi\n"
+    "unset FRESHET_REBOOT_OF\n"
+    "\n";
+
+/* Without -b, Slurm ignores a machine that booted before it asked for the node. With it, the boot
+ * time can come out a second early, so a name that came at once has to wait. A later restart must
+ * not pass for a reboot, which would end the node's jobs.
+ *
+ * Where this script will run again, the name is kept under /run, so that after a reboot slurmd
+ * waits for boot.setup. One in the image's /etc would win over it. A unit of Type=simple has
+ * "started" even if slurmd ends at once. One that failed is not left to be restarted, since the
+ * instance may be kept while another is its node. */
 static const char start_slurmd[] =
     "for defaults in /etc/default/slurmd /etc/sysconfig/slurmd; do\n"
     "    # shellcheck source=/dev/null\n"
@@ -70,22 +151,33 @@ static const char start_slurmd[] =
     "done\n"
     "options=\"${SLURMD_OPTIONS:-} -N $node\"\n"
     "\n"
-    "# Without -b, Slurm ignores a machine that booted before it asked for the node. With it,\n"
-    "# the boot time can come out a second early, so a name that came at once has to wait.\n"
+    "start_unit() {\n"
+    "    unit=/etc/systemd/system/slurmd.service.d booted=' -b'\n"
+    "    rm -f \"$unit/freshet.conf\"\n"
+    "    [ ! -x $copy ] || unit=/run${unit#/etc}\n"
+    "    [ -z \"$runner\" ] || ! systemctl -q is-active slurmd.service || booted=''\n"
+    "    mkdir -p \"$unit\"\n"
+    "    printf '[Service]\\nEnvironmentFile=%s\\n' \"$unit/freshet.env\" >\"$unit/freshet.conf\"\n"
+    "    printf 'SLURMD_OPTIONS=\"%s\"\\n' \"$options$booted\" >\"$unit/freshet.env\"\n"
+    "    systemctl daemon-reload\n"
+    "    if systemctl restart slurmd.service; then\n"
+    "        printf 'SLURMD_OPTIONS=\"%s\"\\n' \"$options\" >\"$unit/freshet.env\"\n"
+    "        sleep 2\n"
+    "        systemctl -q is-active slurmd.service && return\n"
+    "    fi\n"
+    "    systemctl stop slurmd.service\n"
+    "    rm \"$unit/freshet.conf\"\n"
+    "    systemctl daemon-reload\n"
+    "    journalctl -b -n 30 -o cat -u slurmd.service\n"
+    "    return 1\n"
+    "}\n"
+    "\n"
     "sleep 1\n"
     "if [ -d /run/systemd/system ] && systemctl cat slurmd.service >/dev/null 2>&1; then\n"
-    "    unit=/etc/systemd/system/slurmd.service.d\n"
-    "    mkdir -p \"$unit\"\n"
-    "    printf '[Service]\\nEnvironmentFile=%s\\n' \"$unit/freshet.env\" "
-    ">\"$unit/freshet.conf\"\n"
-    "    printf 'SLURMD_OPTIONS=\"%s -b\"\\n' \"$options\" >\"$unit/freshet.env\"\n"
-    "    systemctl daemon-reload\n"
-    "    systemctl restart slurmd.service || fail 'slurmd did not start'\n"
-    "    # A later restart must not pass for a reboot, which would end the node's jobs.\n"
-    "    printf 'SLURMD_OPTIONS=\"%s\"\\n' \"$options\" >\"$unit/freshet.env\"\n"
+    "    step slurmd 'slurmd did not start' start_unit\n"
     "else\n"
     "    # shellcheck disable=SC2086\n"
-    "    slurmd $options -b || fail 'slurmd did not start'\n"
+    "    step slurmd 'slurmd did not start' slurmd $options -b\n"
     "fi\n";
 
 static void add_quoted(GString *out, const char *before, const char *word)
@@ -179,8 +271,10 @@ static void add_setup(GString *out, const char *script)
     while (strstr(script, end->str))
         g_string_append_c(end, '_');
     g_string_append_printf(out, "cat >\"$work/setup\" <<'%s'\n%s%s\n", end->str, script, end->str);
+    g_string_append(out, "step setup 'boot.setup failed' ");
     add_interpreter(out, script);
-    g_string_append(out, " \"$work/setup\" </dev/null || fail 'boot.setup failed'\n\n");
+    /* The instance may have been given up meanwhile, and kept. */
+    g_string_append(out, " \"$work/setup\"\nawait_name slurmd\n\n");
 }
 
 char *boot_script_generate(const struct config *config, const struct cloud_config *cloud,
@@ -195,10 +289,11 @@ char *boot_script_generate(const struct config *config, const struct cloud_confi
     if (config->boot.setup && !setup)
         return NULL;
 
-    GString *out = g_string_new("#!/bin/sh\n"
-                                "# From `freshet boot-script`: asks for this instance's node name, "
-                                "and starts slurmd under it.\n"
-                                "PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin");
+    g_autoptr(GString) out =
+        g_string_new("#!/bin/sh\n"
+                     "# From `freshet boot-script`: asks for this instance's node name, "
+                     "and starts slurmd under it.\n"
+                     "PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin");
     if (config->slurm.bin_dir) {
         g_autofree char *sbin = g_canonicalize_filename("../sbin", config->slurm.bin_dir);
         add_quoted(out, ":", sbin);
@@ -208,8 +303,12 @@ char *boot_script_generate(const struct config *config, const struct cloud_confi
     g_string_append(out, helpers);
     add_identify(out, config, cloud);
     g_string_append(out, ask_name);
+    g_string_append(out, run_step);
+    g_string_append(out, setup ? "await_name setup\n" : "await_name slurmd\n");
+    g_string_append(out, survive_reboots);
     if (setup)
         add_setup(out, setup->str);
+    notice_watcher_add(out, config, cloud);
     g_string_append(out, start_slurmd);
-    return g_string_free(out, FALSE);
+    return out->len > EC2_USER_DATA_BYTES ? boot_script_pack(out) : g_strdup(out->str);
 }

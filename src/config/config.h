@@ -66,6 +66,7 @@ struct pool_config {
     enum market market;
     char *reservation;
     char *placement;
+    bool placement_per_job;
     int64_t price_micros;     /* as configured, per instance-hour; or PRICE_UNSET */
     int64_t max_price_micros; /* or PRICE_UNSET */
     GPtrArray *tags;          /* struct tag * */
@@ -97,12 +98,25 @@ struct shape_lines {
     int cpus, threads_per_core, memory, gpus, gpu_type, sockets;
 };
 
+#define MINUTES_A_DAY (24 * 60)
+
+struct warm_hours {
+    int line;
+    unsigned days;   /* on which they begin; Monday is the lowest bit */
+    int from_minute; /* after midnight */
+    int to_minute;   /* of the next day, if it is the smaller */
+    int count;
+};
+
+enum spot_for { SPOT_FOR_ALL, SPOT_FOR_REQUEUEABLE };
+
 struct nodeset_config {
     char *name;
     int line;
     char *hostlist;
     GPtrArray *nodes;        /* char *; no name is in two nodesets */
     GPtrArray *static_nodes; /* char *; among `nodes` */
+    GArray *warm;            /* struct warm_hours */
     int cpus;
     int threads_per_core; /* 0 if unset */
     int sockets;          /* 0 if not known; else the cores divide evenly among them */
@@ -121,7 +135,9 @@ struct nodeset_config {
     bool idle_given;
     enum strategy strategy;
     bool single_pool;
-    GPtrArray *pools; /* struct pool_config *, in order of preference; at least one */
+    enum spot_for spot_for;
+    const char *notice_signal; /* static, and without SIG; or NULL */
+    GPtrArray *pools;          /* struct pool_config *, in order of preference; at least one */
 };
 
 #define DEFAULT_SLURM_CONF "/etc/slurm/slurm.conf"
@@ -139,11 +155,19 @@ struct boot_config {
     char *listen; /* address:port */
     char *url;    /* given, else made from `listen` */
     char *setup;
-    int64_t timeout_ms; /* 0 if unset */
+    int64_t timeout_ms; /* 0 if unset, as is the next */
+    int64_t keep_failed_ms;
 };
 
 struct web_config {
     char *listen; /* address:port */
+};
+
+/* An item of `notify`. It has one of the two paths. */
+struct receiver_config {
+    char *command;
+    char *url_file;
+    GPtrArray *kinds; /* char *; empty for all that need a person */
 };
 
 struct reconcile_config {
@@ -179,6 +203,7 @@ struct inventory_config {
     int64_t scratch_mib; /* -1 if unset, as are the GPUs */
     int gpus;
     char *gpu_type;
+    int64_t gpu_memory_mib; /* 0 if unset */
 };
 
 /* A limit or default of 0 is unset. */
@@ -187,6 +212,7 @@ struct queue_config {
     enum queue_place run_on;
     int depth;
     enum queue_order order;
+    int64_t half_life_ms; /* of what fair order counts of past use; 0 to count none */
     enum queue_policy policy;
     int gpus_per_user;
     int cpus_per_user;
@@ -194,12 +220,15 @@ struct queue_config {
     int default_cpus_per_gpu;
     int64_t default_mem_per_cpu_mib;
     int64_t default_time_ms;
+    int64_t kill_wait_ms; /* between TERM and KILL */
     bool multi_user;
     char *partition; /* on Slurm, as are the next two; NULL for its default one */
     int64_t node_wait_ms;
     int64_t node_wait_every_ms;
     GPtrArray *ranks;     /* struct rank_config *; empty for this machine alone */
     GPtrArray *inventory; /* struct inventory_config * */
+    /* char *: programs that keep no job off a GPU */
+    GPtrArray *ignore_on_gpus;
 };
 
 struct config {
@@ -211,6 +240,7 @@ struct config {
     char *state_dir;
     char *host;
     char *user;
+    GTimeZone *time_zone; /* NULL if it is neither given nor needed */
     struct queue_config queue;
     struct slurm_config slurm;
     struct boot_config boot;
@@ -218,6 +248,7 @@ struct config {
     struct reconcile_config reconcile;
     struct breaker_config breaker;
     struct budget_config budget;
+    GPtrArray *receivers;   /* struct receiver_config * */
     GPtrArray *clouds;      /* struct cloud_config * */
     GPtrArray *nodesets;    /* struct nodeset_config *, in the file's order */
     GHashTable *partitions; /* struct partition_config *, by name */

@@ -34,6 +34,8 @@ struct provider_descriptor {
     /* A shell function NAME_id for the boot script. It takes a metadata service's URL and sets
      * $query, or fails if that is another provider's. NULL if there is no such service. */
     const char *boot_snippet;
+    /* Optional: a function for config/notice_watcher.h, which NAME_id names in $ask_notice. */
+    const char *notice_snippet;
     bool known_by_address;  /* its machines may share a boot script with those that have one */
     bool on_this_machine;   /* it has no credentials, and each pool a capacity of its own */
     bool checks_tell_scope; /* a failed check of the cloud says whether its pools would fail too */
@@ -63,6 +65,9 @@ void pool_rule(struct reader *reader, const struct pool_config *pool, bool broke
 void pool_rules_of_one_zone(struct reader *reader, const struct pool_config *pool);
 /* And the rule of any cloud that has both spot instances and reservations. */
 void pool_rule_of_spot(struct reader *reader, const struct pool_config *pool);
+/* And those of `placement_per_job`. `unfit_types` is a regular expression. */
+void pool_rules_of_job_groups(struct reader *reader, const struct pool_config *pool,
+                              const char *unfit_types, bool extra_has_group);
 
 /* Keys that mean the same to every provider that takes them. */
 #define CLOUD_KEY(key, read, member, ...) \
@@ -89,6 +94,7 @@ extern const char *const naming_names[];
     KEYS_OF_ACCESS, CLOUD_KEY("metadata_endpoint", read_url, metadata_endpoint)
 #define KEY_ZONE POOL_KEY("zone", read_text, zone)
 #define KEY_NAMING POOL_KEY("naming", read_choice, naming, .choices = naming_names)
+#define KEY_PLACEMENT_PER_JOB POOL_KEY("placement_per_job", read_flag, placement_per_job)
 #define KEY_MAX_PRICE POOL_KEY("max_price", read_money, max_price_micros, .positive = true)
 #define KEYS_OF_LAUNCH \
     POOL_KEY("template", read_text, template), POOL_KEY("image", read_text, image), \

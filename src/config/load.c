@@ -11,9 +11,11 @@
 #include "config/clouds.h"
 #include "config/descriptor.h"
 #include "config/nodesets.h"
+#include "config/notify.h"
 #include "config/queue.h"
 #include "config/saved_types.h"
 #include "config/slurm_options.h"
+#include "config/warm.h"
 
 #define FILE_NAME "freshet.yaml"
 #define ERRORS_SHOWN 3
@@ -39,6 +41,7 @@ static const struct field boot_fields[] = {
     {"url", read_url, AT(boot.url)},
     {"setup", read_path, AT(boot.setup), .names = FILE_TO_READ},
     {"timeout", read_duration, AT(boot.timeout_ms), .positive = true},
+    {"keep_failed", read_duration, AT(boot.keep_failed_ms)},
     {NULL},
 };
 
@@ -70,6 +73,7 @@ static const struct field top_fields[] = {
     {"cluster", read_name, AT(cluster)},
     {"state_dir", read_path, AT(state_dir)},
     {"host", read_name, AT(host)},
+    {"timezone", read_time_zone, AT(time_zone)},
     {"slurm", read_section, .section = slurm_fields},
     {"boot", read_section, .section = boot_fields},
     {"reconcile", read_section, .section = reconcile_fields},
@@ -80,6 +84,7 @@ static const struct field top_fields[] = {
     {"budget", read_section, .section = budget_fields},
     {"web", read_section, .section = web_fields},
     {"queue", read_later},
+    {"notify", read_later},
     {"user", read_text, AT(user)},
     {NULL},
 };
@@ -120,6 +125,7 @@ void config_free(struct config *config)
     g_free(config->cluster);
     g_free(config->state_dir);
     g_free(config->host);
+    g_clear_pointer(&config->time_zone, g_time_zone_unref);
     g_free(config->user);
     queue_config_clear(&config->queue);
     g_free(config->slurm.conf);
@@ -131,6 +137,7 @@ void config_free(struct config *config)
     g_free(config->boot.url);
     g_free(config->boot.setup);
     g_free(config->web.listen);
+    g_ptr_array_unref(config->receivers);
     g_hash_table_unref(config->partitions);
     g_ptr_array_unref(config->nodesets);
     g_ptr_array_unref(config->clouds);
@@ -146,6 +153,7 @@ static struct config *config_new(const char *path)
         .reconcile = {.interval_ms = 15 * SECOND_MS, .orphan_age_ms = 2 * MINUTE_MS},
         .breaker = {.enabled = true, .cooldown_ms = 5 * MINUTE_MS},
         .budget = {PRICE_UNSET, PRICE_UNSET},
+        .receivers = g_ptr_array_new_with_free_func(receiver_config_free),
         .clouds = g_ptr_array_new_with_free_func(cloud_config_free),
         .nodesets = g_ptr_array_new_with_free_func(nodeset_config_free),
         .partitions = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, partition_config_free),
@@ -179,6 +187,10 @@ static void fill_defaults(struct config *config, const struct tree *root)
                 : xdg_path("XDG_STATE_HOME", ".local/state", g_get_host_name());
     if (!config->boot.url && config->boot.listen)
         config->boot.url = default_boot_url(config);
+    EACH (const struct nodeset_config, nodeset, config->nodesets) {
+        if (nodeset->warm->len > 0 && !config->time_zone)
+            config->time_zone = g_time_zone_new_local();
+    }
     if (!config->breaker.max_cooldown_ms)
         config->breaker.max_cooldown_ms = MAX(30 * MINUTE_MS, config->breaker.cooldown_ms);
 }
@@ -196,6 +208,8 @@ static void read_root(struct reader *reader, const struct tree *root)
         partitions_read(reader, tree_find(root, "partitions"));
     if (tree_find(root, "queue"))
         queue_read(reader, tree_find(root, "queue"));
+    if (tree_find(root, "notify"))
+        notify_read(reader, tree_find(root, "notify"));
     fill_defaults(config, root);
 
     if (config->clouds->len > 0 && !tree_find(root, "cluster"))

@@ -8,6 +8,7 @@
 #include "config/pools.h"
 #include "config/shapes.h"
 #include "config/slurm_options.h"
+#include "config/warm.h"
 
 #define DEFAULT_IDLE_MS (10 * MINUTE_MS)
 #define MAX_NODES 500000 /* in all nodesets together */
@@ -16,6 +17,28 @@
 
 static const char *const strategies[] = {"all-or-nothing", "greedy-all-or-nothing", "best-effort",
                                          NULL};
+static const char *const spot_users[] = {"all", "requeueable", NULL};
+
+/* Not those that stop, continue or kill a job, which would undo the order of an eviction. */
+static const char *const notice_signals[] = {"USR1", "USR2", "HUP", "INT", "QUIT",
+                                             "ALRM", "TERM", "URG", NULL};
+
+static void read_signal(struct reader *reader, const struct field *field G_GNUC_UNUSED,
+                        const struct tree *value, void *member)
+{
+    const char *text = fields_scalar(reader, value);
+    if (!text)
+        return;
+    const char *name = text + (g_ascii_strncasecmp(text, "SIG", 3) == 0 ? 3 : 0);
+    for (const char *const *each = notice_signals; *each; each++) {
+        if (g_ascii_strcasecmp(name, *each) == 0) {
+            *(const char **)member = *each;
+            return;
+        }
+    }
+    g_autofree char *names = g_strjoinv(", ", (char **)notice_signals);
+    problems_error(reader->problems, value->line, "notice_signal must be one of %s", names);
+}
 
 static const struct field nodeset_fields[] = {
     {"nodes", read_later},
@@ -36,7 +59,10 @@ static const struct field nodeset_fields[] = {
     {"idle", read_duration, NODESET(idle_ms), .positive = true},
     {"strategy", read_choice, NODESET(strategy), .choices = strategies},
     {"single_pool", read_flag, NODESET(single_pool)},
+    {"spot_for", read_choice, NODESET(spot_for), .choices = spot_users},
+    {"notice_signal", read_signal, NODESET(notice_signal)},
     {"static", read_later},
+    {"warm", read_warm, NODESET(warm)},
     {NULL},
 };
 
@@ -47,6 +73,7 @@ void nodeset_config_free(void *data)
     g_free(nodeset->hostlist);
     g_ptr_array_unref(nodeset->nodes);
     g_ptr_array_unref(nodeset->static_nodes);
+    g_array_unref(nodeset->warm);
     g_free(nodeset->gpu_type);
     g_ptr_array_unref(nodeset->features);
     g_ptr_array_unref(nodeset->partitions);
@@ -210,6 +237,21 @@ static void check_partitions(struct reader *reader, const struct tree *given,
         g_ptr_array_add(nodeset->partitions, g_strdup(DEFAULT_PARTITION));
 }
 
+static void check_spot_for(struct reader *reader, const struct tree *key,
+                           const struct nodeset_config *nodeset)
+{
+    if (nodeset->spot_for == SPOT_FOR_ALL || nodeset->pools->len == 0)
+        return;
+    EACH (const struct pool_config, pool, nodeset->pools) {
+        if (pool->market != MARKET_SPOT)
+            return;
+    }
+    problems_warning(reader->problems, key->line,
+                     "nodeset %s has only spot pools, so srun, salloc and --no-requeue jobs get no "
+                     "instance there; add an on-demand pool, or remove spot_for",
+                     nodeset->name);
+}
+
 static void read_nodeset(struct reader *reader, const struct tree *entry, const struct tree *clouds,
                          GHashTable *owners)
 {
@@ -219,6 +261,7 @@ static void read_nodeset(struct reader *reader, const struct tree *entry, const 
         .line = entry->line,
         .nodes = g_ptr_array_new_with_free_func(g_free),
         .static_nodes = g_ptr_array_new_with_free_func(g_free),
+        .warm = g_array_new(FALSE, FALSE, sizeof(struct warm_hours)),
         .features = g_ptr_array_new_with_free_func(g_free),
         .partitions = g_ptr_array_new_with_free_func(g_free),
         .node_options = slurm_options_new(),
@@ -236,9 +279,11 @@ static void read_nodeset(struct reader *reader, const struct tree *entry, const 
     const struct tree *kept_up = tree_find(entry, "static");
     if (read_nodes_or_max(reader, entry, nodeset, owners) && kept_up)
         read_static(reader, kept_up, nodeset, owners);
+    warm_check(reader, nodeset);
     const struct tree *pools = tree_find(entry, "pools");
     if (pools)
         pools_read(reader, pools, clouds, nodeset);
+    check_spot_for(reader, tree_find(entry, "spot_for"), nodeset);
     nodeset_take_types(reader, entry, nodeset);
     check_shape(reader, nodeset);
     check_partitions(reader, tree_find(entry, "partition"), nodeset);

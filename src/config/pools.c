@@ -181,13 +181,15 @@ void pool_defaults_check(struct reader *reader, const struct tree *defaults,
 }
 
 static struct pool_config *read_pool(struct reader *reader, const struct source *source,
-                                     const struct cloud_config *cloud)
+                                     const struct cloud_config *cloud,
+                                     struct nodeset_config *nodeset)
 {
     g_autoptr(GPtrArray) keys = gather_keys(source);
     struct tree entry = *source->entry;
     entry.children = keys;
     int reports_before = reader->problems->reports;
     struct pool_config *pool = read_keys(reader, pool_fields, &entry, cloud);
+    pool->nodeset = nodeset;
     pool->is_sound = cloud && cloud->provider && reader->problems->reports == reports_before;
     if (pool->is_sound && cloud->provider->finish_pool)
         cloud->provider->finish_pool(reader, &entry, pool);
@@ -232,7 +234,6 @@ static void add_pool(struct reader *reader, struct nodeset_config *nodeset,
         problems_error(reader->problems, pool->line,
                        "the pool on line %d is also named %s; rename one", namesake->line,
                        pool->name);
-    pool->nodeset = nodeset;
     g_ptr_array_add(nodeset->pools, pool);
 }
 
@@ -249,7 +250,7 @@ static void read_entry(struct reader *reader, const struct tree *entry, const st
     source.among_markets = markets->len > 1;
     for (guint i = 0; i < MAX(markets->len, 1); i++) {
         source.market = markets->len ? &g_array_index(markets, struct tree, i) : NULL;
-        struct pool_config *pool = read_pool(reader, &source, cloud);
+        struct pool_config *pool = read_pool(reader, &source, cloud, nodeset);
         if (nodeset->pools->len == 0 && pool->after_ms > 0 && tree_find(entry, "after") &&
             !source.among_markets)
             problems_warning(reader->problems, pool->line,

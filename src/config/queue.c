@@ -42,8 +42,11 @@ static const struct field queue_fields[] = {
     {"max_time", read_duration, QUEUE(max_time_ms), .positive = true},
     {"defaults", read_section, .section = defaults_fields},
     {"multi_user", read_flag, QUEUE(multi_user)},
+    {"kill_wait", read_duration, QUEUE(kill_wait_ms)},
+    {"half_life", read_duration, QUEUE(half_life_ms)},
     {"ranks", read_later},
     {"inventory", read_later},
+    {"ignore_on_gpus", read_words, QUEUE(ignore_on_gpus)},
     {"partition", read_text, QUEUE(partition)},
     {"node_wait", read_section, .section = node_wait_fields},
     {NULL},
@@ -64,6 +67,7 @@ static const struct field inventory_fields[] = {
     {"scratch", read_size, DECLARED(scratch_mib)},
     {"gpus", read_count, DECLARED(gpus)},
     {"gpu_type", read_text, DECLARED(gpu_type)},
+    {"gpu_memory", read_size, DECLARED(gpu_memory_mib), .positive = true},
     {NULL},
 };
 
@@ -88,10 +92,12 @@ void queue_config_init(struct queue_config *queue)
     *queue = (struct queue_config){
         .depth = QUEUE_DEFAULT_DEPTH,
         .policy = POLICY_EASY,
+        .kill_wait_ms = 5 * SECOND_MS,
         .node_wait_ms = 5 * MINUTE_MS,
         .node_wait_every_ms = HOUR_MS,
         .ranks = g_ptr_array_new_with_free_func(rank_free),
         .inventory = g_ptr_array_new_with_free_func(inventory_free),
+        .ignore_on_gpus = g_ptr_array_new_with_free_func(g_free),
     };
 }
 
@@ -100,6 +106,7 @@ void queue_config_clear(struct queue_config *queue)
     g_free(queue->partition);
     g_ptr_array_unref(queue->ranks);
     g_ptr_array_unref(queue->inventory);
+    g_ptr_array_unref(queue->ignore_on_gpus);
 }
 
 static bool is_list(struct reader *reader, const struct tree *value, const char *example)
@@ -159,16 +166,22 @@ static void read_inventory(struct reader *reader, const struct tree *list)
 
 static void check_place(struct reader *reader, const struct tree *section)
 {
-    static const char *const own_keys[][4] = {[RUN_ON_LOCAL] = {"policy", "ranks", "inventory"},
-                                              [RUN_ON_SLURM] = {"partition", "node_wait"}};
+    static const char *const own_keys[][6] = {
+        [RUN_ON_LOCAL] = {"policy", "ranks", "inventory", "ignore_on_gpus", "kill_wait"},
+        [RUN_ON_SLURM] = {"partition", "node_wait"}};
     const struct queue_config *queue = &reader->config->queue;
     enum queue_place other = queue->run_on == RUN_ON_SLURM ? RUN_ON_LOCAL : RUN_ON_SLURM;
     for (const char *const *key = own_keys[other]; *key; key++) {
         const struct tree *value = tree_find(section, *key);
         if (value)
-            problems_error(reader->problems, value->line, "%s is only for `run_on: %s`; remove it",
-                           *key, places[other]);
+            problems_error(reader->problems, value->line,
+                           "%s is only for `run_on: %s`; remove it%s", *key, places[other],
+                           g_str_equal(*key, "kill_wait") ? ", and set KillWait in slurm.conf"
+                                                          : "");
     }
+    if (queue->half_life_ms && queue->order != ORDER_FAIR)
+        problems_error(reader->problems, tree_find(section, "half_life")->line,
+                       "half_life is only for `order: fair`; add that, or remove it");
     if (queue->node_wait_ms > queue->node_wait_every_ms)
         problems_error(reader->problems, tree_find(section, "node_wait")->line,
                        "node_wait's `for` is longer than its `every`; lower it, or raise `every`");

@@ -7,6 +7,7 @@
 
 #define MAX_CODE_BYTES 80
 #define MAX_MESSAGE_BYTES 600
+#define GROUP_PREFIX "freshet-"
 
 void cloud_tags_copy(struct cloud_tags *to, const struct cloud_tags *from)
 {
@@ -48,6 +49,7 @@ void cloud_instance_free(struct cloud_instance *instance)
     g_free(instance->type);
     g_free(instance->zone);
     g_free(instance->state_code);
+    g_free(instance->placement_group);
     cloud_tags_clear(&instance->tags);
     g_free(instance);
 }
@@ -60,6 +62,7 @@ void cloud_request_clear(struct cloud_request *request)
     g_clear_pointer(&request->addresses, g_ptr_array_unref);
     g_clear_pointer(&request->token, g_free);
     g_clear_pointer(&request->zone, g_free);
+    g_clear_pointer(&request->placement_group, g_free);
     g_clear_pointer(&request->handle, g_free);
 }
 
@@ -98,8 +101,31 @@ const char *cloud_op_name(enum cloud_op op)
         [CLOUD_SPOT_PRICES] = "spot-prices",
         [CLOUD_QUOTAS] = "quotas",
         [CLOUD_RESERVATION] = "reservation",
+        [CLOUD_CONSOLE] = "console",
+        [CLOUD_LIST_GROUPS] = "list-groups",
+        [CLOUD_DELETE_GROUPS] = "delete-groups",
     };
     return names[op];
+}
+
+char *job_group_name(const char *token)
+{
+    return g_strconcat(GROUP_PREFIX, token, NULL);
+}
+
+bool is_job_group(const char *name)
+{
+    return name && g_str_has_prefix(name, GROUP_PREFIX) &&
+           g_uuid_string_is_valid(name + strlen(GROUP_PREFIX));
+}
+
+static void group_free(void *data)
+{
+    struct cloud_group *group = data;
+    g_free(group->id);
+    g_free(group->name);
+    cloud_tags_clear(&group->tags);
+    g_free(group);
 }
 
 struct cloud_reply *cloud_reply_new(void)
@@ -108,6 +134,7 @@ struct cloud_reply *cloud_reply_new(void)
     reply->instances = g_ptr_array_new_with_free_func((GDestroyNotify)cloud_instance_free);
     reply->types = g_ptr_array_new_with_free_func((GDestroyNotify)instance_type_free);
     reply->unoffered = g_ptr_array_new_with_free_func(g_free);
+    reply->groups = g_ptr_array_new_with_free_func(group_free);
     reply->prices = cloud_prices_new();
     reply->quotas = cloud_quotas_new();
     return reply;
@@ -121,7 +148,9 @@ void cloud_reply_free(struct cloud_reply *reply)
     g_free(reply->error.message);
     g_ptr_array_unref(reply->instances);
     g_free(reply->handle);
+    g_free(reply->console);
     g_free(reply->namesake);
+    g_ptr_array_unref(reply->groups);
     g_ptr_array_unref(reply->types);
     g_ptr_array_unref(reply->unoffered);
     g_ptr_array_unref(reply->prices);
@@ -138,6 +167,15 @@ struct cloud_instance *cloud_reply_add(struct cloud_reply *reply, const char *id
     instance->state = state;
     g_ptr_array_add(reply->instances, instance);
     return instance;
+}
+
+struct cloud_group *cloud_reply_add_group(struct cloud_reply *reply, const char *id,
+                                          const char *name)
+{
+    struct cloud_group *group = g_new(struct cloud_group, 1);
+    *group = (struct cloud_group){g_strdup(id), g_strdup(name)};
+    g_ptr_array_add(reply->groups, group);
+    return group;
 }
 
 bool cloud_reply_add_type(struct cloud_reply *reply, struct instance_type *type)

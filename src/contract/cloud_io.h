@@ -42,9 +42,16 @@ enum cloud_op {
     CLOUD_SPOT_PRICES,
     CLOUD_QUOTAS,
     CLOUD_RESERVATION,
+
+    CLOUD_CONSOLE, /* the end of what the one instance in `ids` has written to its console */
+
+    /* These go only to a cloud that has, or has had, a pool with `placement_per_job`. */
+    CLOUD_LIST_GROUPS,   /* the placement groups with the cluster tag `tags.cluster`: any owner */
+    CLOUD_DELETE_GROUPS, /* those in `ids`; one that is in use or gone is no error */
 };
 
-#define CLOUD_OPS (CLOUD_RESERVATION + 1)
+#define CLOUD_OPS (CLOUD_DELETE_GROUPS + 1)
+#define MAX_CONSOLE_BYTES (64 * 1024)
 
 /* Every request is safe to repeat; a repeated launch has the same token and fields. */
 struct cloud_request {
@@ -63,6 +70,8 @@ struct cloud_request {
      * another instance has one of them. Otherwise NULL, but for publishing. */
     GPtrArray *names;
     GPtrArray *addresses;
+    /* A launch goes into this one, which it first makes with its `tags` if need be; or NULL. */
+    char *placement_group;
     char *handle; /* from the last "pending" answer to this launch; lost at a restart */
 };
 
@@ -89,6 +98,14 @@ struct cloud_instance {
      * cloud-error. CAUSE_NONE if a user did, if it shut itself down, or if nobody can tell. */
     enum cause end_cause;
     struct cloud_tags tags; /* filled by describe, list and find */
+    char *placement_group;  /* likewise, if is_job_group() holds for its name; else NULL */
+};
+
+/* A placement group that was made for a job. */
+struct cloud_group {
+    char *id;
+    char *name;
+    struct cloud_tags tags;
 };
 
 enum cloud_scope {
@@ -127,6 +144,11 @@ struct cloud_reply {
     GPtrArray *prices; /* struct cloud_price * */
     GPtrArray *quotas; /* struct cloud_quota * */
     struct cloud_reservation reservation;
+
+    /* At most its last MAX_CONSOLE_BYTES, as valid UTF-8 that is otherwise untouched. Without an
+     * error it is never NULL, and "" if the cloud has nothing yet. */
+    char *console;
+    GPtrArray *groups; /* struct cloud_group * */
 };
 
 /* Whether the pool's cloud can answer one of the operations that only read, and it applies. */
@@ -134,11 +156,19 @@ bool cloud_op_suits(enum cloud_op op, const struct pool_config *pool);
 /* As the script protocol spells it. */
 const char *cloud_op_name(enum cloud_op op);
 
+/* The name of the placement group that the launch begins. The caller frees it. */
+char *job_group_name(const char *token);
+/* Whether it is such a name. NULL is not. */
+bool is_job_group(const char *name);
+
 struct cloud_reply *cloud_reply_new(void);
 void cloud_reply_free(struct cloud_reply *reply);
 /* Appends an instance, which the reply owns, for the caller to fill in. */
 struct cloud_instance *cloud_reply_add(struct cloud_reply *reply, const char *id,
                                        enum cloud_state state);
+/* Likewise a placement group. */
+struct cloud_group *cloud_reply_add_group(struct cloud_reply *reply, const char *id,
+                                          const char *name);
 /* Takes the type, or else fails the reply and returns false. */
 bool cloud_reply_add_type(struct cloud_reply *reply, struct instance_type *type);
 void cloud_reply_add_unoffered(struct cloud_reply *reply, const char *type, const char *place);

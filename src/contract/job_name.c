@@ -4,6 +4,16 @@
 
 #include "base/span.h"
 
+struct job_range job_range_of(struct job_name name)
+{
+    return (struct job_range){name, {name.id, name.task == NO_TASK ? INT_MAX : name.task}};
+}
+
+int job_name_compare(struct job_name a, struct job_name b)
+{
+    return a.id != b.id ? (a.id > b.id) - (a.id < b.id) : (a.task > b.task) - (a.task < b.task);
+}
+
 struct job_label job_label(struct job_name name)
 {
     struct job_label label;

@@ -16,6 +16,16 @@ struct job_label {
     char text[JOB_NAME_SIZE];
 };
 
+/* The jobs from `first` to `last`, in the order of their names. */
+struct job_range {
+    struct job_name first;
+    struct job_name last;
+};
+
+/* The jobs of one name. */
+struct job_range job_range_of(struct job_name name);
+int job_name_compare(struct job_name a, struct job_name b);
+
 struct job_label job_label(struct job_name name);
 int job_name_parse(const char *text, struct job_name *name, struct error *err);
 /* For a name that a dot and more may follow, as in the id of a run. */

@@ -11,6 +11,9 @@ enum job_call_kind {
     JOB_CALL_START,
     JOB_CALL_ADOPT, /* for each running job that was restored */
     JOB_CALL_CANCEL,
+    JOB_CALL_RETIME,
+    JOB_CALL_SIGNAL,
+    JOB_CALL_SIGNAL_STEPS,
     JOB_CALL_FORGET, /* its end, or its return to the line, is committed */
 };
 
@@ -21,6 +24,10 @@ struct job_call {
     char *boot;           /* adopt: when it was started */
     char **variables;     /* start: NAME=value to set, or NAME to unset */
     char *cpus;           /* start: hardware threads to bind to, or NULL */
+    int attempt;          /* the row's `attempts` during that run, which tells it from its others */
+    int64_t time_ms;      /* start, adopt, retime: its limit from its start, or 0 for none */
+    int signal;           /* signal, as is the next */
+    bool leader_only;
 };
 
 void job_call_free(struct job_call *call);
@@ -32,6 +39,9 @@ struct job_end {
     const char *detail; /* if it is pending, the fault of the machine that is to blame, or NULL */
     int64_t ended_ms;   /* 0 for now */
     bool affects_all;   /* that fault would have met any job */
+    int64_t cpu_micros; /* 0 if it is not known, as are the next two */
+    int64_t max_rss_kib;
+    int64_t max_gpu_memory_mib;
 };
 
 /* A queue on Slurm. Each call but a FORGET has exactly one outcome. */
@@ -42,7 +52,8 @@ struct slurm_rules {
     struct memory_default memory;
     int64_t remembers_ms; /* an ended job, at the least */
     bool has_slurmdbd;
-    int64_t started_s; /* when the controller did; 0 if that is not known */
+    bool measures_jobs; /* their CPU time and memory */
+    int64_t started_s;  /* when the controller did; 0 if that is not known */
 };
 
 enum sighting_state {
@@ -76,6 +87,14 @@ struct sighting {
     bool has_canceller; /* accounting names who cancelled it */
 };
 
+/* What accounting has of the steps of a job that has ended. */
+struct job_usage {
+    uint32_t id;
+    int64_t end_s;
+    int64_t cpu_micros;
+    int64_t max_rss_kib;
+};
+
 /* A job's output file, where it could be looked for. */
 struct output_sighting {
     struct job_name name;
@@ -101,6 +120,8 @@ enum queue_call_kind {
     QUEUE_CALL_FORGET,   /* what was kept of that sbatch */
     QUEUE_CALL_WITHDRAW, /* cancel those of the jobs that are still pending, and no others */
     QUEUE_CALL_CANCEL,
+    QUEUE_CALL_SIGNAL,
+    QUEUE_CALL_USAGE,   /* ask accounting what jobs have used */
     QUEUE_CALL_RECALL,  /* find out what became of jobs that Slurm has forgotten */
     QUEUE_CALL_DEVICES, /* ask which GPUs one job has */
 };
@@ -108,16 +129,21 @@ enum queue_call_kind {
 struct queue_call {
     enum queue_call_kind kind;
     bool with_jobs; /* survey */
-    GArray *ids;    /* uint32_t; the last four kinds */
+    GArray *ids;    /* uint32_t; from withdraw on */
     GArray *names;  /* struct job_name: the same jobs */
     char *mark;     /* submit, adopt, forget: names one attempt, and is fit for a file name */
     char *boot;     /* adopt */
+    int signal;     /* signal, as is the next */
+    bool leader_only;
 
     struct job_name name; /* submit, as are the rest */
     char *nodes;
     char *partition;
     int cpus;                   /* on each node, as Slurm counts them */
     int64_t memory_per_cpu_mib; /* 0 to say nothing */
+    int64_t time_ms;            /* 0 for no limit */
+    int attempt;                /* from 1: which of the job's runs this is to be */
+    bool array_has_begun;       /* its first task is known to have started */
 };
 
 void queue_call_free(struct queue_call *call);

@@ -15,10 +15,13 @@
 #define BREAKER_FIELD(member) NAMED(pool_row, #member, breaker.member)
 
 static const struct row_field launch_fields[] = {
-    FIELD(launch_row, token), FIELD(launch_row, cloud),        FIELD(launch_row, nodeset),
-    FIELD(launch_row, pool),  FIELD(launch_row, zone),         FIELD(launch_row, names),
-    FIELD(launch_row, count), FIELD(launch_row, minimum),      FIELD(launch_row, one_zone),
-    FIELD(launch_row, state), FIELD(launch_row, price_micros), FIELD(launch_row, created_ms),
+    FIELD(launch_row, token),        FIELD(launch_row, cloud),
+    FIELD(launch_row, nodeset),      FIELD(launch_row, pool),
+    FIELD(launch_row, zone),         FIELD(launch_row, names),
+    FIELD(launch_row, count),        FIELD(launch_row, minimum),
+    FIELD(launch_row, one_zone),     FIELD(launch_row, state),
+    FIELD(launch_row, price_micros), FIELD(launch_row, created_ms),
+    FIELD(launch_row, made_for),     FIELD(launch_row, placement_group),
 };
 
 static const struct row_field instance_fields[] = {
@@ -41,6 +44,23 @@ static const struct row_field instance_fields[] = {
     FIELD(instance_row, spot),
     FIELD(instance_row, price_kind),
     FIELD(instance_row, past_prices),
+    FIELD(instance_row, settings),
+    FIELD(instance_row, rolled),
+    FIELD(instance_row, made_for),
+    FIELD(instance_row, placement_group),
+    FIELD(instance_row, reclaim_counted),
+    FIELD(instance_row, kept_until_ms),
+};
+
+static const struct row_field failed_boot_fields[] = {
+    FIELD(failed_boot_row, cloud),      FIELD(failed_boot_row, instance),
+    FIELD(failed_boot_row, node),       FIELD(failed_boot_row, nodeset),
+    FIELD(failed_boot_row, pool),       FIELD(failed_boot_row, code),
+    FIELD(failed_boot_row, message),    FIELD(failed_boot_row, step),
+    FIELD(failed_boot_row, status),     FIELD(failed_boot_row, output),
+    FIELD(failed_boot_row, console),    FIELD(failed_boot_row, console_error),
+    FIELD(failed_boot_row, outweighed), FIELD(failed_boot_row, launched_ms),
+    FIELD(failed_boot_row, failed_ms),
 };
 
 static const struct row_field node_fields[] = {
@@ -49,12 +69,26 @@ static const struct row_field node_fields[] = {
 };
 
 static const struct row_field pool_fields[] = {
-    FIELD(pool_row, nodeset),       FIELD(pool_row, name),      FIELD(pool_row, definition),
-    FIELD(pool_row, code),          FIELD(pool_row, message),   FIELD(pool_row, quota_ceiling),
-    FIELD(pool_row, boot_failures), BREAKER_FIELD(state),       BREAKER_FIELD(cause),
-    BREAKER_FIELD(allowance),       BREAKER_FIELD(level),       BREAKER_FIELD(attempts),
-    BREAKER_FIELD(refused),         BREAKER_FIELD(since_ms),    BREAKER_FIELD(refusing_since_ms),
-    BREAKER_FIELD(changed_ms),      BREAKER_FIELD(next_try_ms), BREAKER_FIELD(probe_sent_ms),
+    FIELD(pool_row, nodeset),
+    FIELD(pool_row, name),
+    FIELD(pool_row, definition),
+    FIELD(pool_row, code),
+    FIELD(pool_row, message),
+    FIELD(pool_row, quota_ceiling),
+    FIELD(pool_row, boot_failures),
+    BREAKER_FIELD(state),
+    BREAKER_FIELD(cause),
+    BREAKER_FIELD(allowance),
+    BREAKER_FIELD(level),
+    BREAKER_FIELD(attempts),
+    BREAKER_FIELD(refused),
+    BREAKER_FIELD(since_ms),
+    BREAKER_FIELD(refusing_since_ms),
+    BREAKER_FIELD(changed_ms),
+    BREAKER_FIELD(next_try_ms),
+    BREAKER_FIELD(probe_sent_ms),
+    FIELD(pool_row, reclaim_ms),
+    FIELD(pool_row, earlier_reclaim_ms),
 };
 
 static const struct row_field job_fields[] = {
@@ -77,52 +111,111 @@ static const struct row_field job_fields[] = {
     FIELD(displaced_row, start_s),
     FIELD(displaced_row, cost_micros),
     FIELD(displaced_row, offers_micros),
+    FIELD(displaced_row, moves),
+    FIELD(displaced_row, requeue_lent),
+    FIELD(displaced_row, previous_start_s),
 };
 
 static const struct row_field setting_fields[] = {FIELD(setting_row, name),
                                                   FIELD(setting_row, value)};
 
 static const struct row_field use_fields[] = {
-    FIELD(use_row, cloud),         FIELD(use_row, instance), FIELD(use_row, job_id),
-    FIELD(use_row, slurm_start_s), FIELD(use_row, label),    FIELD(use_row, name),
-    FIELD(use_row, user),          FIELD(use_row, account),  FIELD(use_row, uid),
-    FIELD(use_row, share),         FIELD(use_row, start_ms), FIELD(use_row, end_ms),
+    FIELD(use_row, cloud),         FIELD(use_row, instance),  FIELD(use_row, job_id),
+    FIELD(use_row, slurm_start_s), FIELD(use_row, label),     FIELD(use_row, name),
+    FIELD(use_row, user),          FIELD(use_row, account),   FIELD(use_row, uid),
+    FIELD(use_row, share),         FIELD(use_row, start_ms),  FIELD(use_row, end_ms),
+    FIELD(use_row, millicores),    FIELD(use_row, milligpus),
+};
+
+static const struct row_field incident_fields[] = {
+    FIELD(incident_row, kind),      FIELD(incident_row, place), FIELD(incident_row, pool),
+    FIELD(incident_row, summary),   FIELD(incident_row, root),  FIELD(incident_row, since_ms),
+    FIELD(incident_row, absent_ms),
 };
 
 static const struct row_field event_fields[] = {
-    FIELD(event_row, time_ms), FIELD(event_row, kind),    FIELD(event_row, summary),
-    FIELD(event_row, nodeset), FIELD(event_row, pool),    FIELD(event_row, code),
-    FIELD(event_row, count),   FIELD(event_row, warning),
+    FIELD(event_row, time_ms), FIELD(event_row, kind),     FIELD(event_row, summary),
+    FIELD(event_row, nodeset), FIELD(event_row, pool),     FIELD(event_row, code),
+    FIELD(event_row, count),   FIELD(event_row, warning),  FIELD(event_row, incident),
+    FIELD(event_row, job),     FIELD(event_row, job_name), FIELD(event_row, user),
+    FIELD(event_row, uid),     FIELD(event_row, outcome),  FIELD(event_row, exit_code),
+};
+
+static const struct row_field recent_use_fields[] = {
+    FIELD(recent_use_row, uid),        FIELD(recent_use_row, core_millis),
+    FIELD(recent_use_row, gpu_millis), FIELD(recent_use_row, mib_millis),
+    FIELD(recent_use_row, counted_ms),
 };
 
 static const struct row_field submission_fields[] = {
-    FIELD(submission_row, id),           FIELD(submission_row, uid),
-    FIELD(submission_row, user),         FIELD(submission_row, name),
-    FIELD(submission_row, directory),    FIELD(submission_row, output),
-    FIELD(submission_row, after),        FIELD(submission_row, count),
-    FIELD(submission_row, most_at_once), FIELD(submission_row, time_ms),
-    FIELD(submission_row, nodes),        FIELD(submission_row, cpus),
-    FIELD(submission_row, gpus),         FIELD(submission_row, gpu_type),
-    FIELD(submission_row, memory_mib),   FIELD(submission_row, scratch_mib),
-    FIELD(submission_row, exclusive),    FIELD(submission_row, bound),
-    FIELD(submission_row, submitted_ms), FIELD(submission_row, partition),
-    FIELD(submission_row, account),      FIELD(submission_row, qos),
+    FIELD(submission_row, id),
+    FIELD(submission_row, uid),
+    FIELD(submission_row, user),
+    FIELD(submission_row, name),
+    FIELD(submission_row, directory),
+    FIELD(submission_row, output),
+    FIELD(submission_row, after),
+    FIELD(submission_row, count),
+    FIELD(submission_row, most_at_once),
+    FIELD(submission_row, time_ms),
+    FIELD(submission_row, nodes),
+    FIELD(submission_row, cpus),
+    FIELD(submission_row, gpus),
+    FIELD(submission_row, gpu_type),
+    FIELD(submission_row, memory_mib),
+    FIELD(submission_row, scratch_mib),
+    FIELD(submission_row, exclusive),
+    FIELD(submission_row, bound),
+    FIELD(submission_row, submitted_ms),
+    FIELD(submission_row, partition),
+    FIELD(submission_row, account),
+    FIELD(submission_row, qos),
     FIELD(submission_row, features),
+    FIELD(submission_row, error),
+    FIELD(submission_row, input),
+    FIELD(submission_row, appends),
+    FIELD(submission_row, after_any),
+    FIELD(submission_row, after_not_ok),
+    FIELD(submission_row, retries),
+    FIELD(submission_row, gpu_memory_mib),
+    FIELD(submission_row, tasks),
+    FIELD(submission_row, cpus_per_task),
+    FIELD(submission_row, warning_signal),
+    FIELD(submission_row, warning_before_s),
+    FIELD(submission_row, warns_leader_only),
+    FIELD(submission_row, attached),
+    FIELD(submission_row, sbatch),
+};
+
+static const struct row_field run_fields[] = {
+    FIELD(run_row, ended_ms), FIELD(run_row, id),         FIELD(run_row, task),
+    FIELD(run_row, attempt),  FIELD(run_row, started_ms), FIELD(run_row, uid),
+    FIELD(run_row, user),     FIELD(run_row, name),       FIELD(run_row, account),
+    FIELD(run_row, slurm_id), FIELD(run_row, cores),      FIELD(run_row, milligpus),
 };
 
 static const struct row_field command_fields[] = {
-    FIELD(command_row, id),  FIELD(command_row, arguments), FIELD(command_row, environment),
-    FIELD(command_row, gid), FIELD(command_row, groups),    FIELD(command_row, umask),
+    FIELD(command_row, id),     FIELD(command_row, arguments), FIELD(command_row, environment),
+    FIELD(command_row, gid),    FIELD(command_row, groups),    FIELD(command_row, umask),
+    FIELD(command_row, script), FIELD(command_row, lines),
 };
 
 static const struct row_field task_fields[] = {
-    FIELD(task_row, id),          FIELD(task_row, task),      FIELD(task_row, state),
-    FIELD(task_row, exit_code),   FIELD(task_row, signal),    FIELD(task_row, cancelling),
-    FIELD(task_row, allocation),  FIELD(task_row, boot),      FIELD(task_row, detail),
-    FIELD(task_row, started_ms),  FIELD(task_row, ended_ms),  FIELD(task_row, mark),
-    FIELD(task_row, nodes),       FIELD(task_row, handed_ms), FIELD(task_row, slurm_id),
-    FIELD(task_row, withdrawing), FIELD(task_row, losses),    FIELD(task_row, promise),
-    FIELD(task_row, reported),
+    FIELD(task_row, id),          FIELD(task_row, task),
+    FIELD(task_row, state),       FIELD(task_row, exit_code),
+    FIELD(task_row, signal),      FIELD(task_row, cancelling),
+    FIELD(task_row, allocation),  FIELD(task_row, boot),
+    FIELD(task_row, detail),      FIELD(task_row, started_ms),
+    FIELD(task_row, ended_ms),    FIELD(task_row, mark),
+    FIELD(task_row, nodes),       FIELD(task_row, handed_ms),
+    FIELD(task_row, slurm_id),    FIELD(task_row, withdrawing),
+    FIELD(task_row, losses),      FIELD(task_row, promise),
+    FIELD(task_row, reported),    FIELD(task_row, priority),
+    FIELD(task_row, outranks),    FIELD(task_row, held),
+    FIELD(task_row, time_ms),     FIELD(task_row, attempts),
+    FIELD(task_row, retried),     FIELD(task_row, cpu_micros),
+    FIELD(task_row, max_rss_kib), FIELD(task_row, max_gpu_memory_mib),
+    FIELD(task_row, reruns),      FIELD(task_row, requeuing),
 };
 
 static const struct row_table tables[ROW_KINDS] = {
@@ -133,8 +226,12 @@ static const struct row_table tables[ROW_KINDS] = {
     [ROW_DISPLACED] = {"displaced_jobs", job_fields, G_N_ELEMENTS(job_fields), 1},
     [ROW_SETTING] = {"settings", setting_fields, G_N_ELEMENTS(setting_fields), 1},
     [ROW_USE] = {"uses", use_fields, G_N_ELEMENTS(use_fields), 4},
+    [ROW_FAILED_BOOT] = {"failed_boots", failed_boot_fields, G_N_ELEMENTS(failed_boot_fields), 2},
+    [ROW_INCIDENT] = {"incidents", incident_fields, G_N_ELEMENTS(incident_fields), 3},
     [ROW_EVENT] = {"events", event_fields, G_N_ELEMENTS(event_fields), 0},
+    [ROW_RECENT_USE] = {"recent_use", recent_use_fields, G_N_ELEMENTS(recent_use_fields), 1},
     [ROW_SUBMISSION] = {"submissions", submission_fields, G_N_ELEMENTS(submission_fields), 1},
+    [ROW_RUN] = {"runs", run_fields, G_N_ELEMENTS(run_fields), 4},
     [ROW_COMMAND] = {"commands", command_fields, G_N_ELEMENTS(command_fields), 1},
     [ROW_TASK] = {"tasks", task_fields, G_N_ELEMENTS(task_fields), 2},
 };
@@ -194,6 +291,16 @@ const char *instance_state_name(enum instance_state state)
 {
     static const char *const names[] = {"spare", "booting", "running", "terminating", "gone"};
     return names[MIN((unsigned)state, INSTANCE_GONE)];
+}
+
+bool instance_is_kept(const struct instance_row *row)
+{
+    return row->state == INSTANCE_TERMINATING && row->kept_until_ms;
+}
+
+const char *instance_state_shown(const struct instance_row *row)
+{
+    return instance_is_kept(row) ? "kept" : instance_state_name(row->state);
 }
 
 const char *price_kind_name(enum price_kind kind)

@@ -25,6 +25,8 @@ struct launch_row {
     enum launch_state state;
     int64_t price_micros; /* of each instance, an hour; or PRICE_UNSET */
     int64_t created_ms;
+    char *made_for; /* a hostlist, where instances are for certain nodes but lack their names */
+    char *placement_group;
 };
 
 enum instance_state {
@@ -63,7 +65,32 @@ struct instance_row {
     int64_t launched_ms;
     int64_t ready_ms;
     int64_t ended_ms;
-    char *former_address; /* its node's, where an unknown machine may yet come up */
+    char *settings;        /* that it was launched with; see engine/instances/outdated.c */
+    bool rolled;           /* `freshet roll` has chosen it */
+    char *former_address;  /* its node's, where an unknown machine may yet come up */
+    char *made_for;        /* the one of its launch's `made_for` that it is meant for */
+    char *placement_group; /* one that was made for a job */
+    bool reclaim_counted;  /* the cloud takes it back, and its pool has heard of that */
+    int64_t kept_until_ms; /* it failed to boot, and its termination is put off */
+};
+
+/* An instance that failed to boot. Only administrators may see `output` and `console`. */
+struct failed_boot_row {
+    char *cloud;
+    char *instance;
+    char *node;
+    char *nodeset;
+    char *pool;
+    char *code;
+    char *message;
+    char *step; /* NULL if it reported nothing; else its report, with the next two */
+    int status;
+    char *output;
+    char *console;
+    char *console_error; /* why there is no console */
+    bool outweighed;     /* an instance of its pool that is no older has come up */
+    int64_t launched_ms;
+    int64_t failed_ms;
 };
 
 /* A node that lost its instance, until it is back in service. */
@@ -85,6 +112,8 @@ struct pool_row {
     int quota_ceiling; /* most instances that a quota could allow here; -1 if not known */
     int boot_failures; /* in a row */
     struct breaker breaker;
+    int64_t reclaim_ms; /* when the cloud last took an instance back, and the time before */
+    int64_t earlier_reclaim_ms;
 };
 
 enum displaced_phase {
@@ -112,9 +141,12 @@ struct displaced_row {
     int64_t since_ms;
     int64_t left_ms; /* when it last lost its nodes; 0 once it is placed or parked */
     int64_t start_s;
+    int64_t previous_start_s; /* which it still has, if the change to `start_s` was cut off */
     /* What it needs an hour, if it lacked the money and was pinned or spanned nodesets. */
     int64_t cost_micros;
     int64_t offers_micros; /* offers_sum() at that time */
+    int moves;             /* times that it was requeued for being misplaced */
+    bool requeue_lent;     /* we have set its Requeue to 1, and are to set it back */
 };
 
 /* A job's run on one instance. The engine needs only those that have no end yet. */
@@ -128,7 +160,9 @@ struct use_row {
     char *user;
     char *account;
     int64_t uid;
-    int share; /* of the node, in millionths */
+    int share;          /* of the node, in millionths */
+    int64_t millicores; /* that the job holds there, in thousandths, as is the next */
+    int64_t milligpus;
     int64_t start_ms;
     int64_t end_ms;
 };
@@ -136,6 +170,17 @@ struct use_row {
 struct setting_row {
     char *name;
     int64_t value;
+};
+
+/* A trouble that needs a person if it lasts. Deleted when it is over. */
+struct incident_row {
+    char *kind;    /* of its events */
+    char *place;   /* a cloud, a nodeset, or "" */
+    char *pool;    /* or "" */
+    char *summary; /* NULL until it has been told */
+    char *root;    /* while it is open, none of its kind with the same is told */
+    int64_t since_ms;
+    int64_t absent_ms; /* since when it has not shown itself */
 };
 
 /* Only ever appended. */
@@ -148,6 +193,14 @@ struct event_row {
     char *code;
     int count;
     bool warning;
+    char *incident; /* the one that it begins, if it is a warning, or else ends */
+
+    char *job; /* of the queue, such as f7. The rest are set only with it */
+    char *job_name;
+    char *user;
+    int64_t uid;
+    char *outcome; /* the state in which it ended, or NULL */
+    int exit_code; /* or NO_EXIT_CODE */
 };
 
 /* One `freshet submit`: a job of the queue, or an array of them. It never changes. */
@@ -175,9 +228,40 @@ struct submission_row {
     char *qos;
     char *features; /* the --constraint expression */
     int64_t submitted_ms;
+
+    char *error;        /* a pattern, like the next; NULL if it goes to `output` */
+    char *input;        /* NULL for none */
+    bool appends;       /* to its output and error, where they exist */
+    char *after_any;    /* like `after`: these have only to end */
+    char *after_not_ok; /* and these to end without success */
+    int retries;
+    int64_t gpu_memory_mib; /* of each GPU, which it then shares; 0 for whole ones */
+    int tasks;              /* --ntasks, in all; 0 if that was not given, as is the next */
+    int cpus_per_task;
+    int warning_signal; /* sent so long before the time limit; 0 for none */
+    int warning_before_s;
+    bool warns_leader_only;
+    bool attached; /* to a `freshet run`, with which it ends */
+    char *sbatch;  /* JSON: what only our sbatch and its kin show; NULL if it came another way */
 };
 
-/* What a submission runs. Deleted when its last job ends. */
+/* One run of a job, once it is over. It outlasts the job's own rows. */
+struct run_row {
+    int64_t ended_ms;
+    int64_t id;
+    int task;
+    int attempt;
+    int64_t started_ms;
+    int64_t uid;
+    char *user;
+    char *name;
+    char *account;
+    int64_t slurm_id;  /* or 0 */
+    int64_t cores;     /* that it held on all its nodes, as is the next */
+    int64_t milligpus; /* in thousandths, as a GPU can be shared */
+};
+
+/* What a submission runs. Deleting it erases only the environment; the rest stays, for a rerun. */
 struct command_row {
     int64_t id;
     char *arguments; /* as base/words.h packs them, like the next */
@@ -185,6 +269,8 @@ struct command_row {
     int64_t gid;
     char *groups; /* numbers, with commas between them */
     int umask;
+    char *script; /* one packed word, or NULL. It is run from a copy, in place of the program */
+    char *lines;  /* packed, or NULL: for each task, its line of --each-line */
 };
 
 enum job_state {
@@ -198,6 +284,14 @@ enum job_state {
 
 #define NO_TASK (-1)
 #define NO_EXIT_CODE (-1)
+/* How the detail begins of a job that was cancelled since nothing went wrong. */
+#define DETAIL_NOT_NEEDED "it was to run only if "
+
+/* The detail of a job that had to fail because only the journal knew it. */
+#define COMMAND_LOST "its command was lost with the database"
+
+/* Stored, so the numbers stay. */
+enum job_hold { NOT_HELD, HELD_BY_OWNER, HELD_BY_ADMINISTRATOR };
 
 /* One job of a submission. */
 struct task_row {
@@ -222,6 +316,28 @@ struct task_row {
     int64_t slurm_id; /* 0 until it is known */
     bool withdrawing;
     int losses; /* runs that ended with their nodes */
+
+    int priority;
+    bool outranks; /* an administrator gave the priority, so it counts against all users */
+    enum job_hold held;
+    int64_t time_ms; /* in place of the submission's: 0 for that, and -1 for no limit */
+    int attempts;    /* times that it has been started */
+    int retried;     /* of the submission's retries, since it was submitted or rerun */
+    int reruns;      /* times that it was brought back after its end */
+    bool requeuing;  /* with `cancelling`: it then waits again */
+    /* What its last run used; 0 where that is not known. */
+    int64_t cpu_micros;
+    int64_t max_rss_kib;
+    int64_t max_gpu_memory_mib;
+};
+
+/* What a user's ended runs have held, in resource-milliseconds, as it counted at that time. */
+struct recent_use_row {
+    int64_t uid;
+    int64_t core_millis;
+    int64_t gpu_millis;
+    int64_t mib_millis;
+    int64_t counted_ms;
 };
 
 /* The engine's, then events, then the queue's. */
@@ -233,8 +349,12 @@ enum row_kind {
     ROW_DISPLACED,
     ROW_SETTING,
     ROW_USE,
+    ROW_FAILED_BOOT,
+    ROW_INCIDENT,
     ROW_EVENT,
+    ROW_RECENT_USE,
     ROW_SUBMISSION,
+    ROW_RUN,
     ROW_COMMAND,
     ROW_TASK,
 };
@@ -251,8 +371,12 @@ struct row {
         struct displaced_row displaced;
         struct setting_row setting;
         struct use_row use;
+        struct failed_boot_row failed_boot;
+        struct incident_row incident;
         struct event_row event;
+        struct recent_use_row recent_use;
         struct submission_row submission;
+        struct run_row run;
         struct command_row command;
         struct task_row task;
     } as;
@@ -287,5 +411,8 @@ void row_shift_times(struct row *row, int64_t by_ms);
 
 /* As `freshet instances` spells it. */
 const char *instance_state_name(enum instance_state state);
+bool instance_is_kept(const struct instance_row *row);
+/* Its state's name, or "kept". */
+const char *instance_state_shown(const struct instance_row *row);
 /* As the JSON interface spells it. */
 const char *price_kind_name(enum price_kind kind);

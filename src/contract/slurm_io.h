@@ -10,9 +10,11 @@
 /* From slurm.conf. */
 struct slurm_settings {
     char owner[17]; /* the freshet-owner tag: a hash of ClusterName and the first SlurmctldHost */
-    int64_t resume_timeout_ms; /* the global one, or the longest of any partition */
-    char controller[320];      /* the first SlurmctldHost: NAME or NAME(ADDRESS) */
-    bool redefines_sockets;    /* slurmd takes caches or NUMA nodes for them */
+    int64_t resume_timeout_ms;   /* the global one, or the longest of any partition */
+    char controller[320];        /* the first SlurmctldHost: NAME or NAME(ADDRESS) */
+    bool redefines_sockets;      /* slurmd takes caches or NUMA nodes for them */
+    int64_t shortest_suspend_ms; /* of any SuspendTime; 0 if there is none */
+    int64_t kill_wait_ms;        /* between a job's TERM and its KILL */
 };
 
 /* As numbers that can be compared: 23.11 is 2311. */
@@ -43,6 +45,16 @@ enum slurm_node_flag {
     NODE_UNKNOWN_WORD = 1 << 14, /* in its State */
 };
 
+enum notice_kind { NOTICE_NONE, NOTICE_SPOT, NOTICE_MAINTENANCE };
+
+/* What a watcher has put in its node's Comment. It may be an earlier instance's. */
+struct node_notice {
+    enum notice_kind kind;
+    bool is_whole_comment;
+    int64_t end_s; /* Unix time */
+    const char *instance;
+};
+
 struct slurm_node {
     const char *name;
     const char *address;       /* NodeAddr; the node's name where none is set */
@@ -57,11 +69,13 @@ struct slurm_node {
     const char *state;       /* as Slurm spells it */
     int64_t reason_s;        /* when the Reason was set; 0 if not known */
     int64_t boot_s;          /* when the machine that last registered booted; 0 if not known */
+    int64_t busy_s;          /* LastBusyTime, from which SuspendTime runs; 0 if not known */
     int sockets;             /* as in slurm.conf, like the next two; 0 if not known */
     int cores;               /* of a socket */
     int threads;             /* of a core */
     enum node_suspension suspension;
     const char *instance_id; /* NULL if it has none */
+    struct node_notice notice;
 };
 
 /* What Slurm gives a job that names no memory; 0 where it is not set. */
@@ -110,6 +124,8 @@ struct slurm_job {
     const char *admin_comment;
     struct job_request request;
     bool suspended;
+    bool stopped;   /* by SIGSTOP; it is running too */
+    bool has_steps; /* that srun started; known only of a job that is stopped */
     bool is_batch;
     bool requeued_at_boot_only; /* `requeueable` holds only if a node of its fails while it boots */
 };
@@ -203,20 +219,33 @@ enum slurm_change_kind {
     CHANGE_POWER_UP,
     CHANGE_IDLE, /* ends a drain or a down, and unlike UNDRAIN and RESUME leaves no NOT_RESPONDING
                   */
-    CHANGE_INSTANCE, /* InstanceId, paired with `instance_ids`; `text` is the InstanceType, or NULL
-                      */
+    CHANGE_KEEP_WARM, /* restarts the SuspendTime of an idle node, and fails for a busy one */
+    CHANGE_INSTANCE,  /* InstanceId, paired with `instance_ids`; `text` is the InstanceType, or NULL
+                       */
+    CHANGE_CLEAR_COMMENT,
     /* A reservation for maintenance, named `text`, of the `targets` from `start_s` on */
     CHANGE_FENCE_CREATE,
     CHANGE_FENCE_UPDATE,
     CHANGE_FENCE_DELETE,
     /* `targets` are job labels */
-    CHANGE_JOB_REQUEUE,
-    CHANGE_JOB_START,   /* StartTime: `start_s`, or now if that is 0 */
-    CHANGE_JOB_EXCLUDE, /* ExcNodeList: `text`, which may be "" */
-    CHANGE_JOB_COMMENT, /* AdminComment: `text`, which may be "" */
+    CHANGE_JOB_REQUEUE,     /* `text` says why, or is NULL; Slurm is not told */
+    CHANGE_JOB_START,       /* StartTime: `start_s`, or now if that is 0 */
+    CHANGE_JOB_EXCLUDE,     /* ExcNodeList: `text`, which may be "" */
+    CHANGE_JOB_MESSAGE,     /* `text`, to the terminal of an srun or salloc */
+    CHANGE_JOB_COMMENT,     /* AdminComment: `text`, which may be "" */
+    CHANGE_JOB_MAY_REQUEUE, /* Requeue: `text`, which is "0" or "1" */
+    CHANGE_JOB_PRIORITY,    /* Priority: `text`, a number */
+    /* These pass over a job that no longer runs. `text` is a signal's name. */
+    CHANGE_JOB_FREEZE,       /* stops its batch shell alone */
+    CHANGE_JOB_SIGNAL,       /* its batch shell and that one's children */
+    CHANGE_JOB_SIGNAL_STEPS, /* only what srun started */
+    CHANGE_JOB_SIGNAL_SHELL, /* its batch shell alone */
+    CHANGE_JOB_EVICT,        /* a requeue */
+    CHANGE_JOB_CANCEL,
 };
 
-/* One scontrol update. It is not atomic: after a failure, any part may have been applied. */
+/* One scontrol update, or scancel. It is not atomic: after a failure, any part may have been
+ * applied. */
 struct slurm_change {
     enum slurm_change_kind kind;
     GPtrArray *targets;   /* char *; never empty */
@@ -234,4 +263,8 @@ static inline bool slurm_change_is_for_fence(const struct slurm_change *change)
 static inline bool slurm_change_is_for_jobs(const struct slurm_change *change)
 {
     return change->kind >= CHANGE_JOB_REQUEUE;
+}
+static inline bool slurm_change_evicts(const struct slurm_change *change)
+{
+    return change->kind >= CHANGE_JOB_FREEZE;
 }

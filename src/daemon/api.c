@@ -205,9 +205,11 @@ static int dispatch(struct request *request, struct error *err)
     const char *name = protocol_get_text(request->body, "request");
     if (!name)
         return error_set(err, ERROR_INVALID, "the request has no name");
-    const struct handler *handler = request->daemon->api->find_handler(name);
+    g_autofree char *plain = g_strndup(
+        name, strlen(name) - (g_str_has_suffix(name, SECOND_FORM) ? strlen(SECOND_FORM) : 0));
+    const struct handler *handler = request->daemon->api->find_handler(plain);
     if (!handler)
-        return error_set(err, ERROR_INVALID, "freshetd " FRESHET_VERSION " knows no request '%s'",
+        return error_set(err, ERROR_INVALID, "freshetd " FRESHET_VERSION UNKNOWN_REQUEST "'%s'",
                          name);
     if (request->access < handler->access)
         return error_set(err, ERROR_DENIED,

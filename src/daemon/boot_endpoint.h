@@ -1,5 +1,5 @@
-/* GET /v1/whoami, where an instance learns its node's name. A name that is told is on disk, so no
- * restart can give that instance another. */
+/* Where an instance learns its node's name, and reports a failed boot. A name that is told is on
+ * disk, so no restart can give that instance another. */
 #pragma once
 
 #include "daemon/parts.h"

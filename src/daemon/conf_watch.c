@@ -37,16 +37,26 @@ struct conf_watch {
     void *arg;
 };
 
+static bool has_warm_hours(const struct config *config)
+{
+    EACH (const struct nodeset_config, nodeset, config->nodesets) {
+        if (nodeset->warm->len > 0)
+            return true;
+    }
+    return false;
+}
+
 /* What the daemon takes from slurm.conf at its start and at a reload only. */
-static char *describe_settings(const struct slurm_conf *conf)
+static char *describe_settings(const struct config *config, const struct slurm_conf *conf)
 {
     struct slurm_settings settings = {0};
     slurm_conf_settings(conf, &settings, NULL);
     const char *user = slurm_conf_value(conf, "SlurmUser");
     const char *private_data = slurm_conf_value(conf, "PrivateData");
-    return g_strdup_printf("%s %" G_GINT64_FORMAT " %" G_GINT64_FORMAT " %s %s", settings.owner,
-                           settings.resume_timeout_ms, prolog_wait_ms(conf), user ? user : "",
-                           private_data ? private_data : "");
+    return g_strdup_printf(
+        "%s %" G_GINT64_FORMAT " %" G_GINT64_FORMAT " %" G_GINT64_FORMAT " %s %s", settings.owner,
+        settings.resume_timeout_ms, has_warm_hours(config) ? settings.shortest_suspend_ms : 0,
+        prolog_wait_ms(conf), user ? user : "", private_data ? private_data : "");
 }
 
 static GStrv list_files(const struct config *config, const struct slurm_conf *conf)
@@ -90,7 +100,7 @@ static json_t *compare(const struct config *config, const char *settings_in_use)
     struct slurm_conf *conf = slurm_conf_read(config->slurm.conf);
     struct problems *problems = problems_new();
     slurm_check(config, conf, problems);
-    g_autofree char *settings = describe_settings(conf);
+    g_autofree char *settings = describe_settings(config, conf);
     problems->file = config->slurm.conf;
     if (!slurm_conf_failure(conf) && !g_str_equal(settings, settings_in_use))
         problems_warning(problems, 0,
@@ -212,7 +222,7 @@ struct conf_watch *conf_watch_create(struct event_base *events, const struct con
     struct conf_watch *watch = g_new(struct conf_watch, 1);
     *watch = (struct conf_watch){
         .config = config,
-        .settings = describe_settings(conf),
+        .settings = describe_settings(config, conf),
         .files = list_files(config, conf),
         .timer = event_new(events, -1, EV_PERSIST, on_tick, watch),
         .warnings = json_array(),

@@ -9,6 +9,7 @@
 #include "daemon/api.h"
 #include "daemon/boot_endpoint.h"
 #include "daemon/handlers.h"
+#include "daemon/notify/notifier.h"
 #include "daemon/queue/local_jobs.h"
 #include "daemon/queue/slurm_jobs.h"
 #include "daemon/web/web.h"
@@ -33,6 +34,8 @@ static void on_turn(const struct error *failure, void *arg)
         boot_endpoint_answer_waiting(daemon->boot);
     if (daemon->api)
         api_continue_deferred(daemon->api, failure);
+    if (daemon->notifier)
+        notifier_turned(daemon->notifier, failure);
     if (failure && store_is_superseded(daemon->store))
         event_base_loopbreak(daemon->events);
 }
@@ -143,6 +146,7 @@ static int setup_apply(struct setup *setup, struct daemon *daemon, struct error 
     web_forget_answers(daemon->web);
     daemon->config = setup->config;
     *setup = old;
+    notifier_configure(daemon->notifier);
     struct error trouble;
     if (config_keep_fallback(daemon->config, &trouble) < 0) {
         error_wrap(&trouble, "keeping a copy of the configuration for the hooks");
@@ -246,8 +250,9 @@ static int start(struct daemon *daemon, struct setup *setup, struct error *err)
         return -1;
     daemon->driver = driver_create(daemon->events, daemon->store, daemon->observe, on_turn, daemon);
     daemon->users = users_create(daemon->events, wake_driver, daemon->driver);
-    if (setup_prepare(setup, daemon, err) < 0 || check_stored_instances(daemon, setup, err) < 0 ||
-        check_stored_jobs(daemon, setup, err) < 0)
+    daemon->notifier = notifier_create(daemon, err);
+    if (!daemon->notifier || setup_prepare(setup, daemon, err) < 0 ||
+        check_stored_instances(daemon, setup, err) < 0 || check_stored_jobs(daemon, setup, err) < 0)
         return -1;
     daemon->api = api_create(daemon, setup->config->state_dir, handler_find, err);
     return daemon->api ? setup_apply(setup, daemon, err) : -1;
@@ -273,6 +278,7 @@ void daemon_stop(struct daemon *daemon)
     g_clear_pointer(&daemon->web, web_destroy);
     g_clear_pointer(&daemon->boot, boot_endpoint_destroy);
     g_clear_pointer(&daemon->api, api_destroy);
+    g_clear_pointer(&daemon->notifier, notifier_destroy);
     g_clear_pointer(&daemon->users, users_destroy);
     g_clear_pointer(&daemon->driver, driver_destroy);
     g_clear_pointer(&daemon->local_jobs, local_jobs_destroy);

@@ -21,7 +21,7 @@ struct driver {
     struct event *timer;
     bool fed;             /* since the last step */
     int64_t rested_us;    /* when the engine's rest is over, on the monotonic clock */
-    GPtrArray *own_rows;  /* the daemon's events, for the next step */
+    GPtrArray *own_rows;  /* the daemon's own, for the next step */
     struct step *step;    /* taken and not yet committed */
     struct error failure; /* of the last commit; it has no kind after a good one */
 };
@@ -88,7 +88,7 @@ static int commit(struct driver *driver, struct error *err)
     driver->failure = (struct error){0};
     EACH (const struct row, row, driver->step->rows) {
         const struct event_row *event = &row->as.event;
-        if (row->kind == ROW_EVENT)
+        if (row->kind == ROW_EVENT && !event->job)
             (event->warning ? log_warning : log_info)("%s: %s", event->kind, event->summary);
     }
     return 0;
@@ -140,7 +140,7 @@ static void commit_last_words(struct driver *driver)
     struct error ignored;
     if (driver->step && commit(driver, &ignored) < 0)
         return;
-    if (!driver->fed)
+    if (!driver->fed && driver->own_rows->len == 0)
         return;
     g_clear_pointer(&driver->step, step_free);
     take_step(driver, true);
@@ -203,7 +203,8 @@ void driver_replace_queue_io(struct driver *driver, struct queue_io *queue_io)
     queue_io_destroy(driver->queue_io);
     driver->queue_io = queue_io;
     if (queue_io)
-        queue_io_begin(queue_io, driver->engine_io ? driver->engine_io->engine : NULL);
+        queue_io_begin(queue_io, driver->engine_io ? driver->engine_io->engine : NULL, on_fed,
+                       driver);
     driver_wake(driver);
 }
 
@@ -240,6 +241,11 @@ void driver_record(struct driver *driver, const char *kind, const char *summary,
                               .kind = (char *)kind,
                               .summary = (char *)summary,
                               .warning = warning};
-    g_ptr_array_add(driver->own_rows, row_new(ROW_EVENT, &event));
+    driver_save(driver, row_new(ROW_EVENT, &event));
     driver_wake(driver);
+}
+
+void driver_save(struct driver *driver, struct row *row)
+{
+    g_ptr_array_add(driver->own_rows, row);
 }

@@ -41,3 +41,5 @@ const char *driver_failure(const struct driver *driver);
 
 /* Records an event of the daemon's own, with or without an engine. */
 void driver_record(struct driver *driver, const char *kind, const char *summary, bool warning);
+/* Takes a row for the next commit, and asks for no turn. */
+void driver_save(struct driver *driver, struct row *row);

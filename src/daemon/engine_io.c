@@ -2,10 +2,13 @@
 
 #include "base/each.h"
 #include "cloud/provider.h"
+#include "daemon/boot_output.h"
+#include "daemon/launch_files.h"
 #include "slurm/client.h"
 #include "slurm/conf.h"
 #include "slurm/identity.h"
 #include "slurm/prolog_wait.h"
+#include "slurm/suspend_times.h"
 
 struct open_call {
     struct engine_io *io;
@@ -29,6 +32,7 @@ static int read_slurm_conf(struct engine_io *io, struct event_base *events, stru
     io->settings.redefines_sockets = slurmd && strcasestr(slurmd, "_as_socket");
     io->slurm_user = g_strdup(slurm_conf_value(conf, "SlurmUser"));
     io->prolog_wait_ms = prolog_wait_ms(conf);
+    io->suspend_times_ms = slurm_suspend_times_ms(conf, io->config);
     const char *private_data = slurm_conf_value(conf, "PrivateData");
     io->private_jobs = slurm_keeps_private(private_data, "job");
     io->private_nodes = slurm_keeps_private(private_data, "node");
@@ -57,6 +61,7 @@ struct engine_io *engine_io_create(struct event_base *events, const struct confi
 {
     struct engine_io *io = g_new0(struct engine_io, 1);
     io->config = config;
+    io->file_digests = launch_files_digest(config);
     io->slurm = slurm_client_create(events, &config->slurm);
     io->contexts = g_ptr_array_new_with_free_func(g_free);
     io->providers =
@@ -71,8 +76,11 @@ struct engine_io *engine_io_create(struct event_base *events, const struct confi
 void engine_io_start(struct engine_io *io, const GPtrArray *saved, bool observe,
                      void (*fed)(void *), void *arg)
 {
-    struct engine_options options = {
-        .config = io->config, .slurm = io->settings, .observe = observe};
+    struct engine_options options = {.config = io->config,
+                                     .slurm = io->settings,
+                                     .observe = observe,
+                                     .file_digests = io->file_digests,
+                                     .suspend_times_ms = io->suspend_times_ms};
     for (size_t i = 0; i < G_N_ELEMENTS(options.seed); i++)
         options.seed[i] = g_random_int();
     io->engine = engine_create(&options, saved, clock_now());
@@ -91,7 +99,9 @@ void engine_io_destroy(struct engine_io *io)
     g_ptr_array_unref(io->contexts);
     g_hash_table_unref(io->open_calls);
     g_clear_pointer(&io->engine, engine_destroy);
+    g_hash_table_unref(io->file_digests);
     g_free(io->slurm_user);
+    g_free(io->suspend_times_ms);
     g_free(io->slurm_cluster);
     g_free(io);
 }
@@ -134,6 +144,7 @@ static void on_slurm_change(const struct error *err, void *arg)
 static void on_cloud_reply(struct cloud_reply *reply, void *arg)
 {
     struct open_call *open_call = arg;
+    boot_output_clean_console(open_call->io->config, reply);
     engine_cloud_done(open_call->io->engine, open_call->call->id, reply, clock_now());
     open_call_end(open_call);
 }

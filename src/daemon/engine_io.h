@@ -11,8 +11,10 @@ struct engine_io {
     const struct config *config;
     struct engine *engine; /* NULL until engine_io_start() */
     struct slurm_settings settings;
-    char *slurm_user; /* SlurmUser, or NULL */
+    GHashTable *file_digests; /* see launch_files.h */
+    char *slurm_user;         /* SlurmUser, or NULL */
     int64_t prolog_wait_ms;
+    int64_t *suspend_times_ms;
     char *slurm_cluster; /* ClusterName */
     bool private_jobs;   /* Slurm shows users only their own jobs */
     bool private_nodes;  /* and no nodes */

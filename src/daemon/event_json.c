@@ -14,6 +14,18 @@ static char *without_job_numbers(const struct event_row *event)
     return g_regex_replace_literal(numbers, event->summary, -1, 0, "(hidden)", 0, NULL);
 }
 
+static void add_job(json_t *item, const struct event_row *event, bool hidden)
+{
+    json_object_set_new(item, "job", protocol_text(hidden ? NULL : event->job));
+    json_object_set_new(item, "name", protocol_text(hidden ? NULL : event->job_name));
+    json_object_set_new(item, "user", protocol_text(hidden ? NULL : event->user));
+    json_object_set_new(item, "outcome", protocol_text(event->outcome));
+    json_object_set_new(item, "exit_code",
+                        event->exit_code >= 0 ? json_integer(event->exit_code) : json_null());
+    if (hidden)
+        json_object_set_new(item, "summary", json_sprintf("%s: (hidden)", event->kind));
+}
+
 json_t *event_to_json(const struct event_row *event, bool hide_jobs)
 {
     g_autofree char *summary = hide_jobs ? without_job_numbers(event) : g_strdup(event->summary);
@@ -26,5 +38,8 @@ json_t *event_to_json(const struct event_row *event, bool hide_jobs)
     json_object_set_new(item, "code", protocol_text(event->code));
     json_object_set_new(item, "count", event->count ? json_integer(event->count) : json_null());
     json_object_set_new(item, "warning", json_boolean(event->warning));
+    json_object_set_new(item, "incident", protocol_text(event->incident));
+    if (event->job)
+        add_job(item, event, hide_jobs);
     return item;
 }

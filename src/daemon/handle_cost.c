@@ -2,6 +2,7 @@
  * holds none of it. The client adds them up. */
 #include "base/each.h"
 #include "daemon/handlers.h"
+#include "daemon/queue/run_hours.h"
 
 #define ROWS_PER_BATCH 512
 
@@ -15,6 +16,8 @@ struct cost_report {
     bool too_old;
     int unpriced;
     int priced[PRICE_KINDS]; /* instances */
+    struct run_hours hours;
+    bool has_unpriced_runs;
 };
 
 static struct life life_of(const struct instance_row *instance, int64_t now_ms)
@@ -55,9 +58,15 @@ static json_t *pack_charges(const struct request *request, struct row **rows, gu
 
     json_t *jobs = json_array();
     for (guint i = 0; report->with_jobs && i < use_count; i++) {
-        if (stays[i].cost_micros > 0)
-            json_array_append_new(jobs,
-                                  pack_use(request, &rows[i + 1]->as.use, stays[i].cost_micros));
+        const struct use_row *use = &rows[i + 1]->as.use;
+        json_auto_t *job = pack_use(request, use, stays[i].cost_micros);
+        struct period held = {use->start_ms, MIN(stays[i].period.end_ms, life.period.end_ms)};
+        hours_pack(job, held, report->within, use->millicores, use->milligpus);
+        bool has_hours = protocol_get_integer(job, "core_ms") > 0;
+        if (has_hours)
+            g_hash_table_add(report->hours.counted, GUINT_TO_POINTER(use->job_id));
+        if (has_hours || stays[i].cost_micros > 0)
+            json_array_append(jobs, job);
     }
     json_t *charges =
         json_pack("{s:o, s:o}", "nodeset", protocol_text(instance->nodeset), "jobs", jobs);
@@ -74,16 +83,13 @@ static json_t *priced_json(const struct cost_report *report)
     return counts;
 }
 
-static void send_batch(struct request *request)
+static int send_instances(struct request *request, struct error *err)
 {
     struct cost_report *report = request->state;
-    struct error err;
     g_autoptr(GPtrArray) batch = store_read_history(request->daemon->store, report->within,
-                                                    &report->cursor, ROWS_PER_BATCH, &err);
-    if (!batch) {
-        request_fail(request, &err);
-        return;
-    }
+                                                    &report->cursor, ROWS_PER_BATCH, err);
+    if (!batch)
+        return -1;
     struct row **rows = (struct row **)batch->pdata;
     for (guint first = 0, next; first < batch->len; first = next) {
         for (next = first + 1; next < batch->len && rows[next]->kind == ROW_USE;)
@@ -95,9 +101,31 @@ static void send_batch(struct request *request)
             report->priced[MIN((unsigned)instance->price_kind, PRICE_SPOT)]++;
         request_send_item(request, pack_charges(request, rows + first, next - first - 1));
     }
-    if (report->cursor.finished)
+    return 0;
+}
+
+static int send_runs(struct request *request, struct error *err)
+{
+    struct cost_report *report = request->state;
+    json_t *jobs = run_hours_next(&report->hours, request, err);
+    if (!jobs)
+        return -1;
+    report->has_unpriced_runs |= json_array_size(jobs) > 0;
+    request_send_item(request, json_pack("{s:o}", "jobs", jobs));
+    return 0;
+}
+
+static void send_batch(struct request *request)
+{
+    struct cost_report *report = request->state;
+    struct error err;
+    if ((!report->cursor.finished && send_instances(request, &err) < 0) ||
+        (report->cursor.finished && report->with_jobs && send_runs(request, &err) < 0))
+        request_fail(request, &err);
+    else if (report->with_jobs ? report->hours.finished : report->cursor.finished)
         request_reply(request,
-                      json_pack("{s:o, s:o, s:i, s:o, s:b, s:b}", "since",
+                      json_pack("{s:b, s:o, s:o, s:i, s:o, s:b, s:b}", "has_unpriced_runs",
+                                report->has_unpriced_runs, "since",
                                 protocol_time(report->within.start_ms), "until",
                                 protocol_time(report->within.end_ms), "unpriced_instances",
                                 report->unpriced, "priced_instances", priced_json(report), "stale",
@@ -120,7 +148,9 @@ static void begin_once_current(struct request *request, const struct error *fail
 
 static void cost_report_free(struct request *request)
 {
-    history_cursor_clear(&((struct cost_report *)request->state)->cursor);
+    struct cost_report *report = request->state;
+    history_cursor_clear(&report->cursor);
+    g_hash_table_unref(report->hours.counted);
     request_free_state(request);
 }
 
@@ -138,6 +168,9 @@ int handle_cost(struct request *request, struct error *err)
     report->too_old = since_ms < now_ms - HISTORY_MS;
     report->within.start_ms = CLAMP(since_ms, now_ms - HISTORY_MS, now_ms);
     report->within.end_ms = CLAMP(until_ms, report->within.start_ms, now_ms);
+    report->hours =
+        (struct run_hours){report->within, json_is_true(json_object_get(request->body, "each_job")),
+                           g_hash_table_new(NULL, NULL)};
     request->state = report;
     request_defer(request, &(struct deferral){begin_once_current, send_batch, cost_report_free});
     if (daemon_engine(request->daemon))

@@ -57,7 +57,14 @@ struct prolog {
     GPtrArray *nodes; /* char * */
     uint32_t job;     /* 0 if it did not say */
     struct moment came;
+    int64_t until_mono_ms;
 };
+
+static bool prolog_is_held(struct engine *engine, const struct prolog *prolog)
+{
+    return prolog->job && engine_holds_prolog(engine, prolog->job, prolog->nodes,
+                                              prolog->until_mono_ms, clock_now());
+}
 
 static void count_prolog(struct daemon *daemon, int change)
 {
@@ -72,10 +79,12 @@ static void count_prolog(struct daemon *daemon, int change)
 
 static void check_prolog(struct request *request, const struct error *failure G_GNUC_UNUSED)
 {
-    const struct engine *engine = daemon_engine(request->daemon);
+    struct engine *engine = daemon_engine(request->daemon);
     const struct prolog *prolog = request->state;
     /* Slurm does not start a requeued job again while its old prolog runs. */
-    if (!engine || !engine_nodes_booting(engine, prolog->nodes, prolog->came) ||
+    if (!engine ||
+        !(prolog_is_held(engine, prolog) ||
+          engine_nodes_booting(engine, prolog->nodes, prolog->came)) ||
         (prolog->job && engine_job_left_nodes(engine, prolog->job, prolog->came)))
         request_reply(request, NULL);
 }
@@ -83,6 +92,8 @@ static void check_prolog(struct request *request, const struct error *failure G_
 static void end_prolog(struct request *request)
 {
     struct prolog *prolog = request->state;
+    if (daemon_engine(request->daemon))
+        engine_prolog_ended(daemon_engine(request->daemon), prolog->job);
     g_ptr_array_unref(prolog->nodes);
     g_free(prolog);
     count_prolog(request->daemon, -1);
@@ -98,21 +109,28 @@ int handle_prolog(struct request *request, struct error *err)
     if (!names)
         return -1;
     const struct engine_io *engine_io = driver_engine_io(daemon->driver);
-    if (daemon->observe || engine_io->prolog_wait_ms <= 0 ||
-        !engine_nodes_booting(engine_io->engine, names, clock_now())) {
+    uint32_t job = (uint32_t)protocol_get_integer(request->body, "job");
+    struct moment now = clock_now();
+    struct prolog prolog = {names, job, now, now.mono_ms + engine_io->prolog_wait_ms};
+    bool may_wait = !daemon->observe && engine_io->prolog_wait_ms > 0;
+    bool held = may_wait && prolog_is_held(engine_io->engine, &prolog);
+    if (!held && !(may_wait && engine_nodes_booting(engine_io->engine, names, now))) {
         request_reply(request, NULL);
         return 0;
     }
-    if (daemon->waiting_prologs >= daemon->connection_share)
+    if (daemon->waiting_prologs >= daemon->connection_share) {
+        engine_prolog_ended(engine_io->engine, job);
         return error_set(err, ERROR_UNAVAILABLE, "%d prologs are waiting already",
                          daemon->waiting_prologs);
-    uint32_t job = (uint32_t)protocol_get_integer(request->body, "job");
-    struct prolog prolog = {g_steal_pointer(&names), job, clock_now()};
+    }
+    prolog.nodes = g_steal_pointer(&names);
     request->state = g_memdup2(&prolog, sizeof prolog);
     request_defer(request, &(struct deferral){.turned = check_prolog,
                                               .ended = end_prolog,
                                               .timeout_ms = engine_io->prolog_wait_ms});
     request_send_item(request, json_pack("{s:b}", "waiting", 1));
     count_prolog(daemon, +1);
+    if (held)
+        driver_wake(daemon->driver);
     return 0;
 }

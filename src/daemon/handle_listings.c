@@ -21,6 +21,16 @@ struct event_cursor {
     bool follow;
 };
 
+/* Whoever may not list the queue's jobs learns nothing of them here either. */
+static void send_event(struct request *request, const struct event_row *event)
+{
+    bool only_own = request_sees_only_own_jobs(request);
+    bool sees_queue =
+        request->access == ACCESS_ADMIN || (request->daemon->config->queue.multi_user && !only_own);
+    if (!event->job || sees_queue || event->uid == request->uid)
+        request_send_item(request, event_to_json(event, only_own && !event->job));
+}
+
 static void send_events(struct request *request)
 {
     struct event_cursor *cursor = request->state;
@@ -37,8 +47,7 @@ static void send_events(struct request *request)
         return;
     }
     EACH (const struct row, row, rows)
-        request_send_item(request,
-                          event_to_json(&row->as.event, request_sees_only_own_jobs(request)));
+        send_event(request, &row->as.event);
     if (rows->len < EVENTS_PER_BATCH && !cursor->follow)
         request_reply(request, NULL);
 }
@@ -51,7 +60,7 @@ static void send_new_events(struct request *request, const struct error *failure
 
 int handle_events(struct request *request, struct error *err)
 {
-    json_int_t last = STORE_EVENTS_KEPT;
+    json_int_t last = store_last_event(request->daemon->store);
     int follow = 0;
     if (json_unpack(request->body, "{s?I, s?b}", "last", &last, "follow", &follow) < 0 || last < 0)
         return error_set(err, ERROR_INVALID, "`last` must be a count, and `follow` a boolean");

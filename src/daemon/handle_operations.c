@@ -1,5 +1,8 @@
 /* The requests that ask how things stand, and those by which an administrator steers. */
+#include "base/each.h"
 #include "daemon/handlers.h"
+#include "daemon/instance_json.h"
+#include "daemon/launch_files.h"
 #include "daemon/queue/queue_request.h"
 #include "daemon/status_json.h"
 #include "slurm/job_json.h"
@@ -23,7 +26,7 @@ int handle_why(struct request *request, struct error *err)
         explanation_say(&explanation, CAUSE_OTHER, ACTOR_ADMINISTRATOR,
                         "The job gets no new nodes while freshetd cannot record anything: %s.",
                         failure);
-    request_reply(request, explanation_to_json(&explanation));
+    request_reply(request, with_boot_log(request, explanation_to_json(&explanation)));
     explanation_clear(&explanation);
     return 0;
 }
@@ -35,9 +38,15 @@ static bool awaits_comparison(const struct request *request)
     return engine_io && conf_watch_is_busy(engine_io->watch);
 }
 
+static bool awaits_gpus(const struct request *request)
+{
+    const struct queue_io *queue_io = queue_for(request, NULL);
+    return queue_io && queue_io_awaits_look(queue_io);
+}
+
 static void reply_with_status(struct request *request, const struct error *failure G_GNUC_UNUSED)
 {
-    if (!awaits_comparison(request))
+    if (!awaits_comparison(request) && !awaits_gpus(request))
         request_reply(request, status_to_json(request->daemon, queue_for(request, NULL)));
 }
 
@@ -46,7 +55,12 @@ int handle_status(struct request *request, struct error *err G_GNUC_UNUSED)
     const struct engine_io *engine_io = driver_engine_io(request->daemon->driver);
     if (engine_io)
         conf_watch_poll(engine_io->watch);
-    if (awaits_comparison(request))
+    struct queue_io *queue_io = queue_for(request, NULL);
+    if (queue_io)
+        queue_io_look(queue_io);
+    if (awaits_gpus(request))
+        driver_wake(request->daemon->driver);
+    if (awaits_comparison(request) || awaits_gpus(request))
         request_defer(request, &(struct deferral){.turned = reply_with_status});
     else
         reply_with_status(request, NULL);
@@ -90,6 +104,36 @@ int handle_retry(struct request *request, struct error *err)
     if (refuse_if_observing(request, err) < 0 ||
         engine_retry(daemon_engine(request->daemon), nodeset, clock_now(), err) < 0)
         return -1;
+    request_reply_after_commit(request, NULL);
+    return 0;
+}
+
+/* Or the new instances would be like the old ones, or be taken for that. */
+static int refuse_if_edited(const struct engine_io *engine_io, struct error *err)
+{
+    const char *path = launch_files_changed(engine_io->config, engine_io->file_digests);
+    if (!path)
+        return 0;
+    return error_set(err, ERROR_INVALID,
+                     "%s has changed since freshetd read it; reload freshetd first", path);
+}
+
+int handle_roll(struct request *request, struct error *err)
+{
+    const char *nodeset = NULL;
+    int all = 0, cancel = 0;
+    if (json_unpack(request->body, "{s?s, s?b, s?b}", "nodeset", &nodeset, "all", &all, "cancel",
+                    &cancel) < 0)
+        return error_set(err, ERROR_INVALID, "`nodeset` must be a name, and the rest booleans");
+    const struct engine_io *engine_io = driver_engine_io(request->daemon->driver);
+    enum roll_scope scope = cancel ? ROLL_CANCEL : all ? ROLL_ALL : ROLL_OUTDATED;
+    if (refuse_if_observing(request, err) < 0 || (!cancel && refuse_if_edited(engine_io, err) < 0))
+        return -1;
+    g_autoptr(GPtrArray) rows = engine_roll(engine_io->engine, nodeset, scope, clock_now(), err);
+    if (!rows)
+        return -1;
+    EACH (const struct instance_row, instance, rows)
+        request_send_item(request, instance_to_json(engine_io->engine, instance));
     request_reply_after_commit(request, NULL);
     return 0;
 }

@@ -28,8 +28,15 @@ int handle_pause(struct request *request, struct error *err);
 int handle_unpause(struct request *request, struct error *err);
 /* {"nodeset": NAME}, which is optional. */
 int handle_retry(struct request *request, struct error *err);
+int handle_roll(struct request *request, struct error *err);
 /* {"dry_run": BOOLEAN}, which is optional: {"nodes": [...]} once it is done. */
 int handle_adopt(struct request *request, struct error *err);
+/* {"name": a node's or an instance's}: what `freshet console --json` prints. */
+int handle_console(struct request *request, struct error *err);
+/* For an administrator, adds the last lines of a failed boot to an explanation. Returns that. */
+json_t *with_boot_log(const struct request *request, json_t *explanation);
+/* {"receivers": [{"name", "problem"}, ...]} once each has been tried. */
+int handle_test_notify(struct request *request, struct error *err);
 /* One item, and then the connection closes as freshetd exits. */
 int handle_shutdown(struct request *request, struct error *err);
 
@@ -39,8 +46,14 @@ int handle_shutdown(struct request *request, struct error *err);
  * and the name), "umask", and optionally "array", "after": NAMES, "wishes": as struct
  * resource_request, "slurm": {OPTION: TEXT}}: {"id": NAME} once it is on disk. */
 int handle_submit(struct request *request, struct error *err);
-/* {"jobs": NAMES} */
-int handle_cancel(struct request *request, struct error *err);
+/* "cancel", "signal", "hold", "release", "update", "rerun" and "requeue", which is a rerun that
+ * also ends running jobs. At least one of {"jobs", "states": as queue/selection.h reads them,
+ * "name", "user"}. A signal has "signal" and "leader_only". The last three may have "priority" and
+ * "time_ms" (-1 for no limit), and the last two "hold", "failed" and "environment": WORDS.
+ * Once it is on disk: {"changed": COUNT, "refused": COUNT, "refusal": TEXT, "notes": [TEXT, ...]}.
+ * All but "cancel" fail if no job could be changed. "cancel-matching" is "cancel" by a name that
+ * the daemons which would ignore its filters refuse. */
+int handle_control(struct request *request, struct error *err);
 /* {"jobs": NAMES, "for_logs": BOOLEAN}, both optional: an item for each job. For logs, they must be
  * the caller's, and have "path": WORDS. */
 int handle_jobs(struct request *request, struct error *err);
@@ -51,3 +64,6 @@ int handle_wait(struct request *request, struct error *err);
 /* {"jobs": NAME}: the explanation. */
 int handle_why_queued(struct request *request, struct error *err);
 int handle_resources(struct request *request, struct error *err);
+/* {"gpus": such as "0,2-3"}, which is optional: one item, as drain_to_json() packs it. */
+int handle_drain(struct request *request, struct error *err);
+int handle_undrain(struct request *request, struct error *err);

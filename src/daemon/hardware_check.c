@@ -11,8 +11,10 @@ static void print_survey(const struct queue_config *queue)
     problems->file = "";
     struct inventory *inventory = inventory_survey(queue, problems);
     json_auto_t *report = problems_json(problems);
-    if (inventory)
+    if (inventory) {
+        inventory_ask_gpu_memory(inventory);
         json_object_set_new(report, "resources", inventory_json(inventory));
+    }
     json_dumpf(report, stdout, JSON_ENSURE_ASCII);
     putchar('\n');
     inventory_free(inventory);

@@ -128,6 +128,13 @@ struct http_server *http_server_create(struct event_base *events, const char *li
     return NULL;
 }
 
+void http_server_allow_post(struct http_server *server, size_t max_body_bytes)
+{
+    g_assert(max_body_bytes <= MAX_HEADER_BYTES); /* or reading would stop short of its end */
+    evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET | EVHTTP_REQ_POST);
+    evhttp_set_max_body_size(server->http, (ev_ssize_t)max_body_bytes);
+}
+
 void http_server_destroy(struct http_server *server)
 {
     if (!server)

@@ -1,4 +1,4 @@
-/* An evhttp for small GET requests, with the limits that evhttp lacks: on the number of
+/* An evhttp for small requests, with the limits that evhttp lacks: on the number of
  * connections, and on how long one may last however busily it drips. */
 #pragma once
 
@@ -14,6 +14,8 @@ struct http_server *http_server_create(struct event_base *events, const char *li
                                        int max_connections,
                                        void (*handle)(struct evhttp_request *, void *), void *arg,
                                        struct error *err);
+/* A longer body, which may be up to 8 KiB, gets 413. */
+void http_server_allow_post(struct http_server *server, size_t max_body_bytes);
 void http_server_destroy(struct http_server *server);
 
 /* Answers with what is in the request's output buffer, and closes the connection. */

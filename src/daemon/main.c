@@ -13,6 +13,7 @@
 #include "daemon/inquiry/cloud_check.h"
 #include "daemon/inquiry/types_fetch.h"
 #include "daemon/systemd.h"
+#include "machine/gpu_processes.h"
 
 #define WANTED_DESCRIPTORS 8192
 /* Five at most for connections, and the rest for cloud calls and Slurm's commands. */
@@ -96,7 +97,7 @@ int main(int argc, char **argv)
 {
     streams_open_standard();
     g_autofree char *config = NULL, *topology = NULL;
-    gboolean observe = FALSE, forget = FALSE;
+    gboolean observe = FALSE, forget = FALSE, look = FALSE;
     gboolean fetch_types = FALSE, check_clouds = FALSE, check_hardware = FALSE, compare = FALSE,
              version = FALSE;
     const GOptionEntry options[] = {
@@ -112,6 +113,7 @@ int main(int argc, char **argv)
          "Only read the ranks, for freshet resources and freshet check", NULL},
         {"topology", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &topology, NULL, NULL},
         {"compare-slurm-conf", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &compare, NULL, NULL},
+        {LOOK_OPTION, 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &look, NULL, NULL},
         {"version", 0, 0, G_OPTION_ARG_NONE, &version, "Print the version", NULL},
         {NULL},
     };
@@ -142,6 +144,8 @@ int main(int argc, char **argv)
                                                               : EXIT_SUCCESS;
     if (compare)
         return conf_watch_run_child(&err) < 0 ? complain(err.text, EXIT_FAILURE) : EXIT_SUCCESS;
+    if (look)
+        return gpu_processes_run_child(&err) < 0 ? complain(err.text, EXIT_FAILURE) : EXIT_SUCCESS;
     if (fetch_types)
         return types_fetch_run(config, &err) < 0 ? complain(err.text, EXIT_FAILURE) : EXIT_SUCCESS;
     if (check_clouds)

@@ -17,6 +17,7 @@ struct daemon {
     struct driver *driver;
     struct users *users;
     struct api *api;
+    struct notifier *notifier;
     struct spawner *spawner;       /* NULL unless queue.multi_user is set */
     struct local_jobs *local_jobs; /* NULL until there has been a queue */
     struct slurm_jobs *slurm_jobs; /* likewise, on Slurm */

@@ -21,6 +21,7 @@
 struct batch;
 struct cloud;
 struct demand;
+struct gathering;
 struct instance;
 struct launch;
 struct node;
@@ -31,6 +32,8 @@ struct engine {
     OWNED_BY(engine) struct {
         const struct config *config;
         struct slurm_settings settings;
+        GHashTable *file_digests;
+        const int64_t *suspend_times_ms; /* as in struct engine_options */
         bool observe;
         bool paused;
         GRand *random;
@@ -60,6 +63,9 @@ struct engine {
         bool reading_exemptions;
         int64_t exemptions_due_ms;
     };
+    OWNED_BY(warm) struct {
+        int64_t warm_yields_until_ms;
+    };
     OWNED_BY(jobs) struct {
         GHashTable *demands; /* job id -> struct demand */
         uint64_t next_order;
@@ -69,6 +75,11 @@ struct engine {
         struct slurm_view *unseen; /* the queue's jobs that Slurm does not show; no nodes */
         GHashTable *queued_ids;    /* those that it does */
         struct census *census;     /* NULL when out of date */
+        GHashTable *prologs;       /* job id -> struct held_prolog */
+        GHashTable *placed;        /* the ids of the jobs whose nodes have been looked at */
+        GHashTable *precedences;   /* job id -> struct precedence */
+        GHashTable *gatherings;    /* what its jobs have in common -> struct gathering */
+        bool gatherings_outdated;
     };
     OWNED_BY(instances) struct {
         GPtrArray *clouds;         /* struct cloud */
@@ -78,6 +89,9 @@ struct engine {
         struct adoption *adoption; /* the last one, or NULL */
         int64_t books_begun_ms;    /* the start with no stored rows, if nodes were booting; or 0 */
         bool books_outdated;       /* a node has turned out to be on an instance that they lacked */
+    };
+    OWNED_BY(boots) struct {
+        struct boots *boots;
     };
     OWNED_BY(provision) struct {
         GPtrArray *pools;    /* struct pool, of all nodesets */
@@ -89,6 +103,12 @@ struct engine {
     OWNED_BY(money) struct {
         struct spending *spending;
         struct usage *usage;
+    };
+    OWNED_BY(incident) struct {
+        GTree *incidents; /* by their rows' keys */
+    };
+    OWNED_BY(messages) struct {
+        GHashTable *terminals; /* job id -> what a waiting srun or salloc has been told */
     };
 };
 
@@ -132,6 +152,7 @@ struct about {
     int count;
     bool warning;
     bool action; /* something that an observer would only have done */
+    const char *incident;
 };
 
 void outbox_create(struct engine *engine);

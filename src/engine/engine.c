@@ -1,11 +1,14 @@
 /* Builds the engine, and takes its steps. */
+#include "engine/boots/boots.h"
 #include "engine/core.h"
 #include "engine/facts/facts.h"
+#include "engine/incidents/incidents.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/money/money.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
+#include "engine/report/report.h"
 #include "engine/slurm/slurm.h"
 
 struct engine *engine_create(const struct engine_options *options, const GPtrArray *saved,
@@ -14,6 +17,8 @@ struct engine *engine_create(const struct engine_options *options, const GPtrArr
     struct engine *engine = g_new0(struct engine, 1);
     engine->config = options->config;
     engine->settings = options->slurm;
+    engine->file_digests = options->file_digests;
+    engine->suspend_times_ms = options->suspend_times_ms;
     engine->observe = options->observe;
     engine->random = g_rand_new_with_seed_array(options->seed, G_N_ELEMENTS(options->seed));
     engine->epoch_ms = now.wall_ms - now.mono_ms;
@@ -24,9 +29,12 @@ struct engine *engine_create(const struct engine_options *options, const GPtrArr
     jobs_create(engine);
     instances_create(engine);
     pools_create(engine);
+    boots_create(engine);
     facts_create(engine);
     spending_create(engine);
     usage_create(engine);
+    incidents_create(engine);
+    messages_create(engine);
     engine_enter(engine, now);
     engine_restore(engine, saved);
     return engine;
@@ -36,9 +44,12 @@ void engine_destroy(struct engine *engine)
 {
     if (!engine)
         return;
+    messages_destroy(engine);
+    incidents_destroy(engine);
     usage_destroy(engine);
     spending_destroy(engine);
     facts_destroy(engine);
+    boots_destroy(engine);
     pools_destroy(engine);
     instances_destroy(engine);
     jobs_destroy(engine);
@@ -59,15 +70,21 @@ static void decide(struct engine *engine)
     restored_judge(engine);
     strays_judge(engine);
 
+    /* Nothing is launched for a job that is about to be moved. */
+    misplaced_judge(engine);
+
     /* The plan may spend only what all of that leaves. */
     prices_apply(engine);
     spending_count(engine);
     spending_tell(engine);
+    warm_nodes_decide(engine);
     provision_decide(engine);
 
     /* The plan says which open launches are still wanted. Its new instances are asked about and
      * published, and those that it discarded are terminated, without waiting for another step. */
     launches_advance(engine);
+    kept_release_due(engine);
+    consoles_read_if_due(engine);
     EACH (struct cloud, cloud, engine->clouds) {
         cloud_read_if_due(engine, cloud);
         publish_due(engine, cloud);
@@ -81,15 +98,19 @@ static void decide(struct engine *engine)
     admission_decide(engine);
     make_room_decide(engine);
     over_cap_decide(engine);
+    gatherings_decide(engine);
+    precedences_decide(engine);
     slurm_write_if_due(engine);
 
     /* A read comes after the writes: the two never overlap, and a write needs a fresh view. */
     slurm_read_if_due(engine);
     usage_read_if_due(engine);
     static_nodes_advance(engine);
+    incidents_advance(engine);
 
     /* Last, so that a row which changed several times is stored once. */
     instances_save(engine);
+    failed_boots_save(engine);
     spending_save(engine);
 }
 

@@ -17,8 +17,11 @@ struct engine;
 struct engine_options {
     const struct config *config; /* outlives the engine and its calls */
     struct slurm_settings slurm;
-    uint32_t seed[4]; /* for tokens and jitter: never the same for two engines */
-    bool observe;     /* decide and tell, but change nothing and store only events */
+    uint32_t seed[4];         /* for tokens and jitter: never the same for two engines */
+    bool observe;             /* decide and tell, but change nothing and store only events */
+    GHashTable *file_digests; /* of user_data and boot.setup, by path; borrowed, or NULL */
+    /* Each nodeset's SuspendTime. 0, or NULL for all, leaves its `idle`. It outlives the engine. */
+    const int64_t *suspend_times_ms;
 };
 
 enum call_kind {
@@ -69,6 +72,8 @@ int engine_resume(struct engine *engine, const struct resume_notice *notice, str
                   struct error *err);
 /* Something changed in Slurm (SuspendProgram or ResumeFailProgram ran): read it again. */
 void engine_nudge(struct engine *engine);
+/* The same from someone who may be anyone, so the reads are paced. Returns whether that is news. */
+bool engine_hint(struct engine *engine);
 /* Records an event on behalf of the driver, such as a broken resume file. */
 void engine_warn(struct engine *engine, const char *kind, const char *summary, struct moment now);
 
@@ -79,6 +84,12 @@ bool engine_nodes_booting(const struct engine *engine, const GPtrArray *names, s
 /* Whether a read of Slurm begun after `since` has shown that the job waits for no node to boot. */
 bool engine_job_left_nodes(const struct engine *engine, uint32_t id, struct moment since);
 void engine_watch_boots(struct engine *engine, bool watch);
+/* Whether the job's prolog is to wait, since the job may have to be moved off these nodes before it
+ * begins. The driver asks at each turn, has a step taken after the first time, and says when the
+ * prolog has ended. The prolog gives up by itself at `until_mono_ms`. */
+bool engine_holds_prolog(struct engine *engine, uint32_t id, const GPtrArray *names,
+                         int64_t until_mono_ms, struct moment now);
+void engine_prolog_ended(struct engine *engine, uint32_t id);
 
 enum identity { IDENTITY_NOT_YET, IDENTITY_NAMED, IDENTITY_DISCARDED };
 /* For the boot endpoint: by `id`, or by `address` if that is NULL. `*node` is set if named, and
@@ -101,6 +112,10 @@ bool engine_note_layout(struct engine *engine, const char *name,
 /* Every instance that is not gone, as const struct instance_row *, oldest first. The caller frees
  * the array; the rows last until the next call into the engine. */
 GPtrArray *engine_instances(const struct engine *engine);
+/* The keys (char *) in which one of those differs from what its pool would launch now, "pool" if
+ * that is gone, and "fallback". NULL if none is known to and not all can be told. The caller frees
+ * it. */
+GPtrArray *engine_instance_differences(const struct engine *engine, const struct instance_row *row);
 /* One of those rows' times by the wall clock, which may have jumped since. */
 int64_t engine_wall_ms(const struct engine *engine, int64_t time_ms);
 /* Whether the cloud has an instance or an open launch, so that a reload must not drop it. */
@@ -111,6 +126,12 @@ void engine_set_paused(struct engine *engine, bool paused, struct moment now);
 int engine_retry(struct engine *engine, const char *nodeset, struct moment now, struct error *err);
 /* After a reload: pools held for their credentials or configuration get another try. */
 void engine_retry_held(struct engine *engine, struct moment now);
+
+enum roll_scope { ROLL_OUTDATED, ROLL_ALL, ROLL_CANCEL };
+/* Has a nodeset's instances retired, or with NULL all nodesets'. Returns those that it chose, as
+ * engine_instances() does; or NULL if there is no such nodeset. */
+GPtrArray *engine_roll(struct engine *engine, const char *nodeset, enum roll_scope scope,
+                       struct moment now, struct error *err);
 
 /* Why the job waits. It may come from a later look at Slurm than the engine's. `out` starts zeroed.
  */
@@ -136,6 +157,14 @@ enum node_outlook engine_node_outlook(const struct engine *engine, const struct 
                                       int64_t *next_try_ms);
 /* The longest job that Slurm would start on it, as its instance ends; or NEVER_MS. */
 int64_t engine_node_lasts_ms(const struct engine *engine, const char *name);
+/* A job may not have two nodes of one `nodeset` whose `id` differs. All zeros goes with any. */
+struct node_place {
+    int nodeset;
+    guint id;
+};
+struct node_place engine_node_place(const struct engine *engine, const char *name);
+/* Whether the Slurm job is losing its run, or has lately, because a cloud took an instance. */
+bool engine_job_was_taken_back(const struct engine *engine, uint32_t id);
 /* Takes what the queue has: jobs that wait for nodes unseen by Slurm, which get probes and room in
  * the budget like any other, and the set of its Slurm jobs' ids, which are neither released nor
  * parked since the queue withdraws them. Returns whether the engine needs a step for it. */

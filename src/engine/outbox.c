@@ -82,6 +82,7 @@ void outbox_tell(struct engine *engine, const char *kind, struct about about, co
         .code = (char *)about.code,
         .count = about.count,
         .warning = about.warning,
+        .incident = (char *)about.incident,
     };
     outbox_save(engine, ROW_EVENT, &event);
 }

@@ -2,7 +2,9 @@
  */
 #include <string.h>
 
+#include "engine/boots/boots.h"
 #include "engine/core.h"
+#include "engine/incidents/incidents.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/money/money.h"
@@ -42,6 +44,12 @@ static void restore_row(struct engine *engine, const struct row *row, GHashTable
     case ROW_USE:
         usage_restore(engine, row);
         break;
+    case ROW_FAILED_BOOT:
+        failed_boot_restore(engine, &row->as.failed_boot);
+        break;
+    case ROW_INCIDENT:
+        incident_restore(engine, &row->as.incident);
+        break;
     default:
         break;
     }
@@ -54,8 +62,10 @@ void engine_restore(struct engine *engine, const GPtrArray *saved)
     /* The settings go first: restoring another row may add to the totals that they hold. */
     for (guint i = 0; saved && i < saved->len; i++) {
         const struct row *row = saved->pdata[i];
-        if (row->kind == ROW_SETTING)
-            restore_setting(engine, row);
+        if (row->kind != ROW_SETTING)
+            continue;
+        restore_setting(engine, row);
+        groups_restore(engine, &row->as.setting, lost_clouds);
     }
     for (guint i = 0; saved && i < saved->len; i++)
         restore_row(engine, saved->pdata[i], lost_clouds);

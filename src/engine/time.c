@@ -1,6 +1,8 @@
 /* The engine's clock, and when it takes its next step. */
 #include "base/units.h"
+#include "engine/boots/boots.h"
 #include "engine/core.h"
+#include "engine/incidents/incidents.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/money/money.h"
@@ -13,10 +15,12 @@ static void follow_clock_jump(struct engine *engine, int64_t skew_ms)
     engine->skew_ms = skew_ms;
     engine_need_step(engine);
     instances_mark_unsaved(engine);
+    failed_boots_mark_unsaved(engine);
     launches_save(engine);
     pools_save(engine);
     displaced_save(engine);
     usage_save(engine);
+    incidents_save(engine);
     g_autofree char *distance = units_format_duration(ABS(jump_ms));
     outbox_tell(engine, "clock", (struct about){0}, "the clock has jumped %s by %s; no timer moves",
                 jump_ms > 0 ? "ahead" : "back", distance);

@@ -5,14 +5,15 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/each.h"
 #include "base/file.h"
-#include "base/process.h"
 #include "base/text.h"
+#include "machine/nvidia_smi.h"
 
 #define MAX_LISTING_BYTES (1 << 20)
-#define SMI_TIMEOUT_MS MINUTE_MS /* it wakes each idle card in turn */
+#define FIRST_RELEASE_OF_SEVERAL_MIGS 570
+
+enum { HEAP_ON_CARD_PUBLIC = 1, HEAP_ON_CARD_PRIVATE };
 
 static int compare_versions(const void *a, const void *b)
 {
@@ -64,16 +65,6 @@ static uint64_t number(GStrv lines, const char *key)
     return g_ascii_strtoull(field(lines, key), NULL, 10);
 }
 
-/* From "0000:3b:00.0". */
-static int64_t parse_bus(const char *text)
-{
-    g_auto(GStrv) parts = g_strsplit(text, ":", -1);
-    if (g_strv_length(parts) != 3)
-        return -1;
-    return pci_address(strtoul(parts[0], NULL, 16), strtoul(parts[1], NULL, 16),
-                       strtoul(parts[2], NULL, 16));
-}
-
 static int read_nvidia_cards(const char *root, GPtrArray *cards)
 {
     /* On a server with no display, the first CUDA program has nvidia-modprobe make the devices. */
@@ -88,8 +79,9 @@ static int read_nvidia_cards(const char *root, GPtrArray *cards)
             closed++;
             continue;
         }
-        struct found_gpu *card = gpus_add(cards, GPU_NVIDIA, parse_bus(strrchr(*folder, '/') + 1),
-                                          field(lines, "Model:"));
+        struct found_gpu *card =
+            gpus_add(cards, GPU_NVIDIA, pci_address_parse(strrchr(*folder, '/') + 1),
+                     field(lines, "Model:"));
         /* Until a card is first used, its UUID is question marks. */
         const char *uuid = field(lines, "GPU UUID:");
         card->uuid = *uuid && !strchr(uuid, '?') ? g_strdup(uuid) : NULL;
@@ -127,31 +119,29 @@ static void parse_smi_listing(const char *listing, const GPtrArray *cards, GPtrA
         }
         whole = *model != '\0';
         g_autofree char *name = g_strjoin(" ", card_model, whole ? NULL : profile, NULL);
-        gpus_add(gpus, GPU_NVIDIA, bus, name)->uuid = g_strdup(uuid);
+        struct found_gpu *gpu = gpus_add(gpus, GPU_NVIDIA, bus, name);
+        gpu->uuid = g_strdup(uuid);
+        /* A profile is such as 3g.40gb or 1c.3g.40gb. */
+        const char *size = strstr(profile, "g.");
+        gpu->memory_mib = size ? CLAMP(strtol(size + strlen("g."), NULL, 10), 0, INT_MAX) << 10 : 0;
     }
 }
 
-static int ask_nvidia_smi(const char *root, const GPtrArray *cards, GPtrArray *gpus,
-                          struct error *err)
+/* From "NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.54.15  Tue ...". */
+static void warn_of_old_mig(const char *root, const GPtrArray *gpus, GPtrArray *warnings)
 {
-    g_autofree char *usual = g_build_filename(root, "usr/bin/nvidia-smi", NULL);
-    g_autofree char *other = access(usual, X_OK) < 0 ? g_find_program_in_path("nvidia-smi") : NULL;
-    g_auto(GStrv) environment = g_get_environ();
-    struct process_spec spec = {
-        .argv = (const char *const[]){other ? other : usual, "-L", NULL},
-        .environment = (const char *const *)environment,
-        .timeout_ms = SMI_TIMEOUT_MS,
-        .max_output_bytes = MAX_LISTING_BYTES,
-    };
-    struct process_result result;
-    process_run(&spec, &result);
-    int status = process_result_check(&result, err);
-    if (status == 0) {
-        g_autofree char *listing = g_utf8_make_valid(result.output->str, -1);
-        parse_smi_listing(listing, cards, gpus);
-    }
-    process_result_clear(&result);
-    return status;
+    int partitions = 0;
+    EACH (const struct found_gpu, gpu, gpus)
+        partitions += g_str_has_prefix(gpu->uuid, "MIG-");
+    g_auto(GStrv) lines = read_lines(root, "proc/driver/nvidia/version");
+    g_auto(GStrv) parts =
+        g_regex_split_simple(" (\\d{3,})\\.\\d+", field(lines, "NVRM version:"), G_REGEX_RAW, 0);
+    if (partitions > 1 && g_strv_length(parts) > 1 &&
+        strtol(parts[1], NULL, 10) < FIRST_RELEASE_OF_SEVERAL_MIGS)
+        g_ptr_array_add(warnings,
+                        g_strdup_printf("with NVIDIA's driver %s, a process uses only the first of "
+                                        "its job's MIG partitions",
+                                        parts[1]));
 }
 
 /* /proc has no UUIDs for partitions, and under WSL or gVisor it has no cards. */
@@ -171,8 +161,12 @@ int nvidia_find_gpus(const char *root, GPtrArray *gpus, GPtrArray *warnings)
         g_autoptr(GPtrArray) cards = found;
         found = gpus_new();
         struct error err;
-        if (ask_nvidia_smi(root, cards, found, &err) < 0)
+        g_autofree char *listing = nvidia_smi_listing(&err);
+        if (listing)
+            parse_smi_listing(listing, cards, found);
+        else
             g_ptr_array_add(warnings, g_strconcat("NVIDIA's GPUs are left out: ", err.text, NULL));
+        warn_of_old_mig(root, found, warnings);
     }
     /* Another user may be able to open more cards, and a job may put the fastest model first. */
     bool doubtful = from_smi || closed > 0 || gpus_differ_in_model(found, GPU_NVIDIA);
@@ -184,7 +178,39 @@ int nvidia_find_gpus(const char *root, GPtrArray *gpus, GPtrArray *warnings)
     return closed;
 }
 
-static void add_amd_gpu(const char *root, GStrv properties, GPtrArray *found)
+static uint64_t number_in_file(const char *folder, const char *name)
+{
+    g_auto(GStrv) lines = read_lines(folder, name);
+    return number(lines, "");
+}
+
+/* A partition's node has its own part of the card's memory. */
+static int64_t amd_memory_mib(const char *node, const char *card)
+{
+    g_auto(GStrv) banks = find_paths(node, "mem_banks/*");
+    uint64_t bytes = 0;
+    for (char **bank = banks; *bank; bank++) {
+        g_auto(GStrv) properties = read_lines(*bank, "properties");
+        uint64_t heap = number(properties, "heap_type ");
+        if (heap == HEAP_ON_CARD_PUBLIC || heap == HEAP_ON_CARD_PRIVATE)
+            bytes += number(properties, "size_in_bytes ");
+    }
+    return (int64_t)((bytes ? bytes : number_in_file(card, "mem_info_vram_total")) >> 20);
+}
+
+/* The graphics of Ryzen processors: 100306 is gfx1036. */
+static bool is_integrated(uint64_t target)
+{
+    static const uint64_t targets[] = {90002,  90009,  90012,  100303, 100305, 100306,
+                                       100307, 110003, 110500, 110501, 110502, 110503};
+    for (size_t i = 0; i < G_N_ELEMENTS(targets); i++) {
+        if (targets[i] == target)
+            return true;
+    }
+    return false;
+}
+
+static void add_amd_gpu(const char *root, const char *node, GStrv properties, GPtrArray *found)
 {
     g_autofree char *card = g_strdup_printf("%s/sys/class/drm/renderD%s/device", root,
                                             field(properties, "drm_render_minor "));
@@ -195,6 +221,9 @@ static void add_amd_gpu(const char *root, GStrv properties, GPtrArray *found)
     uint64_t id = number(properties, "unique_id ");
     gpu->uuid = id ? g_strdup_printf("GPU-%016" PRIx64, id) : NULL;
     gpu->index = (int)found->len - 1;
+    gpu->memory_mib = amd_memory_mib(node, card);
+    gpu->kfd_id = number_in_file(node, "gpu_id");
+    gpu->integrated = is_integrated(number(properties, "gfx_target_version "));
 }
 
 static bool has_own_uuid(const struct found_gpu *gpu, const GPtrArray *found)
@@ -219,7 +248,7 @@ int amd_find_gpus(const char *root, GPtrArray *gpus)
         if (properties[0] && number(properties, "simd_count ") == 0)
             continue; /* a processor */
         if (can_open(root, "kfd") && can_open(root, device))
-            add_amd_gpu(root, properties, found);
+            add_amd_gpu(root, *node, properties, found);
         else
             closed++;
     }
@@ -227,4 +256,24 @@ int amd_find_gpus(const char *root, GPtrArray *gpus)
         gpu->by_uuid = closed > 0 && has_own_uuid(gpu, found);
     g_ptr_array_extend_and_steal(gpus, found);
     return closed;
+}
+
+/* These files are what rocm-smi reads. Every process has one for each GPU, used or not. */
+json_t *amd_find_processes(const char *root)
+{
+    g_autoptr(GPtrArray) gpus = gpus_new();
+    amd_find_gpus(root, gpus);
+    g_auto(GStrv) folders = find_paths(root, "sys/class/kfd/kfd/proc/[0-9]*");
+    json_t *processes = json_array();
+    for (char **folder = folders; *folder; folder++) {
+        json_int_t pid = strtol(strrchr(*folder, '/') + 1, NULL, 10);
+        EACH (const struct found_gpu, gpu, gpus) {
+            g_autofree char *name = g_strdup_printf("vram_%" PRIu64, gpu->kfd_id);
+            json_int_t memory_mib = (json_int_t)(number_in_file(*folder, name) >> 20);
+            if (memory_mib > 0)
+                json_array_append_new(processes, json_pack("{s:i, s:I, s:I}", "index", gpu->index,
+                                                           "pid", pid, "memory_mib", memory_mib));
+        }
+    }
+    return processes;
 }

@@ -3,8 +3,11 @@
 #include "base/each.h"
 #include "base/protocol.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "machine/cgroup.h"
+#include "machine/nvidia_smi.h"
 #include "machine/ranks.h"
+#include "sched/gpu_state.h"
 
 #define MAX_DIFFERENCES_SHOWN 8
 
@@ -25,6 +28,8 @@ static GPtrArray *copy_gpus(const GPtrArray *gpus)
         copy->index = gpu->index;
         copy->uuid = g_strdup(gpu->uuid);
         copy->by_uuid = gpu->by_uuid;
+        copy->memory_mib = gpu->memory_mib;
+        copy->integrated = gpu->integrated;
         g_array_append_vals(copy->near_cores, gpu->near_cores->data, gpu->near_cores->len);
     }
     return copies;
@@ -50,6 +55,8 @@ static void declare_gpus(GPtrArray *gpus, const struct inventory_config *declare
         gpus_add(gpus, vendor, -1, declared->gpu_type)->index = last ? last->index + 1 : 0;
     }
     EACH (struct found_gpu, gpu, gpus) {
+        if (declared->gpu_memory_mib)
+            gpu->memory_mib = declared->gpu_memory_mib;
         struct resource_gpu as_found = {.vendor = gpu->vendor, .model = gpu->model};
         if (declared->gpu_type && !gpu_is_of_type(&as_found, declared->gpu_type)) {
             g_free(gpu->model);
@@ -72,6 +79,9 @@ static void add_gpus(struct inventory *inventory, struct resource_node *node, co
         g_hash_table_add(models, g_steal_pointer(&model));
         struct resource_gpu *gpu =
             resource_node_add_gpu(node, found->index, found->vendor, found->model);
+        gpu->memory_mib = found->memory_mib;
+        gpu->bus = found->bus;
+        gpu->uuid = g_strdup(found->uuid);
         if (found->by_uuid)
             text_replace(&gpu->selector, found->uuid);
         g_array_append_vals(gpu->near_cores, found->near_cores->data, found->near_cores->len);
@@ -89,6 +99,7 @@ static struct resource_node *add_node(struct inventory *inventory, const char *n
         declared && declared->memory_mib ? declared->memory_mib : topology->memory_mib);
     g_ptr_array_add(inventory->nodes, node);
     node->packages = topology->packages;
+    node->is_here = !topology->saved;
     node->scratch_mib =
         declared && declared->scratch_mib >= 0 ? declared->scratch_mib : rank->scratch_mib;
     for (guint i = 0; topology->bindable && i < topology->core_cpus->len; i++)
@@ -102,10 +113,8 @@ static struct resource_node *add_node(struct inventory *inventory, const char *n
     if (declared)
         declare_gpus(gpus, declared);
     /* The variables are about this machine's GPUs, and not about those in a file. */
-    if (!topology->saved) {
-        gpus_keep_visible(gpus, GPU_NVIDIA, hidden);
-        gpus_keep_visible(gpus, GPU_AMD, hidden);
-    }
+    if (!topology->saved)
+        gpus_keep_usable(gpus, hidden);
     EACH (const char, sentence, topology->warnings)
         warn(inventory, g_strdup(sentence));
     EACH (const char, sentence, hidden)
@@ -132,14 +141,52 @@ static void add_discovered(struct inventory *inventory, const struct ranks *rank
     }
 }
 
+static void compare_size(GPtrArray *excess, const char *what, int64_t declared_mib,
+                         int64_t found_mib)
+{
+    if (declared_mib <= found_mib || found_mib == 0)
+        return;
+    g_autofree char *declared = units_format_size(declared_mib);
+    g_autofree char *found = units_format_rough_size(found_mib);
+    g_ptr_array_add(excess, g_strdup_printf("%s of %s but has %s, so its jobs can run out of it",
+                                            declared, what, found));
+}
+
+/* A saved topology has no scratch, and one with no GPU may have been saved without its devices.
+ * What is declared beyond one harms no job, so that is no problem of the configuration. */
+static void warn_of_excess(struct inventory *inventory, const char *host, const struct rank *rank,
+                           const struct inventory_config *declared, struct problems *problems)
+{
+    const struct topology *topology = rank->topology;
+    g_autoptr(GPtrArray) excess = g_ptr_array_new_with_free_func(g_free);
+    int found = (int)topology->gpus->len;
+    if (declared->gpus > found && (found > 0 || !topology->saved))
+        g_ptr_array_add(excess,
+                        g_strdup_printf("%d GPU%s but has %d, so a job can be given one that is "
+                                        "not there",
+                                        declared->gpus, plural(declared->gpus), found));
+    compare_size(excess, "memory", declared->memory_mib, topology->memory_mib);
+    compare_size(excess, "scratch", declared->scratch_mib, rank->scratch_mib);
+    EACH (const struct found_gpu, gpu, topology->gpus)
+        compare_size(excess, "memory on each GPU", declared->gpu_memory_mib,
+                     gpu_shareable_mib(&(struct resource_gpu){.memory_mib = gpu->memory_mib}));
+    EACH (const char, rest, excess) {
+        if (!topology->saved)
+            problems_warning(problems, declared->line, "%s is declared with %s", host, rest);
+        if (!topology->saved || inventory->warnings->len < MAX_DIFFERENCES_SHOWN)
+            warn(inventory, g_strdup_printf("%s is declared with %s", host, rest));
+    }
+}
+
 static void add_declared(struct inventory *inventory, const GPtrArray *declarations,
-                         GHashTable *by_host)
+                         GHashTable *by_host, struct problems *problems)
 {
     inventory->source = INVENTORY_DECLARED;
     EACH (const struct inventory_config, declared, declarations) {
         EACH (const char, host, declared->hosts) {
             const GPtrArray *on_host = g_hash_table_lookup(by_host, host);
             struct resource_node *node = add_node(inventory, host, on_host->pdata[0], declared);
+            warn_of_excess(inventory, host, on_host->pdata[0], declared, problems);
             EACH (const struct rank, rank, on_host)
                 g_array_append_val(node->ranks, rank->number);
         }
@@ -178,7 +225,7 @@ static struct inventory *assemble(const struct ranks *ranks, const GPtrArray *de
         declarations->len > 0 ? ranks_match(ranks, declarations, problems) : NULL;
     warn_of_differences(inventory, problems);
     if (by_host)
-        add_declared(inventory, declarations, by_host);
+        add_declared(inventory, declarations, by_host, problems);
     else
         add_discovered(inventory, ranks);
     warn_of_sharing(inventory);
@@ -191,6 +238,23 @@ struct inventory *inventory_survey(const struct queue_config *queue, struct prob
     struct inventory *inventory = ranks ? assemble(ranks, queue->inventory, problems) : NULL;
     ranks_free(ranks);
     return inventory;
+}
+
+void inventory_ask_gpu_memory(struct inventory *inventory)
+{
+    bool lacks = false;
+    EACH (const struct resource_node, node, inventory->nodes) {
+        EACH (const struct resource_gpu, gpu, node->gpus)
+            lacks |= node->is_here && gpu->vendor == GPU_NVIDIA && !gpu->memory_mib;
+    }
+    struct error err;
+    json_auto_t *cards = lacks ? nvidia_smi_cards(&err) : NULL;
+    if (lacks && !cards)
+        warn(inventory, g_strconcat("the memory of NVIDIA's GPUs is not known: ", err.text, NULL));
+    EACH (struct resource_node, node, inventory->nodes) {
+        if (node->is_here)
+            nvidia_smi_complete(node, cards);
+    }
 }
 
 struct inventory *inventory_load(const struct config *config, struct error *err)
@@ -228,11 +292,13 @@ static json_t *node_json(const struct resource_node *node)
 {
     json_t *devices = json_array();
     EACH (const struct resource_gpu, gpu, node->gpus)
-        json_array_append_new(devices, json_pack("{si ss so so so}", "index", gpu->index, "vendor",
-                                                 gpu_vendor_name(gpu->vendor), "model",
-                                                 protocol_text(*gpu->model ? gpu->model : NULL),
-                                                 "selector", protocol_text(gpu->selector),
-                                                 "near_cores", numbers_json(gpu->near_cores)));
+        json_array_append_new(
+            devices,
+            json_pack("{si ss so so so so}", "index", gpu->index, "vendor",
+                      gpu_vendor_name(gpu->vendor), "model",
+                      protocol_text(*gpu->model ? gpu->model : NULL), "selector",
+                      protocol_text(gpu->selector), "near_cores", numbers_json(gpu->near_cores),
+                      "memory_mib", gpu->memory_mib ? json_integer(gpu->memory_mib) : json_null()));
     return json_pack("{so si si sI sI si si sb so}", "name", protocol_text(node->name), "sockets",
                      node->packages, "cpus", node->cores, "memory_mib",
                      (json_int_t)node->memory_mib, "scratch_mib", (json_int_t)node->scratch_mib,

@@ -27,6 +27,9 @@ void inventory_free(struct inventory *inventory);
 /* The same for a process that runs no jobs. Each unreadable topology, and each way in which the
  * inventory disagrees, becomes an error in `problems`, which starts empty. */
 struct inventory *inventory_survey(const struct queue_config *queue, struct problems *problems);
+/* Completes it with what only nvidia-smi tells. That blocks, so the daemon has it done otherwise.
+ */
+void inventory_ask_gpu_memory(struct inventory *inventory);
 
 /* What `freshet resources --json` prints, and the daemon's answer to the request "resources". */
 json_t *inventory_json(const struct inventory *inventory);

@@ -30,17 +30,31 @@ static uint32_t append_list(GString *order, const char *const *list)
     return count;
 }
 
-/* It stays in memory, since an environment often holds secrets. */
-static int write_order(int file, const struct run_spec *spec)
+static void append_spec(GString *order, struct order_header *header, const struct run_spec *spec)
 {
-    struct order_header header = {spec->memory_mib, spec->time_ms, spec->umask};
+    header->memory_mib = spec->memory_mib;
+    header->time_ms = spec->time_ms;
+    header->umask = spec->umask;
+    header->output_kept_since_ms = spec->output_kept_since_ms;
+    header->error_kept_since_ms = spec->error_kept_since_ms;
+    header->warning_before_ms = spec->warning_before_ms;
+    header->warning_signal = spec->warning_signal;
+    header->warning_target = spec->warning_target;
+    const char *const texts[] = {spec->directory, spec->output,     spec->cpus,   spec->input,
+                                 spec->error,     spec->input_path, spec->script, spec->attachment};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        append_text(order, texts[i] ? texts[i] : "");
+    header->argument_count = append_list(order, spec->argv);
+    header->variable_count = append_list(order, spec->environment);
+}
+
+/* It stays in memory, since an environment often holds secrets. */
+static int write_order(int file, const struct run_spec *spec, int64_t kill_wait_ms)
+{
+    struct order_header header = {.kill_wait_ms = kill_wait_ms};
     g_autoptr(GString) order = g_string_new_len((const char *)&header, sizeof header);
-    append_text(order, spec->directory);
-    append_text(order, spec->output);
-    append_text(order, spec->cpus ? spec->cpus : "");
-    append_text(order, spec->input ? spec->input : "");
-    header.argument_count = append_list(order, spec->argv);
-    header.variable_count = append_list(order, spec->environment);
+    if (spec)
+        append_spec(order, &header, spec);
     memcpy(order->str, &header, sizeof header);
     return write(file, order->str, order->len) == (ssize_t)order->len ? 0 : -1;
 }
@@ -60,11 +74,11 @@ static int open_each(int folder, const char *id, struct watcher_files *files)
     return files->order < 0 ? -1 : 0;
 }
 
-int run_files_open(int folder, const char *id, const struct run_spec *spec,
+int run_files_open(int folder, const char *id, const struct run_spec *spec, int64_t kill_wait_ms,
                    struct watcher_files *files, struct error *err)
 {
     *files = (struct watcher_files){-1, -1, -1};
-    if (open_each(folder, id, files) < 0 || (spec && write_order(files->order, spec) < 0))
+    if (open_each(folder, id, files) < 0 || write_order(files->order, spec, kill_wait_ms) < 0)
         return error_set(err, ERROR_STORAGE, "cannot make its run files: %s", g_strerror(errno));
     return 0;
 }
@@ -108,6 +122,16 @@ static bool parse_end(char *line, struct run_end *end)
     return false;
 }
 
+static void parse_usage(const char *text, const char *id, struct run_end *end)
+{
+    g_autofree char *start = g_strconcat("\n" RECORD_USED, id, " ", NULL);
+    char *at = strstr(text, start);
+    if (!at)
+        return;
+    end->cpu_micros = g_ascii_strtoll(at + strlen(start), &at, 10);
+    end->max_rss_kib = g_ascii_strtoll(at, NULL, 10);
+}
+
 int run_files_read(int folder, const char *id, struct run_record *record)
 {
     *record = (struct run_record){0};
@@ -125,6 +149,7 @@ int run_files_read(int folder, const char *id, struct run_record *record)
     /* In one that is too long, no sweep could leave an end to be read. */
     record->mark = size < (ssize_t)sizeof record->text - 1 ? record_mark_in(record->text) : 0;
     record->ended = ended && parse_end(ended + strlen(start), &record->end);
+    parse_usage(record->text, id, &record->end);
     return size < 0 ? -1 : 0;
 }
 

@@ -17,7 +17,7 @@ struct run_record {
 
 /* Opens what a watcher needs, making what is missing. `spec` is NULL for a sweep. The caller closes
  * them, even after a failure. */
-int run_files_open(int folder, const char *id, const struct run_spec *spec,
+int run_files_open(int folder, const char *id, const struct run_spec *spec, int64_t kill_wait_ms,
                    struct watcher_files *files, struct error *err);
 /* The writing end of the job's FIFO, which shows an error to poll() once the watcher is gone.
  * On -1, errno is ENXIO or ENOENT if there is no watcher. */

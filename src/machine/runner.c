@@ -18,11 +18,15 @@
 #include "base/text.h"
 #include "machine/run_files.h"
 #include "machine/spawner.h"
+#include "run/control.h"
+#include "run/tree.h"
 #include "run/watchers.h"
 
 #define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
 #define MAX_BOOT_ID_BYTES 128
 #define RETRY_MS SECOND_MS /* as when descriptors or processes have run out */
+#define RESEND_MS 50
+#define USUAL_KILL_WAIT_MS (5 * SECOND_MS)
 #define RUNS_FOLDER "runs"
 
 struct runner {
@@ -36,6 +40,7 @@ struct runner {
     bool incomplete; /* files of jobs that began before this runner may be missing */
     struct spare_files spares;
     char *boot_id;
+    int64_t kill_wait_ms;
     GHashTable *runs; /* struct run by id, until it is forgotten */
     run_ended_fn ended;
     void *arg;
@@ -55,6 +60,8 @@ struct run {
     bool cancelled;
     char *failure; /* why no watcher was started */
     enum run_fault fault;
+    GArray *unsent; /* struct control_message; NULL before the first, as is the next */
+    struct event *resend;
 };
 
 static void run_disconnect(struct run *run)
@@ -69,6 +76,8 @@ static void run_free(void *data)
 {
     struct run *run = data;
     run_disconnect(run);
+    g_clear_pointer(&run->unsent, g_array_unref);
+    g_clear_pointer(&run->resend, event_free);
     g_free(run->id);
     g_free(run->failure);
     g_free(run);
@@ -84,14 +93,41 @@ static void wake_after(struct run *run, int64_t delay_ms)
     evtimer_add(run->wake, &delay);
 }
 
-static void send_cancel(const struct run *run)
+static void send_message(const struct run *run, struct control_message message)
 {
     /* With a reader of our own, a watcher that has just exited causes no SIGPIPE. */
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", run->control);
     int reader = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    TEMP_FAILURE_RETRY(write(run->control, "c", 1));
+    control_send(run->control, message);
     if (reader >= 0)
         close(reader);
+}
+
+static void send_cancel(const struct run *run)
+{
+    send_message(run, (struct control_message){CONTROL_CANCEL});
+}
+
+/* 0 until its watcher has written it. */
+static uint64_t mark_of(const struct runner *runner, const char *id)
+{
+    struct run_record record;
+    return run_files_read(runner->folder, id, &record) == 0 ? record.mark : 0;
+}
+
+/* The messages wait until there is a watcher, and its mark tells whether it would understand. */
+static void send_unsent(evutil_socket_t file G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *arg)
+{
+    struct run *run = arg;
+    uint64_t mark = run->control >= 0 ? mark_of(run->runner, run->id) : 0;
+    if (!mark) {
+        struct timeval delay = clock_timeval(RESEND_MS);
+        evtimer_add(run->resend, &delay);
+        return;
+    }
+    for (guint i = 0; mark_takes_messages(mark) && i < run->unsent->len; i++)
+        send_message(run, g_array_index(run->unsent, struct control_message, i));
+    g_array_set_size(run->unsent, 0);
 }
 
 /* Returns false if the job certainly has no watcher. Otherwise the run will be woken. */
@@ -174,7 +210,7 @@ static void start_watcher(struct run *run, const struct run_spec *spec)
     struct watcher_files files;
     struct error err;
     run_files_reuse(runner->folder, run->id, &runner->spares);
-    int result = run_files_open(runner->folder, run->id, spec, &files, &err);
+    int result = run_files_open(runner->folder, run->id, spec, runner->kill_wait_ms, &files, &err);
     if (result == 0) {
         link_to_journal(runner, run->id);
         result = hand_over(run, spec, &files, &err);
@@ -297,6 +333,11 @@ static struct run *enlist(struct runner *runner, const char *id)
     return run->callbacks_owed++ == 0 ? run : NULL;
 }
 
+void runner_set_kill_wait(struct runner *runner, int64_t kill_wait_ms)
+{
+    runner->kill_wait_ms = kill_wait_ms;
+}
+
 void runner_start(struct runner *runner, const struct run_spec *spec)
 {
     struct run *run = enlist(runner, spec->id);
@@ -341,6 +382,41 @@ void runner_cancel(struct runner *runner, const char *id)
     run->cancelled = true;
     if (run->control >= 0)
         send_cancel(run);
+}
+
+bool runner_can_steer(const struct runner *runner, const char *id)
+{
+    uint64_t mark = mark_of(runner, id);
+    return !mark || mark_takes_messages(mark);
+}
+
+static void steer(struct runner *runner, const char *id, struct control_message message)
+{
+    struct run *run = g_hash_table_lookup(runner->runs, id);
+    if (!run || run->callbacks_owed == 0)
+        return;
+    if (!run->unsent) {
+        run->unsent = g_array_new(FALSE, FALSE, sizeof message);
+        run->resend = evtimer_new(runner->events, send_unsent, run);
+    }
+    g_array_append_val(run->unsent, message);
+    send_unsent(-1, 0, run);
+}
+
+void runner_retime(struct runner *runner, const char *id, int64_t time_ms)
+{
+    steer(runner, id, (struct control_message){CONTROL_LIMIT, time_ms});
+}
+
+void runner_signal(struct runner *runner, const char *id, int signal, bool leader_only)
+{
+    steer(runner, id,
+          (struct control_message){leader_only ? CONTROL_SIGNAL_LEADER : CONTROL_SIGNAL, signal});
+}
+
+void runner_signal_steps(struct runner *runner, const char *id, int signal)
+{
+    steer(runner, id, (struct control_message){CONTROL_SIGNAL_STEPS, signal});
 }
 
 void runner_forget(struct runner *runner, const char *id)
@@ -469,6 +545,7 @@ struct runner *runner_create(struct event_base *events, const char *state_dir,
         .journals = {-1, -1},
         .spares = {.folder = -1},
         .runs = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, run_free),
+        .kill_wait_ms = USUAL_KILL_WAIT_MS,
         .ended = ended,
         .arg = arg,
     };

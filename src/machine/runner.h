@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "config/config.h"
+#include "run/contract.h"
 
 /* Nothing here has to outlive runner_start(). Texts are bytes, and need not be UTF-8. */
 struct run_spec {
@@ -24,14 +25,24 @@ struct run_spec {
     mode_t umask;
     const char *const *argv;        /* argv[0] is looked up in the PATH of `environment` */
     const char *const *environment; /* all of it, as NAME=value */
-    /* Absolute; takes stdout and stderr. It is opened as the user and emptied, and since jobs may
-     * share one, written in append mode. With a spawner, a new file has mode 0600. With "",
-     * the end of what it prints becomes the `detail` of its end. */
+    /* Absolute; takes stdout and stderr. It is opened as the user, who also makes its folders, and
+     * since jobs may share one, written in append mode. With a spawner, a new file has mode 0600.
+     * With "", the end of what it prints becomes the `detail` of its end. */
     const char *output;
     const char *cpus;   /* hardware threads to bind to, as "0,32,1,33"; NULL for no binding */
     int64_t memory_mib; /* 0 for no limit, as is the next */
     int64_t time_ms;
-    const char *input; /* its stdin, or NULL */
+    const char *input; /* the text of its stdin; NULL for none, as are the next four */
+    const char *input_path;
+    const char *error;      /* like `output`, for stderr alone */
+    const char *script;     /* the text to run in place of argv[0] */
+    const char *attachment; /* see run/attachment.h */
+    /* KEEP_NOTHING, KEEP_ALL, or a time: the file is emptied unless it has changed since. */
+    int64_t output_kept_since_ms;
+    int64_t error_kept_since_ms;
+    int warning_signal; /* sent so long before the time limit; 0 for none */
+    int64_t warning_before_ms;
+    enum signal_target warning_target;
 };
 
 enum run_end_kind {
@@ -57,6 +68,8 @@ struct run_end {
     const char *detail;   /* or NULL; with any kind, such as that it ran out of memory */
     int64_t ended_ms;     /* wall clock; 0 if not known */
     enum run_fault fault; /* after the machine's, forget the job and start it again */
+    int64_t cpu_micros;   /* of all its processes; 0 if not known, as is the next */
+    int64_t max_rss_kib;
 };
 
 /* `id` and `end` last for the call, which may call into the runner but not destroy it. */
@@ -96,6 +109,9 @@ GPtrArray *runner_list(const struct runner *runner);
  * run file needs to be synced. It lasts as long as the runner. */
 const char *runner_boot_id(const struct runner *runner);
 
+/* The time between TERM and KILL, for the jobs that it starts from now on. */
+void runner_set_kill_wait(struct runner *runner, int64_t kill_wait_ms);
+
 /* Starting an id twice, even from two daemons in turn, runs it once. */
 void runner_start(struct runner *runner, const struct run_spec *spec);
 /* Watches a job that an earlier daemon meant to start during the boot `boot_id`. */
@@ -105,6 +121,12 @@ void runner_catch_up(struct runner *runner);
 /* TERM and then KILL to the whole tree of a started or adopted job. Safe to repeat, and after the
  * job's end. */
 void runner_cancel(struct runner *runner, const char *id);
+/* False if the job's watcher is of release 0.1.0, for which the next two do nothing. */
+bool runner_can_steer(const struct runner *runner, const char *id);
+/* Gives a job another limit, counted from its start; 0 for none. Safe to repeat. */
+void runner_retime(struct runner *runner, const char *id, int64_t time_ms);
+void runner_signal(struct runner *runner, const char *id, int signal, bool leader_only);
+void runner_signal_steps(struct runner *runner, const char *id, int signal);
 /* Removes the job's run files, once its end is committed. */
 void runner_forget(struct runner *runner, const char *id);
 /* Removes the run files of every ended job that was neither started nor adopted by this runner:

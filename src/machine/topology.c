@@ -76,7 +76,7 @@ static bool is_listed_by(hwloc_obj_t device, const char *backend)
 }
 
 /* NULL if none lists the card. */
-static const char *most_numerous_backend(hwloc_obj_t card)
+static const char *most_numerous_backend(hwloc_obj_t card, int *units)
 {
     const char *best = NULL;
     int most = 0;
@@ -87,6 +87,7 @@ static const char *most_numerous_backend(hwloc_obj_t card)
         best = count > most ? backends[i] : best;
         most = MAX(most, count);
     }
+    *units = most;
     return best;
 }
 
@@ -102,6 +103,21 @@ static char *card_model(hwloc_obj_t card)
                          : g_strdup_printf("device %04x", card->attr->pcidev.device_id);
 }
 
+/* Each is in KiB, with or without that unit. A partition has only what its own unit says. */
+static int64_t memory_mib(hwloc_obj_t card, hwloc_obj_t unit, bool is_whole)
+{
+    static const char *const names[] = {"RSMIVRAMSize", "CUDAGlobalMemorySize",
+                                        "OpenCLGlobalMemorySize"};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        for (hwloc_obj_t each = card->io_first_child; each; each = each->next_sibling) {
+            const char *size = hwloc_obj_get_info_by_name(each, names[i]);
+            if (size && (is_whole || each == unit))
+                return (int64_t)(g_ascii_strtoull(size, NULL, 10) >> 10);
+        }
+    }
+    return 0;
+}
+
 /* 2 for rsmi2 or opencl0d2. */
 static int unit_number(hwloc_obj_t unit)
 {
@@ -112,7 +128,7 @@ static int unit_number(hwloc_obj_t unit)
     return g_ascii_string_to_signed(digits, 10, 0, INT_MAX, &number, NULL) ? (int)number : -1;
 }
 
-static void add_unit(struct reading *reading, hwloc_obj_t card, hwloc_obj_t unit)
+static void add_unit(struct reading *reading, hwloc_obj_t card, hwloc_obj_t unit, bool is_whole)
 {
     const struct hwloc_pcidev_attr_s *pci = &card->attr->pcidev;
     g_autofree char *model = card_model(card);
@@ -123,6 +139,7 @@ static void add_unit(struct reading *reading, hwloc_obj_t card, hwloc_obj_t unit
         gpu->index = unit_number(unit);
     if (unit)
         gpu->uuid = g_strdup(hwloc_obj_get_info_by_name(unit, "NVIDIAUUID"));
+    gpu->memory_mib = memory_mib(card, unit, is_whole);
     hwloc_const_cpuset_t near = hwloc_get_non_io_ancestor_obj(reading->hwloc, card)->cpuset;
     EACH (struct hwloc_obj, core, reading->cores)
         if (hwloc_bitmap_intersects(core->cpuset, near))
@@ -170,12 +187,13 @@ static void read_gpus(struct reading *reading)
     for (hwloc_obj_t card = NULL; (card = hwloc_get_next_pcidev(reading->hwloc, card));) {
         if (!is_gpu(&card->attr->pcidev))
             continue;
-        const char *backend = most_numerous_backend(card);
+        int units;
+        const char *backend = most_numerous_backend(card, &units);
         if (!backend)
-            add_unit(reading, card, NULL);
+            add_unit(reading, card, NULL, true);
         for (hwloc_obj_t unit = card->io_first_child; backend && unit; unit = unit->next_sibling)
             if (is_listed_by(unit, backend))
-                add_unit(reading, card, unit);
+                add_unit(reading, card, unit, units == 1);
     }
     number_gpus(reading->topology->gpus, GPU_NVIDIA);
     number_gpus(reading->topology->gpus, GPU_AMD);
@@ -188,6 +206,7 @@ static void take_from_card(struct found_gpu *gpu, const GPtrArray *cards)
             continue;
         g_array_append_vals(gpu->near_cores, card->near_cores->data, card->near_cores->len);
         gpu->model = gpu->model ? gpu->model : g_strdup(card->model);
+        gpu->memory_mib = gpu->memory_mib ? gpu->memory_mib : card->memory_mib;
         return;
     }
 }

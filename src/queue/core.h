@@ -1,4 +1,4 @@
-/* The core's structs, which anyone under src/queue may read and only queue.c writes, and the
+/* The core's structs, which anyone under src/queue may read and only the top level writes, and the
  * functions through which a back end changes them. */
 #pragma once
 
@@ -9,8 +9,13 @@ struct queued_job {
     struct sched_job sched; /* its owner is the submission; lent to the back end */
     int task;
     enum job_state state;
-    bool admitted; /* nothing but resources holds it back, or it runs: the back end has it */
+    bool admitted;      /* nothing but resources holds it back, or it runs: the back end has it */
+    enum job_hold held; /* this and the next five are as in its row */
     int losses;
+    int attempts;
+    int retried;
+    int reruns;
+    int64_t time_ms;
     const struct task_row *running; /* from the intent to start it, or to give it to Slurm */
 };
 
@@ -21,14 +26,19 @@ struct submission {
     char *gpu_type;
     char *partition;
     char *features;
+    char *job_name;
+    char *account;
     char *unfit_reason; /* why no node can hold its jobs any more, or NULL */
-    GArray *after;      /* struct job_name, while `awaited` is above 0 */
+    GArray *after;      /* struct dependency, or NULL for none */
     int awaited;
     int limit; /* of admitted jobs; 0 for none */
     int admitted;
     int next; /* no job before this position is left to admit */
     int unfinished;
-    bool unsuccessful; /* one of its jobs has ended, and not completed */
+    int in_state[JOB_STATE_CANCELLED + 1];
+    int retries;
+    bool attached;
+    bool start_told; /* by an event */
     int count;
     struct queued_job jobs[]; /* by task */
 };
@@ -38,13 +48,17 @@ struct queue {
     void *backend;           /* the state of options.backend */
     GHashTable *submissions; /* by id */
     GHashTable *running;     /* a set of jobs */
-    GHashTable *dependents;  /* by struct job_name: the ids (GArray) of what waits for it */
+    GHashTable *dependents;  /* by struct dependency: what waits for it (GArray) */
     GHashTable *count_by_user;
     GStringChunk *users;
+    GHashTable *recent_use; /* by uid: struct recent_use_row, which recent_use.c writes */
+    int64_t stepped_ms;     /* by the wall clock */
     int counts[JOB_STATE_RUNNING + 1];
     struct submission *restoring;
     int restored;
-    GArray *failed_needs; /* dependents to cancel, so that long chains need no recursion */
+    GArray *impossibilities; /* dependents to cancel, so that long chains need no recursion */
+    GArray *returned; /* struct job_name: back in the back end's line, where they may not stay */
+    int64_t reruns;   /* so far */
     GPtrArray *rows;
     GPtrArray *calls;
 
@@ -65,8 +79,8 @@ static inline struct job_name name_of(const struct queued_job *job)
 int queue_find(const struct queue *queue, struct job_name name, struct queued_job **first);
 
 struct task_row queue_pending_row(const struct queued_job *job);
-/* Stores a copy of `row` as the `running` row, and takes its state. The text of the one before is
- * freed. With NULL the job is plainly pending. */
+/* Stores a copy of `row` as the `running` row, and takes its state: a start counts as an attempt.
+ * The text of the one before is freed. With NULL the job is plainly pending. */
 void queue_job_record(struct queue *queue, struct queued_job *job, const struct task_row *row);
 /* Counts a run that ended with its nodes, and returns how many there have been. */
 int queue_job_count_loss(struct queued_job *job);
@@ -86,8 +100,9 @@ void queue_add_event(struct queue *queue, struct moment now, const char *kind, b
 void queue_add_call(struct queue *queue, void *call);
 
 struct prospect {
-    int place;        /* in line, from 1; 0 if it has none, as is the next */
-    int64_t start_ms; /* by the wall clock */
+    int place;               /* in line, from 1; 0 if it has none, as is the next */
+    int64_t start_ms;        /* by the wall clock */
+    struct job_name blocker; /* a job that is in its way */
 };
 
 /* All that depends on where jobs run. `state` is what `create` returned. */
@@ -106,6 +121,8 @@ struct queue_backend {
     bool (*started)(const struct task_row *running);
     /* A job with a `running` row is to be ended. */
     void (*cancel)(void *state, struct queued_job *job);
+    /* Sends a signal to a job that runs: to all its processes, or only to the first. */
+    void (*signal)(void *state, struct queued_job *job, int signal, bool leader_only);
     /* The job is no longer admitted. */
     void (*remove)(void *state, struct queued_job *job);
     /* Starts what it can, and returns when to step again. */
@@ -114,12 +131,24 @@ struct queue_backend {
     /* For an admitted job that is pending. */
     struct prospect (*explain)(void *state, struct queued_job *job, struct moment now,
                                struct explanation *out);
+    /* The same cause and sentence, with no walk of the line: `place` is its own there, or 0. */
+    void (*explain_at)(void *state, struct queued_job *job, int place, struct moment now,
+                       struct explanation *out);
+    /* Visits the jobs that have a place in line, from the first. */
+    void (*walk_line)(void *state, void (*visit)(const struct sched_job *job, void *arg),
+                      void *arg);
     /* Adds the hardware, and who holds it, to the queue's status. */
     void (*report)(const void *state, json_t *status);
     void (*warn)(const void *state, struct moment now, json_t *warnings);
 
     /* The rest may be NULL. */
 
+    /* Gives a job that runs, and its needs, the limit that its row now has; 0 for none. */
+    void (*retime)(void *state, struct queued_job *job, int64_t time_ms);
+    /* The same to what srun has started in it. NULL where `signal` does that anyway. */
+    void (*signal_steps)(void *state, struct queued_job *job, int signal);
+    /* Before the request of a new submission is resolved: gives its tasks nodes and CPUs. */
+    void (*spread)(void *state, struct resource_request *request, const struct submission_row *row);
     /* Sees each job's row as it is restored. */
     void (*restore)(void *state, const struct task_row *row);
     /* Fails if a restored submission no longer fits. */
@@ -131,5 +160,15 @@ struct queue_backend {
                           struct explanation *out);
     /* The submission is about to be freed. */
     void (*forget)(void *state, const struct submission *submission);
+    /* What a job's GPUs on one node count as against its user, where that is not their number. */
+    double (*gpus_charged)(const void *state, const struct node_needs *needs);
     bool (*is_opening)(const void *state, struct moment now);
 };
+
+/* On each of its nodes. A share counts as part of a GPU. */
+static inline double gpus_charged_for(const struct queue *queue, const struct queued_job *job)
+{
+    const struct queue_backend *backend = queue->options.backend;
+    const struct node_needs *needs = &job->sched.needs.each;
+    return backend->gpus_charged ? backend->gpus_charged(queue->backend, needs) : needs->gpus;
+}

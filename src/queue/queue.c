@@ -1,14 +1,11 @@
-/* A job is pending, then running, then ended; every change of state leaves a row. A submission and
- * its command go once its last job has ended. */
+/* A job is pending, then running, then ended, and a retry or a rerun makes it pending again. Every
+ * change of state leaves a row. A submission goes once its last job has ended. */
 #include "base/text.h"
 #include "contract/output.h"
 #include "queue/array.h"
-#include "queue/core.h"
-
-struct failed_need {
-    int64_t id;
-    struct job_name cause;
-};
+#include "queue/life.h"
+#include "queue/recent_use.h"
+#include "queue/runs.h"
 
 void queue_add_call(struct queue *queue, void *call)
 {
@@ -40,10 +37,23 @@ static void empty_outbox(struct queue *queue)
     queue->calls = g_ptr_array_new_with_free_func(queue->options.backend->call_free);
 }
 
+static void copy_fields(const struct queued_job *job, struct task_row *row)
+{
+    row->losses = job->losses;
+    row->priority = job->sched.priority;
+    row->outranks = job->sched.outranks;
+    row->held = job->held;
+    row->time_ms = job->time_ms;
+    row->attempts = job->attempts;
+    row->retried = job->retried;
+    row->reruns = job->reruns;
+}
+
 struct task_row queue_pending_row(const struct queued_job *job)
 {
-    return (struct task_row){submission_of(job)->id, job->task, .exit_code = NO_EXIT_CODE,
-                             .losses = job->losses};
+    struct task_row row = {submission_of(job)->id, job->task, .exit_code = NO_EXIT_CODE};
+    copy_fields(job, &row);
+    return row;
 }
 
 /* The row is const so that only this file writes it. */
@@ -71,20 +81,10 @@ static void submission_free(void *data)
     g_free(submission->gpu_type);
     g_free(submission->partition);
     g_free(submission->features);
+    g_free(submission->job_name);
+    g_free(submission->account);
     g_free(submission->unfit_reason);
     g_free(submission);
-}
-
-static guint name_hash(const void *key)
-{
-    const struct job_name *name = key;
-    return (guint)(name->id * 1000003 + name->task);
-}
-
-static gboolean name_equal(const void *a, const void *b)
-{
-    const struct job_name *first = a, *second = b;
-    return first->id == second->id && first->task == second->task;
 }
 
 struct queue *queue_create(const struct queue_options *options, struct moment now)
@@ -94,12 +94,13 @@ struct queue *queue_create(const struct queue_options *options, struct moment no
         .options = *options,
         .submissions = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, submission_free),
         .running = g_hash_table_new(NULL, NULL),
-        .dependents =
-            g_hash_table_new_full(name_hash, name_equal, g_free, (GDestroyNotify)g_array_unref),
         .count_by_user = g_hash_table_new(NULL, NULL),
+        .recent_use = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .stepped_ms = now.wall_ms,
         .users = g_string_chunk_new(0),
-        .failed_needs = g_array_new(FALSE, FALSE, sizeof(struct failed_need)),
+        .returned = g_array_new(FALSE, FALSE, sizeof(struct job_name)),
     };
+    dependencies_init(queue);
     empty_outbox(queue);
     queue->backend = options->backend->create(queue, now);
     return queue;
@@ -115,7 +116,9 @@ void queue_destroy(struct queue *queue)
     g_hash_table_unref(queue->dependents);
     g_hash_table_unref(queue->count_by_user);
     g_string_chunk_free(queue->users);
-    g_array_unref(queue->failed_needs);
+    g_hash_table_unref(queue->recent_use);
+    g_array_unref(queue->impossibilities);
+    g_array_unref(queue->returned);
     g_ptr_array_unref(queue->rows);
     g_ptr_array_unref(queue->calls);
     g_free(queue);
@@ -147,6 +150,7 @@ static int count_of_user(const struct queue *queue, uint32_t uid)
 
 static void count_job(struct queue *queue, const struct queued_job *job, int change)
 {
+    submission_of(job)->in_state[job->state] += change;
     if (job->state > JOB_STATE_RUNNING)
         return;
     queue->counts[job->state] += change;
@@ -162,7 +166,6 @@ static void set_state(struct queue *queue, struct queued_job *job, enum job_stat
         g_hash_table_add(queue->running, job);
     else if (job->state == JOB_STATE_RUNNING)
         g_hash_table_remove(queue->running, job);
-    submission_of(job)->unsuccessful |= state > JOB_STATE_COMPLETED;
     job->state = state;
     count_job(queue, job, +1);
 }
@@ -173,23 +176,29 @@ static void set_admitted(struct queued_job *job, bool admitted)
     job->admitted = admitted;
 }
 
-void queue_admit(struct queue *queue, struct submission *submission)
+static bool has_vacancy(const struct queue *queue, const struct submission *submission)
 {
     const struct queue_backend *backend = queue->options.backend;
-    if (submission->awaited || submission->unfit_reason ||
-        (backend->blocks && backend->blocks(queue->backend, submission)))
-        return;
-    while (submission->next < submission->count &&
-           (!submission->limit || submission->admitted < submission->limit)) {
-        struct queued_job *job = &submission->jobs[submission->next++];
-        if (job->state == JOB_STATE_PENDING && !job->admitted) {
-            set_admitted(job, true);
-            backend->add(queue->backend, job);
-        }
-    }
+    return !submission->awaited && !submission->unfit_reason &&
+           (!submission->limit || submission->admitted < submission->limit) &&
+           !(backend->blocks && backend->blocks(queue->backend, submission));
 }
 
-static void withdraw(struct queue *queue, struct queued_job *job)
+static void admit_if_waiting(struct queue *queue, struct queued_job *job)
+{
+    if (job->state != JOB_STATE_PENDING || job->admitted || job->held)
+        return;
+    set_admitted(job, true);
+    queue->options.backend->add(queue->backend, job);
+}
+
+void queue_admit(struct queue *queue, struct submission *submission)
+{
+    while (submission->next < submission->count && has_vacancy(queue, submission))
+        admit_if_waiting(queue, &submission->jobs[submission->next++]);
+}
+
+void job_withdraw(struct queue *queue, struct queued_job *job)
 {
     if (job->admitted)
         queue->options.backend->remove(queue->backend, job);
@@ -202,33 +211,25 @@ void queue_withdraw_waiting(struct queue *queue, struct submission *submission)
     for (int i = submission->count - 1; i >= 0; i--) {
         struct queued_job *job = &submission->jobs[i];
         if (job->admitted && !job->running) {
-            withdraw(queue, job);
+            job_withdraw(queue, job);
             submission->next = MIN(submission->next, i);
         }
     }
 }
 
-static void await(struct queue *queue, struct submission *submission, const char *after)
+/* Going back with `next` each time would cost a walk over the array for each retry. */
+void job_wait_again(struct queue *queue, struct queued_job *job)
 {
-    g_autoptr(GArray) names = job_names_parse(after, NULL);
-    for (guint i = 0; names && i < names->len; i++) {
-        struct job_name name = g_array_index(names, struct job_name, i);
-        if (!queue_holds(queue, name, NULL))
-            continue;
-        GArray *ids = g_hash_table_lookup(queue->dependents, &name);
-        if (!ids) {
-            ids = g_array_new(FALSE, FALSE, sizeof submission->id);
-            g_hash_table_insert(queue->dependents, g_memdup2(&name, sizeof name), ids);
-        }
-        g_array_append_val(ids, submission->id);
-        const struct submission *needed = g_hash_table_lookup(queue->submissions, &name.id);
-        if (name.task == NO_TASK && needed->unsuccessful)
-            g_array_append_vals(queue->failed_needs, &(struct failed_need){submission->id, name},
-                                1);
-        submission->awaited++;
-    }
-    if (submission->awaited)
-        submission->after = g_steal_pointer(&names);
+    struct submission *submission = submission_of(job);
+    if (job->time_ms)
+        job->sched.needs.time_ms = MAX(job->time_ms, 0);
+    set_state(queue, job, JOB_STATE_PENDING);
+    struct task_row row = queue_pending_row(job);
+    queue_add_row(queue, ROW_TASK, &row);
+    if (has_vacancy(queue, submission))
+        admit_if_waiting(queue, job);
+    else
+        submission->next = MIN(submission->next, (int)(job - submission->jobs));
 }
 
 /* Its jobs count as ended until they are given their tasks and states. */
@@ -242,10 +243,14 @@ static struct submission *add_submission(struct queue *queue, const struct submi
     submission->gpu_type = g_strdup(row->gpu_type);
     submission->partition = g_strdup(row->partition);
     submission->features = g_strdup(row->features);
+    submission->job_name = g_strdup(row->name ? row->name : "");
+    submission->account = g_strdup(row->account);
     submission->limit = row->most_at_once;
-    submission->count = row->count;
+    submission->count = submission->in_state[JOB_STATE_CANCELLED] = row->count;
+    submission->retries = row->retries;
+    submission->attached = row->attached;
     const struct job_needs needs = {{row->cpus, row->gpus, row->memory_mib, row->scratch_mib,
-                                     submission->gpu_type, row->exclusive},
+                                     submission->gpu_type, row->exclusive, row->gpu_memory_mib},
                                     row->nodes,
                                     row->time_ms,
                                     row->bound};
@@ -253,7 +258,9 @@ static struct submission *add_submission(struct queue *queue, const struct submi
         submission->jobs[i] = (struct queued_job){
             {needs, row->id * MAX_ARRAY_TASKS + i, (uint32_t)row->uid, submission},
             .state = JOB_STATE_CANCELLED};
-    await(queue, submission, row->after);
+    if (row->after || row->after_any || row->after_not_ok)
+        submission->after = dependencies_parse(row, NULL);
+    dependencies_await(queue, submission);
     g_hash_table_insert(queue->submissions, &submission->id, submission);
     return submission;
 }
@@ -263,6 +270,16 @@ static void restore_job(struct queue *queue, struct queued_job *job, const struc
     job->task = row->task;
     set_state(queue, job, row->state);
     job->losses = row->losses;
+    job->sched.priority = row->priority;
+    job->sched.outranks = row->outranks;
+    job->held = row->held;
+    job->attempts = row->attempts;
+    job->retried = row->retried;
+    job->reruns = row->reruns;
+    submission_of(job)->start_told |= row->started_ms > 0;
+    job->time_ms = row->time_ms;
+    if (row->time_ms)
+        job->sched.needs.time_ms = MAX(row->time_ms, 0);
     if (row->state != JOB_STATE_RUNNING && !(row->state == JOB_STATE_PENDING && row->mark))
         return;
     queue->misplaced |= !queue->options.backend->started(row);
@@ -270,13 +287,15 @@ static void restore_job(struct queue *queue, struct queued_job *job, const struc
         return;
     keep_running_row(job, row);
     set_admitted(job, true);
-    /* What it waited for has succeeded, even if an old database does not say so. */
-    submission_of(job)->awaited = 0;
     queue->options.backend->resume(queue->backend, job);
 }
 
 void queue_restore(struct queue *queue, const struct row *row)
 {
+    if (row->kind == ROW_RECENT_USE) {
+        recent_use_restore(queue, &row->as.recent_use);
+        return;
+    }
     if (row->kind == ROW_SUBMISSION) {
         queue->restoring = add_submission(queue, &row->as.submission);
         queue->restored = 0;
@@ -309,14 +328,29 @@ int queue_check_restored(const struct queue *queue, struct error *err)
 
 void queue_job_record(struct queue *queue, struct queued_job *job, const struct task_row *row)
 {
-    struct task_row pending = queue_pending_row(job);
+    struct task_row stored = row ? *row : queue_pending_row(job);
+    bool starts = stored.state == JOB_STATE_RUNNING && job->state != JOB_STATE_RUNNING;
+    if (starts) {
+        stored.attempts = ++job->attempts;
+        /* Slurm was quicker than the hold. */
+        stored.held = job->held = stored.requeuing ? job->held : NOT_HELD;
+    }
+    set_state(queue, job, stored.state);
+    queue_add_row(queue, ROW_TASK, &stored);
     if (row)
-        keep_running_row(job, row);
+        keep_running_row(job, &stored);
     else
         drop_running_row(job);
-    row = row ? job->running : &pending;
-    set_state(queue, job, row->state);
-    queue_add_row(queue, ROW_TASK, row);
+    if (starts)
+        job_events_start(queue, job);
+    if (!row && (job->held || submission_of(job)->awaited))
+        g_array_append_vals(queue->returned, (struct job_name[]){name_of(job)}, 1);
+}
+
+void job_amend(struct queue *queue, struct queued_job *job, struct task_row row)
+{
+    copy_fields(job, &row);
+    queue_job_record(queue, job, &row);
 }
 
 int queue_job_count_loss(struct queued_job *job)
@@ -324,25 +358,8 @@ int queue_job_count_loss(struct queued_job *job)
     return ++job->losses;
 }
 
-/* The end of `job` has settled whether `name` succeeds. */
-static void tell_dependents(struct queue *queue, struct job_name name, const struct queued_job *job)
-{
-    const GArray *ids = g_hash_table_lookup(queue->dependents, &name);
-    for (guint i = 0; ids && i < ids->len; i++) {
-        int64_t id = g_array_index(ids, int64_t, i);
-        struct submission *waiting = g_hash_table_lookup(queue->submissions, &id);
-        if (!waiting || !waiting->awaited)
-            continue;
-        if (job->state != JOB_STATE_COMPLETED)
-            g_array_append_vals(queue->failed_needs, &(struct failed_need){id, name_of(job)}, 1);
-        else if (--waiting->awaited == 0)
-            queue_admit(queue, waiting);
-    }
-    g_hash_table_remove(queue->dependents, &name);
-}
-
-static void end_job(struct queue *queue, struct queued_job *job, const struct job_end *end,
-                    struct moment now)
+static struct task_row ended_row(const struct queued_job *job, const struct job_end *end,
+                                 struct moment now)
 {
     struct task_row row = job->running ? *job->running : queue_pending_row(job);
     row.state = end->state;
@@ -350,120 +367,146 @@ static void end_job(struct queue *queue, struct queued_job *job, const struct jo
     row.signal = end->signal;
     row.ended_ms = MAX(end->ended_ms ? end->ended_ms : now.wall_ms, row.started_ms);
     row.boot = NULL;
+    row.held = NOT_HELD;
+    row.attempts = job->attempts;
+    row.cpu_micros = end->cpu_micros;
+    row.max_rss_kib = end->max_rss_kib;
+    row.max_gpu_memory_mib = MAX(row.max_gpu_memory_mib, end->max_gpu_memory_mib);
     if (end->detail || end->state != JOB_STATE_CANCELLED)
         row.detail = (char *)end->detail;
-    queue_add_row(queue, ROW_TASK, &row);
-    withdraw(queue, job);
-    set_state(queue, job, end->state);
-    tell_dependents(queue, name_of(job), job);
-    if (end->state != JOB_STATE_COMPLETED || submission_of(job)->unfinished == 0)
-        tell_dependents(queue, (struct job_name){row.id, NO_TASK}, job);
+    return row;
 }
 
-/* After some of its jobs have ended. It may free the submission. */
-static void admit_or_remove(struct queue *queue, struct submission *submission)
+static void end_job(struct queue *queue, struct queued_job *job, const struct job_end *end,
+                    struct moment now)
 {
-    if (submission->unfinished > 0) {
-        queue_admit(queue, submission);
-        return;
-    }
-    queue_add_row(queue, ROW_COMMAND, &(struct command_row){submission->id})->deleted = true;
+    struct task_row row = ended_row(job, end, now);
+    const struct row *stored = queue_add_row(queue, ROW_TASK, &row);
+    job_withdraw(queue, job);
+    job->held = NOT_HELD;
+    set_state(queue, job, end->state);
+    job_events_end(queue, job, &stored->as.task);
+    dependencies_note_end(queue, job);
+}
+
+void submission_drop(struct queue *queue, struct submission *submission)
+{
     if (queue->options.backend->forget)
         queue->options.backend->forget(queue->backend, submission);
     g_hash_table_remove(queue->submissions, &submission->id);
 }
 
-static void cancel(struct queue *queue, struct job_name name, const char *detail, struct moment now)
+void submission_admit_or_remove(struct queue *queue, struct submission *submission)
 {
-    struct queued_job *jobs = NULL;
-    int count = queue_find(queue, name, &jobs);
-    const struct job_end end = {JOB_STATE_CANCELLED, NO_EXIT_CODE, .detail = detail};
-    for (int i = 0; i < count; i++) {
-        struct queued_job *job = &jobs[i];
-        if (job->state == JOB_STATE_PENDING && !job->running) {
-            end_job(queue, job, &end, now);
-        } else if (job->running && !job->running->cancelling) {
-            struct task_row row = *job->running;
-            row.cancelling = true;
-            row.detail = (char *)detail;
-            queue_job_record(queue, job, &row);
-            queue->options.backend->cancel(queue->backend, job);
-        }
+    if (submission->unfinished > 0) {
+        queue_admit(queue, submission);
+        return;
     }
-    if (count > 0)
-        admit_or_remove(queue, submission_of(jobs));
+    /* An environment may hold secrets, so it is kept only where a rerun is likely. */
+    if (submission->attached || submission->in_state[JOB_STATE_COMPLETED] == submission->count)
+        queue_add_row(queue, ROW_COMMAND, &(struct command_row){submission->id})->deleted = true;
+    submission_drop(queue, submission);
 }
 
-static void cancel_for_need(struct queue *queue, int64_t id, const char *need, struct moment now)
+void job_cancel(struct queue *queue, struct queued_job *job, const char *detail, struct moment now)
 {
-    g_autofree char *detail =
-        g_strdup_printf("it was to run after %s, which did not succeed", need);
-    cancel(queue, (struct job_name){id, NO_TASK}, detail, now);
-}
-
-static void cancel_for_failed_needs(struct queue *queue, struct moment now)
-{
-    for (guint i = 0; i < queue->failed_needs->len; i++) {
-        struct failed_need failed_need = g_array_index(queue->failed_needs, struct failed_need, i);
-        cancel_for_need(queue, failed_need.id, job_label(failed_need.cause).text, now);
+    if (job->state == JOB_STATE_PENDING && !job->running) {
+        end_job(queue, job, &(struct job_end){JOB_STATE_CANCELLED, NO_EXIT_CODE, .detail = detail},
+                now);
+    } else if (job->running && (!job->running->cancelling || job->running->requeuing)) {
+        struct task_row row = *job->running;
+        row.cancelling = true;
+        row.requeuing = false;
+        row.detail = (char *)detail;
+        queue_job_record(queue, job, &row);
+        queue->options.backend->cancel(queue->backend, job);
     }
-    g_array_set_size(queue->failed_needs, 0);
 }
 
 void queue_cancel(struct queue *queue, struct job_name name, const char *detail, struct moment now)
 {
-    cancel(queue, name, detail, now);
-    cancel_for_failed_needs(queue, now);
+    struct queued_job *jobs = NULL;
+    int count = queue_find(queue, name, &jobs);
+    for (int i = 0; i < count; i++)
+        job_cancel(queue, &jobs[i], detail, now);
+    if (count > 0)
+        submission_admit_or_remove(queue, submission_of(jobs));
+    dependencies_cancel_impossible(queue, now);
 }
 
-void queue_cancel_for_need(struct queue *queue, int64_t id, const char *need, struct moment now)
+static bool has_retry_left(const struct queued_job *job, const struct job_end *end)
 {
-    cancel_for_need(queue, id, need, now);
-    cancel_for_failed_needs(queue, now);
+    return (end->state == JOB_STATE_FAILED || end->state == JOB_STATE_TIMEOUT) &&
+           !job->running->cancelling && job->retried < submission_of(job)->retries &&
+           g_strcmp0(end->detail, COMMAND_LOST) != 0;
 }
 
-static void put_back(struct queue *queue, struct queued_job *job)
+static void put_back(struct queue *queue, struct queued_job *job, bool has_run)
 {
-    struct submission *submission = submission_of(job);
-    withdraw(queue, job);
-    set_state(queue, job, JOB_STATE_PENDING);
-    struct task_row row = queue_pending_row(job);
-    queue_add_row(queue, ROW_TASK, &row);
-    submission->next = MIN(submission->next, (int)(job - submission->jobs));
+    if (has_run && job->task == NO_TASK)
+        submission_of(job)->start_told = false;
+    job_withdraw(queue, job);
+    job_wait_again(queue, job);
 }
 
 void queue_job_ended(struct queue *queue, struct queued_job *job, const struct job_end *end,
                      struct moment now)
 {
-    if (end->state != JOB_STATE_PENDING)
-        end_job(queue, job, end, now);
-    else if (job->running->cancelling)
-        end_job(queue, job, &(struct job_end){JOB_STATE_CANCELLED, NO_EXIT_CODE}, now);
-    else
-        put_back(queue, job);
-    admit_or_remove(queue, submission_of(job));
-    cancel_for_failed_needs(queue, now);
+    bool has_run = end->state != JOB_STATE_PENDING;
+    int64_t ended_ms = end->ended_ms ? end->ended_ms : now.wall_ms;
+    if (has_run)
+        runs_record(queue, job, ended_ms);
+    /* A local start was counted with the intent, and one in Slurm only once it was seen. */
+    if (!has_run && !job->running->mark && job->attempts > 0)
+        job->attempts--;
+    if (job->running->requeuing || (!has_run && !job->running->cancelling)) {
+        put_back(queue, job, has_run);
+    } else if (has_retry_left(job, end)) {
+        struct task_row row = ended_row(job, end, now);
+        job->retried++;
+        job_events_retry(queue, job, &row);
+        put_back(queue, job, has_run);
+    } else {
+        end_job(queue, job, has_run ? end : &(struct job_end){JOB_STATE_CANCELLED, NO_EXIT_CODE},
+                now);
+    }
+    submission_admit_or_remove(queue, submission_of(job));
+    dependencies_cancel_impossible(queue, now);
+}
+
+int queue_check_room(const struct queue *queue, uint32_t uid, int more_jobs, struct error *err)
+{
+    if (count_of_user(queue, uid) + more_jobs <= MAX_JOBS_PER_USER)
+        return 0;
+    return error_set(err, ERROR_DENIED, "one user may have at most %d unfinished jobs",
+                     MAX_JOBS_PER_USER);
 }
 
 /* Completes the submission's row, but for its number and its tasks. */
 static int check_order(struct queue *queue, const struct order *order, struct submission_row *row,
                        struct error *err)
 {
+    struct resource_request request = order->request;
+    if (queue->options.backend->spread)
+        queue->options.backend->spread(queue->backend, &request, row);
     struct job_needs needs;
-    g_autoptr(GArray) after = job_names_parse(row->after, err);
-    if (!after || output_check(row->output, err) < 0 ||
-        resource_request_resolve(&order->request, queue->options.config, &needs, err) < 0 ||
+    g_autoptr(GArray) after = dependencies_parse(row, err);
+    if (!after || output_check_submission(row, err) < 0 ||
+        resource_request_resolve(&request, queue->options.config, &needs, err) < 0 ||
         queue->options.backend->check(queue->backend, &needs, row, err) < 0)
         return -1;
-    if (count_of_user(queue, (uint32_t)row->uid) + row->count > MAX_JOBS_PER_USER)
-        return error_set(err, ERROR_DENIED, "one user may have at most %d unfinished jobs",
-                         MAX_JOBS_PER_USER);
+    if (row->attached && row->retries)
+        return error_set(err, ERROR_INVALID,
+                         "`freshet run` ends with its job, so it has no --retries");
+    if (queue_check_room(queue, (uint32_t)row->uid, row->count, err) < 0)
+        return -1;
     row->nodes = needs.nodes;
     row->cpus = needs.each.cpus;
     row->gpus = needs.each.gpus;
     row->gpu_type = (char *)needs.each.gpu_type;
     row->memory_mib = needs.each.memory_mib;
     row->scratch_mib = needs.each.scratch_mib;
+    row->gpu_memory_mib = needs.each.gpu_memory_mib;
     row->exclusive = needs.each.exclusive;
     row->bound = needs.bound;
     row->time_ms = needs.time_ms;
@@ -494,20 +537,40 @@ int64_t queue_submit(struct queue *queue, const struct order *order, struct mome
     for (int i = 0; i < row.count; i++) {
         struct queued_job *job = &submission->jobs[i];
         job->task = tasks ? g_array_index(tasks, int, i) : NO_TASK;
+        job->sched.priority = order->priority;
+        job->sched.outranks = order->outranks;
+        job->held = order->held ? HELD_BY_OWNER : NOT_HELD;
         set_state(queue, job, JOB_STATE_PENDING);
         struct task_row pending = queue_pending_row(job);
         queue_add_row(queue, ROW_TASK, &pending);
     }
     if (order->failed_need)
-        cancel_for_need(queue, row.id, order->failed_need, now);
+        queue_cancel_for_need(queue, row.id, order->failed_need, now);
     else
         queue_admit(queue, submission);
-    cancel_for_failed_needs(queue, now);
+    dependencies_cancel_impossible(queue, now);
     return row.id;
+}
+
+/* The back end was in the middle of its work when it gave them back. */
+static void withdraw_returned(struct queue *queue)
+{
+    for (guint i = 0; i < queue->returned->len; i++) {
+        struct queued_job *job = NULL;
+        if (queue_find(queue, g_array_index(queue->returned, struct job_name, i), &job) != 1 ||
+            !job->admitted || job->running)
+            continue;
+        put_back(queue, job, false);
+        queue_admit(queue, submission_of(job));
+    }
+    g_array_set_size(queue->returned, 0);
 }
 
 struct queue_step queue_step(struct queue *queue, bool may_start, struct moment now)
 {
+    queue->stepped_ms = now.wall_ms;
+    dependencies_cancel_impossible(queue, now);
+    withdraw_returned(queue);
     int64_t wake_mono_ms = may_start ? queue->options.backend->step(queue->backend, now) : NEVER_MS;
     struct queue_step step = {queue->rows, queue->calls, wake_mono_ms};
     empty_outbox(queue);

@@ -36,7 +36,8 @@ struct queue_step {
 
 struct queue *queue_create(const struct queue_options *options, struct moment now);
 void queue_destroy(struct queue *queue);
-/* Before the first step: each unfinished submission's row in order, followed by its jobs' rows. */
+/* Before the first step: each unfinished submission's row in order, followed by its jobs' rows.
+ * Later, the same for one that has ended, just before queue_rerun(). */
 void queue_restore(struct queue *queue, const struct row *row);
 /* After that: fails if jobs are under way that another `run_on` started. */
 int queue_check_restored(const struct queue *queue, struct error *err);
@@ -50,15 +51,20 @@ struct order {
      * rest. */
     struct submission_row submission;
     struct command_row command;
-    const char *array;       /* or NULL */
-    const char *failed_need; /* one of `after` that has ended without success, or NULL */
+    const char *array; /* or NULL */
+    int priority;
+    bool outranks; /* an administrator gave that priority */
+    bool held;
+    const char *failed_need; /* why one of its dependencies is impossible, or NULL */
 };
 
-/* The new submission's id, or -1. It takes a job in `after` that it does not hold for a success. */
+/* The new submission's id, or -1. A dependency on a submission that it does not hold counts as met.
+ */
 int64_t queue_submit(struct queue *queue, const struct order *order, struct moment now,
                      struct error *err);
-/* `need` is one of the submission's `after` that has ended without success. */
-void queue_cancel_for_need(struct queue *queue, int64_t id, const char *need, struct moment now);
+/* Cancels the submission's waiting jobs. `detail` says why one of its dependencies is impossible.
+ */
+void queue_cancel_for_need(struct queue *queue, int64_t id, const char *detail, struct moment now);
 /* Does nothing to a job that has ended. `detail` says why, and may be NULL. */
 void queue_cancel(struct queue *queue, struct job_name name, const char *detail, struct moment now);
 
@@ -72,6 +78,8 @@ bool queue_has_pending(const struct queue *queue, struct job_name name);
 bool queue_wants_running(const struct queue *queue, struct job_name name);
 /* The user's first unfinished submission, or 0. */
 int64_t queue_oldest_of(const struct queue *queue, uint32_t uid);
+/* It changes whenever a job that had ended waits again. */
+int64_t queue_rerun_count(const struct queue *queue);
 int64_t queue_last_id(const struct queue *queue);
 int queue_count(const struct queue *queue, enum job_state pending_or_running);
 

@@ -1,9 +1,8 @@
 /* What the queue can be asked: what it holds, how full it is, and why a job waits. */
 #include "base/each.h"
 #include "base/protocol.h"
-#include "queue/core.h"
-
-#define MOST_NAMED 5
+#include "base/text.h"
+#include "queue/life.h"
 
 bool queue_holds(const struct queue *queue, struct job_name name, uint32_t *uid)
 {
@@ -32,6 +31,11 @@ int64_t queue_oldest_of(const struct queue *queue, uint32_t uid)
             oldest = submission->id;
     }
     return oldest;
+}
+
+int64_t queue_rerun_count(const struct queue *queue)
+{
+    return queue->reruns;
 }
 
 int64_t queue_last_id(const struct queue *queue)
@@ -63,19 +67,28 @@ bool queue_is_opening(const struct queue *queue, struct moment now)
     return backend->is_opening && backend->is_opening(queue->backend, now);
 }
 
-static void say_dependency(const struct queue *queue, const struct submission *submission,
-                           struct explanation *out)
+static void say_held(const struct queued_job *job, struct explanation *out)
 {
-    g_autoptr(GString) names = g_string_new(NULL);
-    for (guint i = 0, named = 0; i < submission->after->len && named < MOST_NAMED; i++) {
-        struct job_name name = g_array_index(submission->after, struct job_name, i);
-        if (queue_holds(queue, name, NULL))
-            g_string_append_printf(names, "%s%s", named++ ? ", " : "", job_label(name).text);
-    }
-    if (submission->awaited > MOST_NAMED)
-        g_string_append_printf(names, " and %d more", submission->awaited - MOST_NAMED);
-    explanation_say(out, CAUSE_DEPENDENCY, ACTOR_NOBODY, "The job waits for %s to succeed.",
-                    names->str);
+    const struct submission *submission = submission_of(job);
+    /* Going by its ends, since a list asks this of every task. */
+    bool all_held = submission->jobs[0].held && submission->jobs[submission->count - 1].held;
+    bool is_own = job->held == HELD_BY_OWNER;
+    explanation_say(
+        out, CAUSE_HELD, is_own ? ACTOR_USER : ACTOR_ADMINISTRATOR,
+        "The job is held until %s`freshet release %s`%s.", is_own ? "" : "an administrator's ",
+        job_label((struct job_name){submission->id, all_held ? NO_TASK : job->task}).text,
+        job->running ? ", unless Slurm starts it before it can be taken back" : "");
+}
+
+static void mention_earlier_runs(const struct queued_job *job, struct explanation *out)
+{
+    g_autofree char *summary = g_steal_pointer(&out->summary);
+    if (job->retried)
+        out->summary = g_strdup_printf("%s This is retry %d of %d.", summary, job->retried,
+                                       submission_of(job)->retries);
+    else
+        out->summary = g_strdup_printf("%s It has run %d time%s before.", summary, job->attempts,
+                                       plural(job->attempts));
 }
 
 /* Clears the explanation. */
@@ -98,11 +111,16 @@ static json_t *explain_pending(struct queue *queue, struct queued_job *job, stru
     const struct submission *submission = submission_of(job);
     struct explanation out = {0};
     struct prospect prospect = {0};
-    if (submission->unfit_reason) {
+    if (job->running && job->running->requeuing) {
+        explanation_say(&out, CAUSE_NONE, ACTOR_NOBODY,
+                        "The job is being taken back from Slurm, to wait again.");
+    } else if (job->held && !(job->running && job->running->cancelling)) {
+        say_held(job, &out);
+    } else if (submission->unfit_reason) {
         explanation_say(&out, CAUSE_TOO_LARGE, ACTOR_ADMINISTRATOR,
                         "The job no longer fits the queue: %s.", submission->unfit_reason);
-    } else if (submission->awaited) {
-        say_dependency(queue, submission, &out);
+    } else if (submission->awaited && !job->running) {
+        dependencies_explain(submission, &out);
     } else if (backend->explain_block &&
                backend->explain_block(queue->backend, submission, now, &out)) {
         /* It has no place in line to tell. */
@@ -113,9 +131,14 @@ static json_t *explain_pending(struct queue *queue, struct queued_job *job, stru
     } else {
         prospect = backend->explain(queue->backend, job, now, &out);
     }
+    if (job->retried || job->attempts)
+        mention_earlier_runs(job, &out);
     out.since_ms = out.since_ms ? out.since_ms : submission->submitted_ms;
     bool limited = out.cause == CAUSE_USER_LIMIT && job->running && job->running->slurm_id;
     json_t *answer = pack(&out, name_of(job), job->state, prospect.place, prospect.start_ms);
+    json_object_set_new(
+        answer, "blocked_by",
+        protocol_text(prospect.blocker.id ? job_label(prospect.blocker).text : NULL));
     /* `freshet why` looks the limits up, as its caller. */
     if (limited)
         json_object_set_new(answer, "limited_slurm_job",
@@ -123,15 +146,19 @@ static json_t *explain_pending(struct queue *queue, struct queued_job *job, stru
     return answer;
 }
 
+/* A held one only if all are. */
 static struct queued_job *first_pending(const struct queue *queue, struct job_name name)
 {
-    struct queued_job *jobs = NULL;
+    struct queued_job *jobs = NULL, *held = NULL;
     int count = queue_find(queue, name, &jobs);
     for (int i = 0; i < count; i++) {
-        if (jobs[i].state == JOB_STATE_PENDING)
+        if (jobs[i].state != JOB_STATE_PENDING)
+            continue;
+        if (!jobs[i].held)
             return &jobs[i];
+        held = held ? held : &jobs[i];
     }
-    return NULL;
+    return held;
 }
 
 bool queue_has_pending(const struct queue *queue, struct job_name name)
@@ -158,10 +185,7 @@ struct job_name queue_most_telling(const struct queue *queue, struct job_name na
 
 static int count_pending(const struct submission *submission)
 {
-    int count = 0;
-    for (int i = 0; i < submission->count; i++)
-        count += submission->jobs[i].state == JOB_STATE_PENDING;
-    return count;
+    return submission->in_state[JOB_STATE_PENDING];
 }
 
 /* Oldest first. The caller frees the array. */
@@ -206,21 +230,32 @@ json_t *queue_explain_unrecorded(struct job_name name, const char *failure)
     return pack(&out, name, JOB_STATE_PENDING, 0, 0);
 }
 
-json_t *queue_explain_row(const struct task_row *job)
+char *job_describe_state(const struct task_row *job)
 {
     static const char *const phrases[] = {"is pending", "is running",          "has completed",
                                           "has failed", "ran out of its time", "was cancelled"};
-    g_autoptr(GString) text = g_string_new(phrases[MIN((unsigned)job->state, JOB_STATE_CANCELLED)]);
+    GString *text = g_string_new(phrases[MIN((unsigned)job->state, JOB_STATE_CANCELLED)]);
     if (job->state == JOB_STATE_RUNNING && job->cancelling)
-        g_string_assign(text, "is being cancelled");
+        g_string_assign(text,
+                        job->requeuing ? "is being ended, to wait again" : "is being cancelled");
     if (job->signal)
         g_string_append_printf(text, " on signal %d", job->signal);
     else if (job->exit_code > 0)
         g_string_append_printf(text, " with exit code %d", job->exit_code);
     if (job->detail)
         g_string_append_printf(text, ": %s", job->detail);
+    return g_string_free(text, FALSE);
+}
+
+json_t *queue_explain_row(const struct task_row *job)
+{
+    g_autofree char *state = job_describe_state(job);
     struct explanation out = {0};
-    explanation_say(&out, CAUSE_NONE, ACTOR_NOBODY, "The job %s.", text->str);
+    if (job->attempts > 1)
+        explanation_say(&out, CAUSE_NONE, ACTOR_NOBODY, "The job %s. It was started %d times.",
+                        state, job->attempts);
+    else
+        explanation_say(&out, CAUSE_NONE, ACTOR_NOBODY, "The job %s.", state);
     return pack(&out, (struct job_name){job->id, job->task}, job->state, 0, 0);
 }
 

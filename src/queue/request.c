@@ -20,6 +20,7 @@ static int check_ranges(const struct resource_request *request, struct error *er
         {"number of GPUs", request->gpus_per_node, MAX_REQUESTED_COUNT},
         {"memory", request->memory_mib, MAX_SIZE_MIB},
         {"memory", request->memory_per_cpu_mib, MAX_SIZE_MIB},
+        {"GPU memory", request->gpu_memory_mib, MAX_SIZE_MIB},
         {"scratch", request->scratch_mib, MAX_SIZE_MIB},
         {"time", request->time_ms == TIME_UNLIMITED ? 0 : request->time_ms, MAX_TIME_MS},
     };
@@ -68,7 +69,8 @@ int resource_request_resolve(const struct resource_request *request,
     *needs = (struct job_needs){
         .each = {.scratch_mib = request->scratch_mib,
                  .gpu_type = request->gpu_type,
-                 .exclusive = request->exclusive},
+                 .exclusive = request->exclusive,
+                 .gpu_memory_mib = request->gpu_memory_mib},
         .nodes = (int)(request->nodes ? request->nodes : MAX(implied_nodes, 1)),
     };
     struct node_needs *each = &needs->each;
@@ -77,6 +79,8 @@ int resource_request_resolve(const struct resource_request *request,
         share_out("gpus", request->gpus, request->gpus_per_node, needs->nodes, &each->gpus, err) <
             0)
         return -1;
+    if (each->gpu_memory_mib && !each->gpus)
+        each->gpus = 1;
     if (each->gpu_type && !each->gpus)
         return error_set(err, ERROR_INVALID, "a GPU type needs a number of GPUs; add --gpus");
     if (request->memory_mib && request->memory_per_cpu_mib)

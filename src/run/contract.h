@@ -18,29 +18,48 @@
 enum watcher_argument { ARG_VERB = 1, ARG_ID, ARG_CGROUP, ARG_MARK, ARG_STATE_DIR, ARG_IDENTITY };
 
 enum watcher_descriptor {
-    /* A FIFO, of which the watcher is the only reader for as long as it lives. A byte cancels. */
+    /* A FIFO, of which the watcher is the only reader for as long as it lives: see control.h. */
     WATCHER_CONTROL,
     WATCHER_RECORD, /* in append mode */
     WATCHER_ORDER = 3,
 };
 
-/* Followed by texts that each end with a zero byte: the directory, the output, the hardware threads
- * (or nothing), the input, the arguments and the environment. With an empty output, the end of what
- * the job prints becomes the record's detail. */
+enum signal_target {
+    SIGNAL_ALL,
+    SIGNAL_LEADER,
+    SIGNAL_STEPS, /* what srun has started, as with Slurm */
+};
+
+/* What an output file holds is kept if it has changed since a time, or one of these. */
+enum { KEEP_NOTHING, KEEP_ALL };
+
+/* Followed by texts that each end with a zero byte: the directory, the output, the hardware
+ * threads, the input, the files of its errors and its input, the script, the token of its `freshet
+ * run`, the arguments and the environment. Those before the arguments are empty if there is none.
+ * With an empty output, the end of what the job prints becomes the record's detail. A sweep gets
+ * the header alone. */
 struct order_header {
     int64_t memory_mib;
     int64_t time_ms;
     int64_t umask;
+    int64_t kill_wait_ms;
+    int64_t output_kept_since_ms;
+    int64_t error_kept_since_ms;
+    int64_t warning_before_ms;
+    int32_t warning_signal; /* 0 for none */
+    int32_t warning_target;
     uint32_t argument_count;
     uint32_t variable_count;
 };
 
-/* The record is two lines, and outlasts an upgrade. The first is written before the job can do
- * anything, and the second once its last process is gone:
+/* The record outlasts an upgrade. Its first line is written before the job can do anything, and the
+ * others once its last process is gone. The second may be missing.
  *
  *     begun MARK
+ *     used ID CPU_MICROS MAX_RSS_KIB
  *     ended ID HOW STATUS WALL_MS [DETAIL] */
 #define RECORD_BEGUN "begun "
+#define RECORD_USED "used "
 #define RECORD_ENDED "ended "
 #define MAX_DETAIL_BYTES 512
 #define MAX_RECORD_BYTES 8192

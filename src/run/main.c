@@ -11,17 +11,22 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "run/attachment.h"
 #include "run/become.h"
+#include "run/control.h"
 #include "run/record.h"
 #include "run/relay.h"
+#include "run/script_copy.h"
 #include "run/tree.h"
+#include "run/usage.h"
 
-#define GRACE_MS 5000 /* from TERM to KILL */
+#define MAX_WARNING_DELAY_MS 30000
 #define RECHECK_MS 100
 #define NEVER_MS INT64_MAX
 
@@ -29,10 +34,17 @@ struct watch {
     const char *id;
     struct order order;
     struct memory_limit limit;
+    struct script_copy script;
     int signals;
     int complaints;
     int transcript; /* takes the output if no file does; else -1 */
+    int lifeline;   /* to its `freshet run`; else -1 */
     pid_t child;    /* 0 once reaped */
+    int64_t start_ms;
+    int64_t limit_ms; /* from the start; 0 for none */
+    bool warned;
+    bool client_gone;
+    struct usage usage;
     int wait_status;
     const char *how; /* NULL unless the watcher ended the job */
     char detail[MAX_DETAIL_BYTES];
@@ -45,12 +57,32 @@ static int64_t now_ms(clockid_t clock)
     return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
 }
 
+static int64_t earlier(int64_t a_ms, int64_t b_ms)
+{
+    return a_ms < b_ms ? a_ms : b_ms;
+}
+
+static int64_t later(int64_t moment_ms, int64_t by_ms)
+{
+    return by_ms < NEVER_MS - moment_ms ? moment_ms + by_ms : NEVER_MS;
+}
+
 static void record_end(const struct watch *watch, const char *how, int status, const char *detail)
 {
-    char line[2 * MAX_DETAIL_BYTES];
-    snprintf(line, sizeof line, RECORD_ENDED "%s %s %d %" PRId64 " %s\n", watch->id, how, status,
+    char lines[2 * MAX_DETAIL_BYTES];
+    snprintf(lines, sizeof lines,
+             RECORD_USED "%s %" PRId64 " %" PRId64 "\n" RECORD_ENDED "%s %s %d %" PRId64 " %s\n",
+             watch->id, watch->usage.cpu_micros, watch->usage.max_rss_kib, watch->id, how, status,
              now_ms(CLOCK_REALTIME), detail);
-    record_append(WATCHER_RECORD, line);
+    record_append(WATCHER_RECORD, lines);
+    if (watch->lifeline < 0)
+        return;
+    snprintf(lines, sizeof lines, "%s %d %s", how, status, detail);
+    /* To close it with a signal unread would reset it, and lose these words. */
+    shutdown(watch->lifeline, SHUT_RD);
+    for (char unread; recv(watch->lifeline, &unread, 1, 0) > 0;)
+        continue;
+    send(watch->lifeline, lines, strlen(lines), MSG_NOSIGNAL);
 }
 
 /* Returns whether any process of the job remains. */
@@ -68,33 +100,103 @@ static bool reap(struct watch *watch)
     }
 }
 
-/* Waits for a signal, the deadline or, if `heed_control`, a cancellation. Returns how the job is to
- * be ended, or NULL if nobody asks for that. */
-static const char *await(const struct watch *watch, int64_t deadline_ms, bool heed_control)
+static int64_t deadline_ms(const struct watch *watch)
 {
-    struct pollfd files[] = {{watch->signals, POLLIN}, {WATCHER_CONTROL, POLLIN}};
-    int64_t left_ms = deadline_ms - now_ms(CLOCK_MONOTONIC);
-    left_ms = left_ms > INT_MAX ? INT_MAX : left_ms;
-    poll(files, heed_control ? 2 : 1, left_ms < 0 ? 0 : (int)left_ms);
+    return watch->limit_ms > 0 ? later(watch->start_ms, watch->limit_ms) : NEVER_MS;
+}
+
+/* If it would be due before the job has begun, the job first gets time to set up its handler. */
+static int64_t warning_ms(const struct watch *watch)
+{
+    const struct order_header *header = &watch->order.header;
+    if (!header->warning_signal || watch->limit_ms <= 0)
+        return NEVER_MS;
+    return later(watch->start_ms, header->warning_before_ms < watch->limit_ms
+                                      ? watch->limit_ms - header->warning_before_ms
+                                      : earlier(watch->limit_ms / 2, MAX_WARNING_DELAY_MS));
+}
+
+static void signal_job(const struct watch *watch, enum signal_target target, int signal)
+{
+    /* Queued, so that an srun can tell that its tasks did not get the signal too. */
+    if (target == SIGNAL_LEADER)
+        sigqueue(watch->child, signal, (union sigval){0});
+    else if (target == SIGNAL_STEPS)
+        tree_signal_steps(signal);
+    else
+        tree_signal(0, signal);
+}
+
+/* Returns whether it cancels the job. */
+static bool obey_daemon(struct watch *watch)
+{
+    struct control_message message;
+    if (!control_receive(WATCHER_CONTROL, &message))
+        return false;
+    if (message.verb == CONTROL_LIMIT) {
+        watch->limit_ms = message.value;
+        watch->warned &= warning_ms(watch) <= now_ms(CLOCK_MONOTONIC);
+    } else if (message.verb == CONTROL_SIGNAL_STEPS) {
+        signal_job(watch, SIGNAL_STEPS, (int)message.value);
+    } else if (message.verb != CONTROL_CANCEL) {
+        signal_job(watch, message.verb == CONTROL_SIGNAL ? SIGNAL_ALL : SIGNAL_LEADER,
+                   (int)message.value);
+    }
+    return message.verb == CONTROL_CANCEL;
+}
+
+/* Returns whether it has gone. */
+static bool obey_client(struct watch *watch)
+{
+    unsigned char signal;
+    ssize_t size = recv(watch->lifeline, &signal, 1, 0);
+    if (size > 0)
+        signal_job(watch, SIGNAL_ALL, signal);
+    watch->client_gone = size == 0 || (size < 0 && errno != EAGAIN);
+    return watch->client_gone;
+}
+
+/* Waits for a signal, a time or, if it `obeys`, a message. Returns how the job is to be ended, or
+ * NULL if nobody asks for that. */
+static const char *await(struct watch *watch, int64_t until_ms, bool obeys)
+{
+    struct pollfd files[] = {
+        {watch->signals, POLLIN}, {WATCHER_CONTROL, POLLIN}, {watch->lifeline, POLLIN}};
+    int64_t left_ms = earlier(until_ms - now_ms(CLOCK_MONOTONIC), INT_MAX);
+    poll(files, obeys ? 3 : 1, left_ms < 0 ? 0 : (int)left_ms);
     struct signalfd_siginfo signal;
     if (files[0].revents && read(watch->signals, &signal, sizeof signal) == sizeof signal &&
         (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT))
         return END_LOST;
-    if (files[1].revents)
+    if ((files[1].revents && obey_daemon(watch)) || (files[2].revents && obey_client(watch)))
         return END_CANCELLED;
-    return now_ms(CLOCK_MONOTONIC) >= deadline_ms ? END_TIMED_OUT : NULL;
+    return NULL;
 }
 
 static void await_main_process(struct watch *watch)
 {
-    int64_t start_ms = now_ms(CLOCK_MONOTONIC), limit_ms = watch->order.header.time_ms;
-    int64_t deadline_ms =
-        limit_ms > 0 && limit_ms < NEVER_MS - start_ms ? start_ms + limit_ms : NEVER_MS;
+    const struct order_header *header = &watch->order.header;
+    int64_t sample_ms = watch->start_ms = now_ms(CLOCK_MONOTONIC);
+    watch->limit_ms = header->time_ms;
     while (watch->child && !watch->how) {
-        const char *how = await(watch, deadline_ms, true);
+        int64_t moment_ms = now_ms(CLOCK_MONOTONIC);
+        if (moment_ms >= sample_ms)
+            sample_ms = moment_ms + usage_sample(&watch->usage, moment_ms - watch->start_ms);
+        if (!watch->warned && moment_ms >= warning_ms(watch)) {
+            watch->warned = true;
+            signal_job(watch, header->warning_target, header->warning_signal);
+        }
+        int64_t due_ms = earlier(deadline_ms(watch), watch->warned ? NEVER_MS : warning_ms(watch));
+        const char *how = await(watch, earlier(due_ms, sample_ms), true);
         reap(watch);
         if (watch->child)
-            watch->how = how;
+            watch->how = how || moment_ms < deadline_ms(watch) ? how : END_TIMED_OUT;
+    }
+    /* The loss of its terminal or its pipes can end the job before the lifeline is looked at. */
+    if (!watch->how && watch->lifeline >= 0) {
+        watch->client_gone =
+            watch->wait_status != 0 && poll(&(struct pollfd){watch->lifeline, POLLRDHUP}, 1, 0) > 0;
+        watch->how = watch->client_gone ? END_CANCELLED : NULL;
     }
 }
 
@@ -110,14 +212,14 @@ static void end_tree(struct watch *watch, uint64_t mark)
         return;
     tree_signal(mark, SIGTERM);
     tree_signal(mark, SIGCONT);
-    int64_t kill_ms = now_ms(CLOCK_MONOTONIC) + GRACE_MS, next_ms = kill_ms;
+    int64_t next_ms = later(now_ms(CLOCK_MONOTONIC), watch->order.header.kill_wait_ms);
     while (tree_remains(watch, mark)) {
         int64_t moment_ms = now_ms(CLOCK_MONOTONIC);
         if (moment_ms >= next_ms) {
             tree_signal(mark, SIGKILL);
             next_ms = moment_ms + RECHECK_MS;
         }
-        await(watch, moment_ms + RECHECK_MS, false);
+        await(watch, earlier(next_ms, moment_ms + RECHECK_MS), false);
     }
 }
 
@@ -132,7 +234,8 @@ static int start(struct watch *watch, uint64_t mark)
         return -1;
     watch->child = fork();
     if (watch->child == 0)
-        become_job(&watch->order, &watch->limit, mark, complaints[1], watch->transcript);
+        become_job(&watch->order, watch->script.path, &watch->limit, mark, complaints[1],
+                   watch->transcript);
     watch->complaints = complaints[0];
     return watch->child < 0 ? -1 : 0;
 }
@@ -146,21 +249,45 @@ static void read_transcript(struct watch *watch)
 
 static void record_outcome(struct watch *watch)
 {
+    int64_t memory_mib = watch->order.header.memory_mib;
     bool exited = WIFEXITED(watch->wait_status);
     int status = exited ? WEXITSTATUS(watch->wait_status) : WTERMSIG(watch->wait_status);
     const char *how = exited ? END_EXITED : END_SIGNALLED;
-    if (read(watch->complaints, watch->detail, sizeof watch->detail - 1) > 0)
+    if (watch->client_gone)
+        snprintf(watch->detail, sizeof watch->detail, CLIENT_GONE);
+    else if (read(watch->complaints, watch->detail, sizeof watch->detail - 1) > 0)
         how = status == STATUS_SETUP_FAULT ? END_SETUP_FAULT : END_NOT_STARTED;
     else if (watch->transcript >= 0)
         read_transcript(watch);
     else if (memory_limit_has_killed(&watch->limit))
-        snprintf(watch->detail, sizeof watch->detail, "it ran out of its %" PRId64 " MiB of memory",
-                 watch->order.header.memory_mib);
+        snprintf(watch->detail, sizeof watch->detail, "it ran out of its %" PRId64 "%c of memory",
+                 memory_mib % 1024 ? memory_mib : memory_mib / 1024, memory_mib % 1024 ? 'M' : 'G');
     else if (watch->how && strcmp(watch->how, END_LOST) == 0)
         snprintf(watch->detail, sizeof watch->detail, "its freshet-run was told to stop");
+    usage_finish(&watch->usage);
     for (char *at = watch->detail; (at = strchr(at, '\n'));)
         *at = ' ';
     record_end(watch, watch->how ? watch->how : how, status, watch->detail);
+}
+
+/* On -1, the job's end is recorded. */
+static int attach(struct watch *watch)
+{
+    const struct order *order = &watch->order;
+    if (!*order->attachment)
+        return 0;
+    watch->lifeline =
+        attachment_connect(order->attachment, order->as_other_user ? order->uid : geteuid());
+    if (watch->lifeline >= 0)
+        return 0;
+    if (errno == ECONNREFUSED) {
+        record_end(watch, END_CANCELLED, 0, CLIENT_GONE);
+        return -1;
+    }
+    snprintf(watch->detail, sizeof watch->detail, "cannot reach its `freshet run`: %s",
+             strerror(errno));
+    record_end(watch, END_SETUP_FAULT, 0, watch->detail);
+    return -1;
 }
 
 static void run(struct watch *watch, int argc, char **argv)
@@ -175,15 +302,25 @@ static void run(struct watch *watch, int argc, char **argv)
     if (record_begin(WATCHER_RECORD, mark) < 0)
         return;
     close(WATCHER_ORDER);
+    if (attach(watch) < 0)
+        return;
     if (watch->order.header.memory_mib > 0)
         memory_limit_locate(&watch->limit, argv[ARG_CGROUP], mark);
+    if (script_copy_make(&watch->script, &watch->order, mark) < 0) {
+        snprintf(watch->detail, sizeof watch->detail, "cannot put its script in /tmp: %s",
+                 strerror(errno));
+        record_end(watch, END_SETUP_FAULT, 0, watch->detail);
+        return;
+    }
     if (start(watch, mark) < 0) {
         snprintf(watch->detail, sizeof watch->detail, "cannot make a process: %s", strerror(errno));
+        script_copy_remove(&watch->script);
         record_end(watch, END_MACHINE_FAULT, 0, watch->detail);
         return;
     }
     await_main_process(watch);
     end_tree(watch, 0);
+    script_copy_remove(&watch->script);
     record_outcome(watch);
 }
 
@@ -193,7 +330,10 @@ static void sweep(struct watch *watch, const char *cgroup)
     if (!mark || !relay_finds_job_abandoned(watch->id, mark))
         return;
     memory_limit_locate(&watch->limit, cgroup, mark);
+    if (pread(WATCHER_ORDER, &watch->order.header, sizeof watch->order.header, 0) < 0)
+        watch->order.header.kill_wait_ms = 0;
     end_tree(watch, mark);
+    script_copy_sweep(mark);
     record_end(watch, END_LOST, 0, "its freshet-run was killed");
 }
 
@@ -224,8 +364,8 @@ int main(int argc, char **argv)
     pid_t parent = getppid();
     prctl(PR_SET_NAME, WATCHER_NAME); /* it was started through a descriptor */
     close_inherited();
-    struct watch watch = {argv[ARG_ID], .signals = take_signals()};
-    if (watch.signals < 0 || chdir("/") < 0)
+    struct watch watch = {argv[ARG_ID], .signals = take_signals(), .lifeline = -1};
+    if (watch.signals < 0 || fcntl(WATCHER_CONTROL, F_SETFL, O_NONBLOCK) < 0 || chdir("/") < 0)
         return EXIT_FAILURE;
     if (sweeping)
         sweep(&watch, argv[ARG_CGROUP]);

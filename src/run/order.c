@@ -85,6 +85,10 @@ int order_read(struct order *order, int file, char *const *identity, size_t word
     order->output = take_text(&cursor);
     order->cpus = take_text(&cursor);
     order->input = take_text(&cursor);
+    order->error = take_text(&cursor);
+    order->input_path = take_text(&cursor);
+    order->script = take_text(&cursor);
+    order->attachment = take_text(&cursor);
     if (header->argument_count == 0 ||
         take_list(&cursor, header->argument_count, &order->argv) < 0 ||
         take_list(&cursor, header->variable_count, &order->environment) < 0)

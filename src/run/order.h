@@ -13,6 +13,10 @@ struct order {
     const char *output;
     const char *cpus;
     const char *input;
+    const char *error;
+    const char *input_path;
+    const char *script;
+    const char *attachment;
     char **argv;
     char **environment;
     bool as_other_user;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "run/contract.h"
+#include "run/control.h"
 #include "run/record.h"
 #include "run/watchers.h"
 
@@ -35,8 +36,9 @@ static void await_exit(int control)
 {
     struct pollfd files[] = {{control}, {WATCHER_CONTROL, POLLIN}};
     while (!files[0].revents) {
-        if (poll(files, 2, -1) > 0 && files[1].revents && write(control, "c", 1) == 1)
-            files[1].fd = -1;
+        struct control_message message;
+        if (poll(files, 2, -1) > 0 && control_receive(WATCHER_CONTROL, &message))
+            control_send(control, message);
     }
 }
 
@@ -53,7 +55,8 @@ bool relay_finds_job_abandoned(const char *id, uint64_t mark)
         pread(search.record, text, sizeof text - 1, 0) > 0 && record_mark_in(text) == mark
             ? strstr(text, "\n" RECORD_ENDED)
             : NULL;
+    const char *used = strstr(text, "\n" RECORD_USED);
     if (end && strchr(end + 1, '\n'))
-        record_append(WATCHER_RECORD, end + 1);
+        record_append(WATCHER_RECORD, (used ? used : end) + 1);
     return false;
 }

@@ -4,6 +4,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Passes a cancellation on to the job's watcher, waits for it, and copies the end that it records.
+/* Passes messages on to the job's watcher, waits for it, and copies the end that it records.
  * Returns true only if the job certainly had no watcher. */
 bool relay_finds_job_abandoned(const char *id, uint64_t mark);

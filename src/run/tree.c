@@ -17,6 +17,8 @@
 #include <unistd.h>
 
 #define LOWEST_MARK (UINT64_C(1) << 61)
+#define LOWEST_MARK_WITH_MESSAGES (2 * LOWEST_MARK)
+#define SRUN_NAME "(srun)"
 #define MARK_LABEL "Max file locks"
 #define MAX_ANCESTORS 4096 /* deeper ones come within reach as their ancestors die */
 #define FIELDS_FROM_PARENT_TO_THREADS 16
@@ -26,12 +28,17 @@ uint64_t mark_new(void)
     uint64_t random;
     if (getentropy(&random, sizeof random) < 0)
         abort();
-    return LOWEST_MARK + random % LOWEST_MARK;
+    return LOWEST_MARK_WITH_MESSAGES + random % LOWEST_MARK;
 }
 
 bool mark_is_valid(uint64_t mark)
 {
-    return mark >= LOWEST_MARK && mark < 2 * LOWEST_MARK;
+    return mark >= LOWEST_MARK && mark < LOWEST_MARK_WITH_MESSAGES + LOWEST_MARK;
+}
+
+bool mark_takes_messages(uint64_t mark)
+{
+    return mark >= LOWEST_MARK_WITH_MESSAGES;
 }
 
 void mark_apply(uint64_t mark)
@@ -55,6 +62,7 @@ bool process_read(int folder, const char *name, char *text, size_t room)
 struct process_status {
     pid_t parent;
     bool alive;
+    bool is_srun;
 };
 
 static struct process_status read_status(int folder, const char *name)
@@ -69,18 +77,24 @@ static struct process_status read_status(int folder, const char *name)
     for (int i = 0; i < FIELDS_FROM_PARENT_TO_THREADS; i++)
         threads = strtol(at, &at, 10);
     /* A process whose first thread has ended shows as a zombie while the others run. */
-    return (struct process_status){(pid_t)parent, name_end[2] != 'Z' || threads > 1};
+    return (struct process_status){(pid_t)parent, name_end[2] != 'Z' || threads > 1,
+                                   strstr(text, SRUN_NAME) != NULL};
 }
 
-static bool leads_here(pid_t ancestor)
+/* A step is known by the srun above it, a subreaper. Its variables would not do: a program can drop
+ * them, or write its title over them. */
+static bool leads_here(pid_t ancestor, bool through_srun)
 {
     pid_t self = getpid();
+    bool met_srun = false;
     for (int i = 0; i < MAX_ANCESTORS && ancestor > 1 && ancestor != self; i++) {
         char path[64];
         snprintf(path, sizeof path, "/proc/%d/stat", ancestor);
-        ancestor = read_status(AT_FDCWD, path).parent;
+        struct process_status status = read_status(AT_FDCWD, path);
+        ancestor = status.parent;
+        met_srun |= status.is_srun;
     }
-    return ancestor == self;
+    return ancestor == self && (met_srun || !through_srun);
 }
 
 static bool bears_mark(int process, uint64_t mark)
@@ -98,7 +112,7 @@ static void send_signal(int process, pid_t pid, int signal)
         kill(pid, signal);
 }
 
-int tree_signal(uint64_t mark, int signal)
+static int signal_each(uint64_t mark, bool only_steps, int signal)
 {
     DIR *all = opendir("/proc");
     if (!all)
@@ -110,7 +124,8 @@ int tree_signal(uint64_t mark, int signal)
         if (process < 0)
             continue;
         struct process_status status = read_status(process, "stat");
-        if (status.alive && (mark ? bears_mark(process, mark) : leads_here(status.parent))) {
+        if (status.alive && !(only_steps && status.is_srun) &&
+            (mark ? bears_mark(process, mark) : leads_here(status.parent, only_steps))) {
             send_signal(process, pid, signal);
             count++;
         }
@@ -118,4 +133,14 @@ int tree_signal(uint64_t mark, int signal)
     }
     closedir(all);
     return count;
+}
+
+int tree_signal(uint64_t mark, int signal)
+{
+    return signal_each(mark, false, signal);
+}
+
+void tree_signal_steps(int signal)
+{
+    signal_each(0, true, signal);
 }

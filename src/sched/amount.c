@@ -23,6 +23,10 @@ void amount_keep_least(struct amount *least, const struct amount *other)
 bool amount_take_gpus(const struct shape *shape, const struct kind *kind, const struct amount *free,
                       struct amount *taken)
 {
+    struct amount unused = {0};
+    taken = taken ? taken : &unused;
+    if (shape->needs.gpu_memory_mib)
+        return shares_take(shape, kind, free, ALL_SLOTS, NULL, taken);
     unsigned mask = shape->model_masks[kind->index];
     int wanted = shape->needs.gpus;
     for (int i = 0; i < kind->model_count; i++) {

@@ -19,13 +19,19 @@ int64_t calendar_end_ms(const struct sched_job *job, int64_t start_ms)
     return job->needs.time_ms ? start_ms + job->needs.time_ms : NEVER_MS;
 }
 
+static void step_clear(void *step)
+{
+    g_free(((struct step_of_free *)step)->free.shared_mib);
+}
+
 struct calendar *calendar_create(const struct scheduler *scheduler)
 {
     struct calendar *calendar = g_new(struct calendar, 1);
     *calendar = (struct calendar){scheduler, g_new(GArray *, scheduler->host_count + 1)};
     for (int i = 0; i < scheduler->host_count; i++) {
-        struct step_of_free step = {INT64_MIN, scheduler->hosts[i].kind->capacity};
+        struct step_of_free step = {INT64_MIN, scheduler->hosts[i].usable};
         calendar->steps[i] = g_array_new(FALSE, FALSE, sizeof step);
+        g_array_set_clear_func(calendar->steps[i], step_clear);
         g_array_append_val(calendar->steps[i], step);
     }
     for (GSequenceIter *at = g_sequence_get_begin_iter(scheduler->running);
@@ -58,25 +64,28 @@ static guint step_at(const GArray *steps, int64_t time_ms)
 }
 
 /* The position of the step that begins at that time, which is made if there is none. */
-static guint split_at(GArray *steps, int64_t time_ms)
+static guint split_at(const struct kind *kind, GArray *steps, int64_t time_ms)
 {
     guint at = step_at(steps, time_ms);
     if (STEP(steps, at)->from_ms == time_ms)
         return at;
-    struct step_of_free step = {time_ms, STEP(steps, at)->free};
+    struct step_of_free step = {time_ms, amount_copy(kind, &STEP(steps, at)->free)};
     g_array_insert_val(steps, at + 1, step);
     return at + 1;
 }
 
-static void merge_if_level(GArray *steps, guint at)
+static void merge_if_level(const struct kind *kind, GArray *steps, guint at)
 {
     if (at == 0 || at >= steps->len)
         return;
+    const struct amount *before = &STEP(steps, at - 1)->free;
     struct amount rise = STEP(steps, at)->free;
-    amount_add(&rise, &STEP(steps, at - 1)->free, -1);
+    amount_add(&rise, before, -1);
     bool level = !rise.cpus && !rise.memory_mib && !rise.scratch_mib;
     for (int i = 0; i < MAX_GPU_MODELS; i++)
         level &= !rise.gpus[i];
+    for (int slot = 0; (rise.shared_mib || before->shared_mib) && slot < kind->slot_count; slot++)
+        level &= slot_used_mib(&rise, slot) == slot_used_mib(before, slot);
     if (level)
         g_array_remove_index(steps, at);
 }
@@ -88,14 +97,68 @@ void calendar_book(struct calendar *calendar, const struct placement *placements
          placement++) {
         if (placement->node < 0)
             continue;
-        GArray *steps = calendar->steps[calendar->scheduler->host_of_node[placement->node]];
-        guint first = split_at(steps, from_ms);
-        guint end = to_ms == NEVER_MS ? steps->len : split_at(steps, to_ms);
+        int host = calendar->scheduler->host_of_node[placement->node];
+        const struct kind *kind = calendar->scheduler->hosts[host].kind;
+        GArray *steps = calendar->steps[host];
+        guint first = split_at(kind, steps, from_ms);
+        guint end = to_ms == NEVER_MS ? steps->len : split_at(kind, steps, to_ms);
         for (guint i = first; i < end; i++)
-            amount_add(&STEP(steps, i)->free, &placement->taken, sign);
-        merge_if_level(steps, end);
-        merge_if_level(steps, first);
+            amount_change(kind, &STEP(steps, i)->free, &placement->taken, sign);
+        merge_if_level(kind, steps, end);
+        merge_if_level(kind, steps, first);
     }
+}
+
+/* Chooses among `slots`, each of which has room in all the steps from `first` to before `end`. */
+static bool share_through(const struct shape *shape, const struct kind *kind, const GArray *steps,
+                          guint first, guint end, uint64_t slots, struct amount *taken)
+{
+    int64_t most_used_mib[MAX_SLOTS] = {0};
+    struct amount least = STEP(steps, first)->free;
+    least.shared_mib = most_used_mib;
+    for (guint at = first; at < end; at++) {
+        const struct amount *free = &STEP(steps, at)->free;
+        amount_keep_least(&least, free);
+        EACH_SLOT (slot, slots)
+            most_used_mib[slot] = MAX(most_used_mib[slot], slot_used_mib(free, slot));
+    }
+    bool fits = shape_fits_but_for_gpus(shape, kind, &least, taken) &&
+                shares_take(shape, kind, &least, slots, NULL, taken);
+    for (guint at = first; fits && at < end; at++)
+        fits = amount_has_gpus(kind, &STEP(steps, at)->free, taken);
+    return fits;
+}
+
+/* Each step is asked only once which slots have room in it. */
+static int64_t earliest_share(const struct kind *kind, const GArray *steps,
+                              const struct sched_job *job, int64_t from_ms, int64_t before_ms,
+                              struct amount *taken)
+{
+    const struct shape *shape = job->shape;
+    guint room_from[MAX_SLOTS] = {0}; /* the step since which each has room, up to `end` */
+    guint end = step_at(steps, from_ms);
+    for (guint first = end; first < steps->len; first++) {
+        int64_t start_ms = MAX(from_ms, STEP(steps, first)->from_ms);
+        if (start_ms >= before_ms)
+            break;
+        uint64_t slots = 0;
+        for (int slot = 0; slot < kind->slot_count; slot++)
+            slots |= room_from[slot] <= first ? SLOT(slot) : 0;
+        int64_t end_ms = calendar_end_ms(job, start_ms);
+        for (; slots && end < steps->len && STEP(steps, end)->from_ms < end_ms; end++) {
+            const struct amount *free = &STEP(steps, end)->free;
+            uint64_t roomy = shape_fits_but_for_gpus(shape, kind, free, NULL)
+                                 ? slots_with_room(shape, kind, free)
+                                 : 0;
+            for (int slot = 0; slot < kind->slot_count; slot++)
+                room_from[slot] = roomy & SLOT(slot) ? room_from[slot] : end + 1;
+            slots &= roomy;
+        }
+        if (__builtin_popcountll(slots) >= shape->needs.gpus &&
+            share_through(shape, kind, steps, first, end, slots, taken))
+            return start_ms;
+    }
+    return NEVER_MS;
 }
 
 int64_t calendar_earliest_on(const struct calendar *calendar, int host, const struct sched_job *job,
@@ -103,6 +166,9 @@ int64_t calendar_earliest_on(const struct calendar *calendar, int host, const st
 {
     const GArray *steps = calendar->steps[host];
     const struct kind *kind = calendar->scheduler->hosts[host].kind;
+    if (job->needs.each.gpu_memory_mib)
+        return earliest_share(kind, steps, job, from_ms, before_ms,
+                              taken ? taken : &(struct amount){0});
     for (guint first = step_at(steps, from_ms); first < steps->len; first++) {
         int64_t start_ms = MAX(from_ms, STEP(steps, first)->from_ms);
         if (start_ms >= before_ms)
@@ -229,6 +295,8 @@ static int64_t earliest_as_placed(const struct calendar *calendar, const struct 
                                   int64_t from_ms, struct placement *placement)
 {
     int host = calendar->scheduler->host_of_node[placement->node];
+    if (job->needs.each.gpu_memory_mib)
+        return calendar_earliest_on(calendar, host, job, from_ms, NEVER_MS, &placement->taken);
     const struct kind *kind = calendar->scheduler->hosts[host].kind;
     struct amount most = kind->capacity;
     for (int model = 0; model < MAX_GPU_MODELS; model++)

@@ -1,7 +1,9 @@
-/* The conservative policy: every waiting job is promised a start, which only ever moves earlier.
- * No promise can be made past a job whose start depends on one with no time limit; that job is
- * protected as under the easy policy, and those behind it start only where they delay nobody. */
+/* The conservative policy: every waiting job is promised a start, which only a priority or a
+ * longer limit moves later. No promise can be made past a job whose start depends on one with no
+ * time limit; that job is protected as under the easy policy, and those behind it get no promise.
+ */
 #include "sched/state.h"
+#include "sched/turns.h"
 
 static void book_promise(struct scheduler *scheduler, const struct sched_job *job, int sign)
 {
@@ -92,11 +94,9 @@ static bool really_free(const struct scheduler *scheduler, const struct sched_jo
     for (int i = 0; i < job->needs.nodes; i++) {
         const struct host *host = host_of(scheduler, &job->placements[i]);
         const struct amount *taken = &job->placements[i].taken;
-        bool has_gpus = true;
-        for (int model = 0; model < MAX_GPU_MODELS; model++)
-            has_gpus &= !taken->gpus[model] || host->free.gpus[model] >= taken->gpus[model];
-        if (!has_gpus || !shape_fits(job->shape, host->kind, &host->free, NULL) ||
-            (spare_the_first && !host_is_harmless(scheduler, host, job->shape) && spare-- <= 0))
+        if (!amount_has_gpus(host->kind, &host->free, taken) ||
+            !shape_fits(job->shape, host->kind, &host->free, NULL) ||
+            (spare_the_first && !host_can_spare(scheduler, host, taken) && spare-- <= 0))
             return false;
     }
     return true;
@@ -138,13 +138,53 @@ void scheduler_renew(struct scheduler *scheduler, struct sched_job *job, int64_t
     scheduler->freed = true;
 }
 
+struct old_promise {
+    struct sched_job *job;
+    int64_t start_ms;
+    struct placement *placements;
+};
+
+static int compare_promises(const void *a, const void *b)
+{
+    const struct old_promise *first = a, *second = b;
+    return (first->start_ms > second->start_ms) - (first->start_ms < second->start_ms);
+}
+
+GArray *conservative_suspend(struct scheduler *scheduler)
+{
+    GArray *promises = g_array_new(FALSE, FALSE, sizeof(struct old_promise));
+    while (scheduler->promised->len > 0) {
+        struct sched_job *job = scheduler->promised->pdata[0];
+        conservative_withdraw(scheduler, job);
+        struct old_promise old = {job, job->start_ms, g_steal_pointer(&job->placements)};
+        g_array_append_val(promises, old);
+    }
+    g_array_sort(promises, compare_promises);
+    return promises;
+}
+
+void conservative_resume(struct scheduler *scheduler, GArray *promises, int64_t now_ms)
+{
+    bool behind_unknown = false;
+    for (guint i = 0; i < promises->len; i++) {
+        struct old_promise *old = &g_array_index(promises, struct old_promise, i);
+        /* One with no limit could keep a job that has lost its promise waiting for ever. */
+        if (!behind_unknown || old->job->needs.time_ms)
+            scheduler_renew(scheduler, old->job, MAX(old->start_ms, now_ms), old->placements);
+        behind_unknown |= !old->job->promised;
+        g_free(old->placements);
+    }
+    g_array_unref(promises);
+}
+
 /* Returns whether the job started. */
 static bool consider(struct scheduler *scheduler, struct sched_job *job, bool *behind_unknown,
                      int64_t now_ms, GPtrArray *started)
 {
     job->placements = g_new(struct placement, job->needs.nodes);
     job->start_ms = calendar_earliest(scheduler->calendar, job, now_ms, job->placements);
-    if (job->start_ms == now_ms && really_free(scheduler, job, *behind_unknown)) {
+    bool could_outlast_first = *behind_unknown && !job->needs.time_ms;
+    if (job->start_ms == now_ms && really_free(scheduler, job, could_outlast_first)) {
         job_start(scheduler, job, now_ms, started);
         return true;
     }
@@ -174,13 +214,55 @@ static void keep_promises(struct scheduler *scheduler, int64_t now_ms, GPtrArray
     }
 }
 
-int64_t conservative_pass(struct scheduler *scheduler, int64_t now_ms, GPtrArray *started)
+/* After a restart every job has arrived, but one whose promise was renewed has had its way. */
+static void recount_arrivals(struct scheduler *scheduler)
 {
-    keep_promises(scheduler, now_ms, started);
+    line_forget_arrivals(scheduler);
+    EACH (struct account, account, scheduler->accounts) {
+        for (const struct sched_job *job = account->first; job; job = job->next) {
+            if (!job->promised)
+                line_note_arrival(scheduler, job);
+        }
+    }
+}
+
+/* Or a priority would mean nothing, as all the time ahead is promised. Those who lose their promise
+ * get a new one in this pass. Returns whether there are any. */
+static bool yield_to_priorities(struct scheduler *scheduler)
+{
+    guint before = scheduler->promised->len;
+    if (scheduler->passes == 0)
+        recount_arrivals(scheduler);
+    for (guint i = scheduler->promised->len; i-- > 0;) {
+        struct sched_job *job = scheduler->promised->pdata[i];
+        if (priority_over_all(job) >= scheduler->top_arrival &&
+            (job->outranks || job->priority >= job->account->top_arrival))
+            continue;
+        conservative_note_opening(scheduler, job);
+        conservative_withdraw(scheduler, job);
+        g_clear_pointer(&job->placements, g_free);
+    }
+    line_forget_arrivals(scheduler);
+    return scheduler->promised->len < before;
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    const struct sched_job *first = *(struct sched_job *const *)a;
+    const struct sched_job *second = *(struct sched_job *const *)b;
+    return (first->start_ms > second->start_ms) - (first->start_ms < second->start_ms);
+}
+
+/* With `moves_up`, jobs that have a promise take free time in their turn, as the others do. */
+static void plan_line(struct scheduler *scheduler, bool moves_up, int64_t now_ms,
+                      GPtrArray *started)
+{
     bool behind_unknown = false;
     line_rewind(scheduler);
     struct sched_job *job;
     for (int left = scheduler->options.depth; left > 0 && (job = line_next(scheduler));) {
+        if (job->promised && moves_up)
+            move_up(scheduler, job, now_ms);
         if (job->promised ||
             !within_limit_for_good(scheduler, job, line_holding_before(scheduler, job)) ||
             !consider(scheduler, job, &behind_unknown, now_ms, started))
@@ -188,6 +270,22 @@ int64_t conservative_pass(struct scheduler *scheduler, int64_t now_ms, GPtrArray
     }
     if (!behind_unknown)
         shadow_protect(scheduler, NULL);
+}
+
+int64_t conservative_pass(struct scheduler *scheduler, int64_t now_ms, GPtrArray *started)
+{
+    if (scheduler->overbooked)
+        conservative_resume(scheduler, conservative_suspend(scheduler), now_ms);
+    bool yielded = scheduler->arrivals > 0 && yield_to_priorities(scheduler);
+    /* Or all those behind a job that has given up its promise would move up past it. */
+    if (yielded || scheduler->promise_returned) {
+        plan_line(scheduler, true, now_ms, started);
+        /* Promises move up in this order, so the urgent one must not be the last. */
+        g_ptr_array_sort(scheduler->promised, compare_starts);
+    }
+    scheduler->overbooked = scheduler->promise_returned = false;
+    keep_promises(scheduler, now_ms, started);
+    plan_line(scheduler, false, now_ms, started);
     int64_t wake_ms = NEVER_MS;
     EACH (struct sched_job, promised, scheduler->promised) {
         if (promised->start_ms > now_ms)

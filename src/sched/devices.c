@@ -5,8 +5,11 @@
 
 static void prepare(struct host *host)
 {
-    if (!host->gpu_taken)
-        host->gpu_taken = g_new0(int, host->resources->gpus->len + 1);
+    if (host->gpu_taken)
+        return;
+    host->gpu_taken = g_new0(int, host->resources->gpus->len + 1);
+    host->gpu_barred = g_new0(bool, host->resources->gpus->len + 1);
+    host->card_of_slot = g_new0(int, host->kind->slot_count + 1);
 }
 
 static int *cores_taken(struct host *host)
@@ -89,6 +92,29 @@ static void choose_gpus(struct host *host, const struct job_needs *needs,
     qsort(placement->gpus, needs->each.gpus, sizeof(int), compare_ints);
 }
 
+/* A slot that is opened gets its card as a job of one whole GPU would. */
+static void choose_shared(struct host *host, const struct job_needs *needs,
+                          struct placement *placement)
+{
+    struct job_needs of_one = *needs;
+    of_one.each.gpus = 1;
+    placement->gpus = g_new(int, needs->each.gpus);
+    int chosen = 0;
+    EACH_SLOT (slot, placement->taken.slots) {
+        if (slot_used_mib(&host->free, slot) > 0) {
+            host->gpu_taken[host->card_of_slot[slot]]++;
+        } else {
+            struct placement whole = {0};
+            whole.taken.gpus[host->kind->slot_models[slot]] = 1;
+            choose_gpus(host, &of_one, &whole);
+            host->card_of_slot[slot] = whole.gpus[0];
+            g_free(whole.gpus);
+        }
+        placement->gpus[chosen++] = host->card_of_slot[slot];
+    }
+    qsort(placement->gpus, needs->each.gpus, sizeof(int), compare_ints);
+}
+
 static int first_free(const int *taken, const GArray *cores)
 {
     for (guint i = 0; i < cores->len; i++) {
@@ -131,7 +157,9 @@ static void choose_cores(struct host *host, const struct job_needs *needs,
 void devices_choose(struct host *host, const struct job_needs *needs, struct placement *placement)
 {
     prepare(host);
-    if (needs->each.gpus > 0)
+    if (needs->each.gpu_memory_mib)
+        choose_shared(host, needs, placement);
+    else if (needs->each.gpus > 0)
         choose_gpus(host, needs, placement);
     if (needs->bound)
         choose_cores(host, needs, placement);
@@ -150,4 +178,50 @@ void devices_mark(struct host *host, const struct job_needs *needs,
         if (placement->cores[i] >= 0)
             cores_taken(host)[placement->cores[i]] += taken ? 1 : -1;
     }
+}
+
+/* The slot that stands for the card, or else a closed one that is not `taken`; or -1. */
+static int slot_of_card(const struct host *host, int position, uint64_t taken)
+{
+    int model = kind_model_of(host->kind, gpu_of(host, position));
+    int closed = -1;
+    for (int slot = host->kind->slot_count - 1; slot >= 0; slot--) {
+        bool is_open = slot_used_mib(&host->free, slot) > 0;
+        if (is_open && host->card_of_slot[slot] == position)
+            return slot;
+        if (!is_open && host->kind->slot_models[slot] == model && !(taken & SLOT(slot)))
+            closed = slot;
+    }
+    return closed;
+}
+
+void devices_count(struct host *host, const struct node_needs *needs, struct placement *placement)
+{
+    struct amount *taken = &placement->taken;
+    *taken = (struct amount){taken->memory_mib, taken->scratch_mib, taken->cpus,
+                             .share_mib = (int32_t)MIN(needs->gpu_memory_mib, INT32_MAX)};
+    if (!host || !placement->gpus)
+        return;
+    prepare(host);
+    for (const int *position = placement->gpus; position < placement->gpus + needs->gpus;
+         position++) {
+        if (*position < 0 || host->gpu_barred[*position])
+            continue;
+        int slot = needs->gpu_memory_mib ? slot_of_card(host, *position, taken->slots) : -1;
+        if (slot < 0) {
+            taken->gpus[kind_model_of(host->kind, gpu_of(host, *position))]++;
+            continue;
+        }
+        host->card_of_slot[slot] = *position;
+        taken->slots |= SLOT(slot);
+    }
+}
+
+int devices_bar(struct host *host, int position, bool barred)
+{
+    prepare(host);
+    int more = barred - host->gpu_barred[position];
+    host->gpu_barred[position] = barred;
+    host->gpu_taken[position] += more;
+    return more;
 }

@@ -9,9 +9,17 @@ struct fair_amount {
     int64_t memory_mib;
 };
 
+/* The same as an average over time. */
+struct fair_use {
+    double cores;
+    double gpus;
+    double memory_mib;
+};
+
 struct fair_user {
     struct fair_amount held;
     int64_t last_turn; /* higher for one who has had a job start more recently */
+    struct fair_use recent;
 };
 
 /* Negative if `a` goes first, and 0 if that is left to the order of submission. */

@@ -1,6 +1,7 @@
 /* The nodes as the scheduler counts them, and the one place where what is free on them changes. */
 #include <string.h>
 
+#include "sched/gpu_state.h"
 #include "sched/state.h"
 
 static bool same_model(const struct resource_gpu *a, const struct resource_gpu *b)
@@ -19,12 +20,30 @@ int kind_model_of(const struct kind *kind, const struct resource_gpu *gpu)
 static bool same_kind(const struct kind *a, const struct kind *b)
 {
     for (int i = 0; i < a->model_count && a->model_count == b->model_count; i++) {
-        if (!same_model(a->models[i], b->models[i]) || a->capacity.gpus[i] != b->capacity.gpus[i])
+        if (!same_model(a->models[i], b->models[i]) || a->capacity.gpus[i] != b->capacity.gpus[i] ||
+            a->card_mib[i] != b->card_mib[i])
             return false;
     }
     return a->model_count == b->model_count && a->capacity.cpus == b->capacity.cpus &&
            a->capacity.memory_mib == b->capacity.memory_mib &&
            a->capacity.scratch_mib == b->capacity.scratch_mib;
+}
+
+static void keep_least_memory(struct kind *kind, const struct resource_node *node)
+{
+    EACH (const struct resource_gpu, gpu, node->gpus) {
+        int64_t *card_mib = &kind->card_mib[kind_model_of(kind, gpu)];
+        if (gpu->memory_mib && (!*card_mib || gpu_shareable_mib(gpu) < *card_mib))
+            *card_mib = gpu_shareable_mib(gpu);
+    }
+}
+
+void hosts_read_gpu_memory(struct scheduler *scheduler)
+{
+    for (int i = 0; i < scheduler->host_count; i++) {
+        const struct host *host = &scheduler->hosts[i];
+        keep_least_memory(scheduler->kinds->pdata[host->kind->index], host->resources);
+    }
 }
 
 static struct kind *kind_of(GPtrArray *kinds, const struct resource_node *node)
@@ -37,7 +56,10 @@ static struct kind *kind_of(GPtrArray *kinds, const struct resource_node *node)
         kind.models[model] = gpu;
         kind.model_count = MAX(kind.model_count, model + 1);
         kind.capacity.gpus[model]++;
+        if (kind.slot_count < MAX_SLOTS)
+            kind.slot_models[kind.slot_count++] = (uint8_t)model;
     }
+    keep_least_memory(&kind, node);
     EACH (struct kind, known, kinds) {
         if (same_kind(known, &kind))
             return known;
@@ -73,7 +95,8 @@ void hosts_create(struct scheduler *scheduler, const GPtrArray *nodes)
         const struct resource_node *node = nodes->pdata[i];
         struct kind *kind = kind_of(scheduler->kinds, node);
         kind->nodes++;
-        scheduler->hosts[i] = (struct host){node, kind, i, kind->capacity, kind->capacity};
+        scheduler->hosts[i] =
+            (struct host){node, kind, i, kind->capacity, kind->capacity, .usable = kind->capacity};
         scheduler->total_cpus += node->cores;
         scheduler->most_cores = MAX(scheduler->most_cores, node->cores);
         scheduler->total_gpus += node->gpus->len;
@@ -90,6 +113,10 @@ void hosts_destroy(struct scheduler *scheduler)
     for (int i = 0; i < scheduler->host_count; i++) {
         g_free(scheduler->hosts[i].core_taken);
         g_free(scheduler->hosts[i].gpu_taken);
+        g_free(scheduler->hosts[i].gpu_barred);
+        g_free(scheduler->hosts[i].card_of_slot);
+        g_free(scheduler->hosts[i].free.shared_mib);
+        g_free(scheduler->hosts[i].later.shared_mib);
     }
     g_free(scheduler->hosts);
     g_free(scheduler->host_of_node);
@@ -101,15 +128,26 @@ struct host *host_of(const struct scheduler *scheduler, const struct placement *
     return placement->node < 0 ? NULL : &scheduler->hosts[scheduler->host_of_node[placement->node]];
 }
 
+static bool share_leaving_room(const struct shape *first, const struct host *host,
+                               const struct shape *shape, struct amount *taken)
+{
+    return shape_fits_but_for_gpus(shape, host->kind, &host->free, taken) &&
+           shares_take(shape, host->kind, &host->free, ALL_SLOTS,
+                       &(struct spared){first, &host->later}, taken);
+}
+
 /* For a host where the protected job will fit, and the shape fits now. */
 static bool leaves_room(const struct shape *first, const struct host *host,
                         const struct shape *shape)
 {
     struct amount taken;
-    struct amount rest = host->later;
-    if (rest.cpus - shape->needs.cpus < first->needs.cpus ||
-        !shape_fits(shape, host->kind, &host->free, &taken))
+    if (host->later.cpus - shape->needs.cpus < first->needs.cpus)
         return false;
+    if (G_UNLIKELY(shape->needs.gpu_memory_mib))
+        return share_leaving_room(first, host, shape, &taken);
+    if (!shape_fits(shape, host->kind, &host->free, &taken))
+        return false;
+    struct amount rest = host->later;
     amount_add(&rest, &taken, -1);
     return shape_fits(first, host->kind, &rest, NULL);
 }
@@ -119,6 +157,22 @@ bool host_is_harmless(const struct scheduler *scheduler, const struct host *host
 {
     const struct shape *first = scheduler->shadow.shape;
     return !shape_fits(first, host->kind, &host->later, NULL) || leaves_room(first, host, shape);
+}
+
+bool host_can_spare(const struct scheduler *scheduler, const struct host *host,
+                    const struct amount *taken)
+{
+    const struct shape *first = scheduler->shadow.shape;
+    return !shape_fits(first, host->kind, &host->later, NULL) ||
+           shape_fits_without(first, host->kind, &host->later, taken);
+}
+
+void host_choose(const struct scheduler *scheduler, const struct host *host,
+                 const struct shape *shape, bool careful, struct amount *taken)
+{
+    if (!careful || !shape->needs.gpu_memory_mib ||
+        !share_leaving_room(scheduler->shadow.shape, host, shape, taken))
+        shape_fits(shape, host->kind, &host->free, taken);
 }
 
 /* Adds the host's part to the counts that the shadow keeps, or with -1 takes it out. */
@@ -157,11 +211,11 @@ void host_change(struct scheduler *scheduler, struct host *host, const struct am
 {
     count_for_shadow(scheduler, host, -1);
     if (now) {
-        amount_add(&host->free, amount, sign);
+        amount_change(host->kind, &host->free, amount, sign);
         scheduler->free_cpus += (int64_t)sign * amount->cpus;
         update_shapes(scheduler, host, sign > 0);
     }
     if (later)
-        amount_add(&host->later, amount, sign);
+        amount_change(host->kind, &host->later, amount, sign);
     count_for_shadow(scheduler, host, 1);
 }

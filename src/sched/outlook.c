@@ -1,4 +1,5 @@
 /* Whether a job could ever start, and when and why a waiting one does not. */
+#include "base/units.h"
 #include "sched/state.h"
 
 #define MOST_ESTIMATED 1024
@@ -38,11 +39,19 @@ static char *model_list(const struct scheduler *scheduler)
     return g_strjoinv(", ", (char **)models->pdata);
 }
 
-static int refuse_size(const char *what, int64_t wanted, int64_t most, struct error *err)
+static int refuse_count(const char *what, int wanted, int most, struct error *err)
 {
     return error_set(err, ERROR_INVALID,
-                     "the job needs %" G_GINT64_FORMAT
-                     " %s on a node, and the most that any node has is %" G_GINT64_FORMAT,
+                     "the job needs %d %s on a node, and the most that any node has is %d", wanted,
+                     what, most);
+}
+
+static int refuse_size(const char *what, int64_t wanted_mib, int64_t most_mib, struct error *err)
+{
+    g_autofree char *wanted = units_format_size(wanted_mib),
+                    *most = units_format_size_at_most(most_mib);
+    return error_set(err, ERROR_INVALID,
+                     "the job needs %s of %s on a node, and the most that any node has is %s",
                      wanted, what, most);
 }
 
@@ -64,24 +73,24 @@ static int check_shape(const struct scheduler *scheduler, const struct shape *sh
                          needs->gpu_type, models);
     }
     if (needs->gpus > most.free_gpus)
-        return refuse_size(needs->gpus == 1 ? "GPU" : "GPUs", needs->gpus, most.free_gpus, err);
+        return refuse_count(needs->gpus == 1 ? "GPU" : "GPUs", needs->gpus, most.free_gpus, err);
     if (needs->cpus > most.free_cpus)
-        return refuse_size("CPUs", needs->cpus, most.free_cpus, err);
+        return refuse_count("CPUs", needs->cpus, most.free_cpus, err);
     if (needs->memory_mib > most.free_memory_mib)
-        return refuse_size("MiB of memory", needs->memory_mib, most.free_memory_mib, err);
+        return refuse_size("memory", needs->memory_mib, most.free_memory_mib, err);
     if (needs->scratch_mib > most.free_scratch_mib)
-        return refuse_size("MiB of scratch", needs->scratch_mib, most.free_scratch_mib, err);
+        return refuse_size("scratch", needs->scratch_mib, most.free_scratch_mib, err);
     if (fitting > 0)
         return error_set(err, ERROR_INVALID,
                          "the job needs %d nodes, and only %d could hold their share of it", nodes,
                          fitting);
     const struct resource_node *largest = scheduler->hosts[scheduler->host_count - 1].resources;
+    g_autofree char *memory = units_format_size_at_most(largest->memory_mib);
+    g_autofree char *scratch = units_format_size_at_most(largest->scratch_mib);
     return error_set(err, ERROR_INVALID,
                      "no one node has all that the job needs; the largest is %s, with %d CPUs, %u "
-                     "GPUs, %" G_GINT64_FORMAT " MiB of memory and %" G_GINT64_FORMAT
-                     " MiB of scratch",
-                     largest->name, largest->cores, largest->gpus->len, largest->memory_mib,
-                     largest->scratch_mib);
+                     "GPUs, %s of memory and %s of scratch",
+                     largest->name, largest->cores, largest->gpus->len, memory, scratch);
 }
 
 int scheduler_check(struct scheduler *scheduler, const struct job_needs *needs, struct error *err)
@@ -127,9 +136,22 @@ static int64_t estimate_start(struct scheduler *scheduler, const struct sched_jo
     return start_ms;
 }
 
-struct outlook scheduler_outlook(struct scheduler *scheduler, struct sched_job *job, int64_t now_ms)
+void scheduler_walk_line(struct scheduler *scheduler,
+                         void (*visit)(const struct sched_job *job, void *arg), void *arg)
 {
-    struct outlook outlook = {.place = line_place(scheduler, job), .start_ms = NEVER_MS};
+    /* A job that its user's limit holds back keeps its place, though a pass skips it. */
+    const struct sched_options options = scheduler->options;
+    scheduler->options.cpus_per_user = scheduler->options.gpus_per_user = 0;
+    line_rewind(scheduler);
+    for (const struct sched_job *job; (job = line_next(scheduler));)
+        visit(job, arg);
+    scheduler->options = options;
+}
+
+struct outlook scheduler_outlook_at(struct scheduler *scheduler, const struct sched_job *job,
+                                    int place)
+{
+    struct outlook outlook = {.place = place, .start_ms = NEVER_MS};
     int fitting = 0;
     for (const struct host *host = scheduler->hosts;
          host < scheduler->hosts + scheduler->host_count; host++) {
@@ -137,13 +159,19 @@ struct outlook scheduler_outlook(struct scheduler *scheduler, struct sched_job *
             keep_most(&outlook, job->shape, host->kind, &host->free);
         fitting += shape_fits(job->shape, host->kind, &host->free, NULL);
     }
-    bool in_sight = outlook.place <= MAX(scheduler->options.depth, MOST_ESTIMATED);
     if (line_over_limit(scheduler, job))
         outlook.reason = WAIT_USER_LIMIT;
     else if (fitting < job->needs.nodes)
         outlook.reason = WAIT_RESOURCES;
     else
         outlook.reason = outlook.place > scheduler->options.depth ? WAIT_DEPTH : WAIT_PRIORITY;
+    return outlook;
+}
+
+struct outlook scheduler_outlook(struct scheduler *scheduler, struct sched_job *job, int64_t now_ms)
+{
+    struct outlook outlook = scheduler_outlook_at(scheduler, job, line_place(scheduler, job));
+    bool in_sight = outlook.place <= MAX(scheduler->options.depth, MOST_ESTIMATED);
     if (job->promised)
         outlook.start_ms = MAX(job->start_ms, now_ms);
     else if (in_sight && outlook.reason != WAIT_USER_LIMIT && !scheduler->calendar)

@@ -7,6 +7,7 @@ static void gpu_free(void *data)
     struct resource_gpu *gpu = data;
     g_free(gpu->model);
     g_free(gpu->selector);
+    g_free(gpu->uuid);
     g_array_unref(gpu->near_cores);
     g_free(gpu);
 }
@@ -41,9 +42,12 @@ struct resource_gpu *resource_node_add_gpu(struct resource_node *node, int index
                                            enum gpu_vendor vendor, const char *model)
 {
     struct resource_gpu *gpu = g_new(struct resource_gpu, 1);
-    *gpu =
-        (struct resource_gpu){index, vendor, g_strdup(model ? model : ""),
-                              g_strdup_printf("%d", index), g_array_new(FALSE, FALSE, sizeof(int))};
+    *gpu = (struct resource_gpu){index,
+                                 vendor,
+                                 g_strdup(model ? model : ""),
+                                 g_strdup_printf("%d", index),
+                                 g_array_new(FALSE, FALSE, sizeof(int)),
+                                 .bus = -1};
     g_ptr_array_add(node->gpus, gpu);
     return gpu;
 }

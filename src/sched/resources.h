@@ -15,6 +15,9 @@ struct resource_gpu {
     char *model;
     char *selector;     /* what names it in CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES */
     GArray *near_cores; /* int: positions among the node's cores; empty if not known */
+    int64_t memory_mib; /* 0 if not known */
+    int64_t bus;        /* this and the next are how its driver knows it; -1 or NULL if unknown */
+    char *uuid;
 };
 
 struct resource_node {
@@ -27,6 +30,7 @@ struct resource_node {
     int64_t memory_mib;
     int64_t scratch_mib;
     GPtrArray *gpus; /* struct resource_gpu, of at most MAX_GPU_MODELS models */
+    bool is_here;    /* it is this machine, and no saved topology */
 };
 
 struct resource_node *resource_node_new(const char *name, int cores, int64_t memory_mib);

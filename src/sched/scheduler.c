@@ -10,10 +10,11 @@ struct scheduler *scheduler_create(const GPtrArray *nodes, const struct sched_op
         .options = *options,
         .shapes = g_hash_table_new(node_needs_hash, node_needs_equal),
         .tracked = g_ptr_array_new(),
-        .accounts = g_ptr_array_new_with_free_func(g_free),
+        .accounts = g_ptr_array_new_with_free_func(account_free),
         .running = g_sequence_new(NULL),
         .promised = g_ptr_array_new(),
         .openings = g_array_new(FALSE, FALSE, sizeof(struct opening)),
+        .top_arrival = INT_MIN,
         .shadow = {.time_ms = INT64_MIN, .counted = g_ptr_array_new()},
     };
     scheduler->shadow.cursor = g_sequence_get_end_iter(scheduler->running);
@@ -60,6 +61,8 @@ void scheduler_add(struct scheduler *scheduler, struct sched_job *job)
     /* A job at the end of the only line changes nothing for those ahead of it. */
     scheduler->changed |= job->next || !line_is_plain(scheduler);
     scheduler->arrivals++;
+    line_note_arrival(scheduler, job);
+    scheduler->promise_returned |= job->had_promise;
 }
 
 static int compare_ends(const void *a, const void *b, void *arg G_GNUC_UNUSED)
@@ -72,8 +75,7 @@ static int compare_ends(const void *a, const void *b, void *arg G_GNUC_UNUSED)
            (first->start_number < second->start_number);
 }
 
-/* With -1 the job takes what its placements say, and with 1 gives it back. */
-static void transfer(struct scheduler *scheduler, struct sched_job *job, int sign)
+void job_transfer(struct scheduler *scheduler, struct sched_job *job, int sign)
 {
     struct account *account = job->account;
     for (const struct placement *placement = job->placements;
@@ -84,7 +86,7 @@ static void transfer(struct scheduler *scheduler, struct sched_job *job, int sig
             devices_mark(host, &job->needs, placement, sign < 0);
         }
         account->cpus -= (int64_t)sign * placement->taken.cpus;
-        account->gpus -= (int64_t)sign * job->needs.each.gpus;
+        account->gpus -= sign * gpu_parts_of(scheduler, &job->needs.each);
         account->memory_mib -= sign * placement->taken.memory_mib;
     }
     if (scheduler->calendar)
@@ -103,13 +105,13 @@ static void begin_running(struct scheduler *scheduler, struct sched_job *job)
     job->gone_by_shadow = job->end_ms <= shadow->time_ms;
     if (!job->gone_by_shadow && g_sequence_iter_next(job->by_end) == shadow->cursor)
         shadow->cursor = job->by_end;
-    transfer(scheduler, job, -1);
+    job_transfer(scheduler, job, -1);
 }
 
 void job_start(struct scheduler *scheduler, struct sched_job *job, int64_t now_ms,
                GPtrArray *started)
 {
-    line_unlink(job);
+    line_unlink(job, true);
     for (int i = 0; i < job->needs.nodes && !scheduler->options.counts_only; i++)
         devices_choose(host_of(scheduler, &job->placements[i]), &job->needs, &job->placements[i]);
     job->start_ms = now_ms;
@@ -124,33 +126,46 @@ void scheduler_adopt(struct scheduler *scheduler, struct sched_job *job)
     job->account = account_of(scheduler, job->user);
     for (struct placement *placement = job->placements;
          placement < job->placements + job->needs.nodes; placement++) {
-        const struct host *host = host_of(scheduler, placement);
+        struct host *host = host_of(scheduler, placement);
         int cpus = host && needs->exclusive ? host->kind->capacity.cpus : needs->cpus;
         placement->taken = (struct amount){needs->memory_mib, needs->scratch_mib, cpus};
-        for (int i = 0; host && placement->gpus && i < needs->gpus; i++) {
-            if (placement->gpus[i] >= 0)
-                placement->taken.gpus[kind_model_of(
-                    host->kind, host->resources->gpus->pdata[placement->gpus[i]])]++;
-        }
+        devices_count(host, needs, placement);
     }
     begin_running(scheduler, job);
     scheduler->changed = true;
 }
 
+static void end_running(struct scheduler *scheduler, struct sched_job *job)
+{
+    if (scheduler->shadow.cursor == job->by_end)
+        scheduler->shadow.cursor = g_sequence_iter_next(job->by_end);
+    scheduler->shadow.loose |= job->end_ms >= scheduler->shadow.time_ms;
+    g_sequence_remove(job->by_end);
+    job_transfer(scheduler, job, 1);
+}
+
+void scheduler_retime(struct scheduler *scheduler, struct sched_job *job, int64_t time_ms)
+{
+    if (scheduler->calendar)
+        conservative_note_opening(scheduler, job);
+    scheduler->overbooked |= job->needs.time_ms && (!time_ms || time_ms > job->needs.time_ms);
+    end_running(scheduler, job);
+    job->needs.time_ms = time_ms;
+    begin_running(scheduler, job);
+    scheduler->freed = scheduler->changed = true;
+}
+
 void scheduler_remove(struct scheduler *scheduler, struct sched_job *job)
 {
+    bool had_promise = job->promised;
     if (scheduler->calendar && (job->running || job->promised))
         conservative_note_opening(scheduler, job);
     if (job->running) {
-        if (scheduler->shadow.cursor == job->by_end)
-            scheduler->shadow.cursor = g_sequence_iter_next(job->by_end);
-        scheduler->shadow.loose |= job->end_ms >= scheduler->shadow.time_ms;
-        g_sequence_remove(job->by_end);
-        transfer(scheduler, job, 1);
+        end_running(scheduler, job);
     } else {
         if (job->promised)
             conservative_withdraw(scheduler, job);
-        line_unlink(job);
+        line_unlink(job, false);
     }
     for (int i = 0; job->placements && i < job->needs.nodes; i++) {
         g_free(job->placements[i].cores);
@@ -158,7 +173,13 @@ void scheduler_remove(struct scheduler *scheduler, struct sched_job *job)
     }
     g_free(job->placements);
     shape_release(scheduler, job->shape);
-    *job = (struct sched_job){job->needs, job->order, job->user, job->owner};
+    *job = (struct sched_job){job->needs,
+                              job->order,
+                              job->user,
+                              job->owner,
+                              job->priority,
+                              job->outranks,
+                              .had_promise = had_promise};
     scheduler->freed = scheduler->changed = true;
 }
 
@@ -172,9 +193,8 @@ static bool try_job(struct scheduler *scheduler, struct sched_job *job, bool car
     shape_track(scheduler, shape);
     if (shape->fit_count < job->needs.nodes)
         return false;
-    /* Nothing is sure to end before a job that has no time limit. */
-    careful = careful && !(job->needs.time_ms && shadow->time_ms < UNKNOWN_END_MS &&
-                           now_ms + job->needs.time_ms <= shadow->time_ms);
+    /* A job with no time limit may run for ever, so every job with one counts as ending first. */
+    careful = careful && !(job->needs.time_ms && now_ms + job->needs.time_ms <= shadow->time_ms);
     if (careful && shadow_room(scheduler, shape) < job->needs.nodes)
         return false;
     int spare = shadow->fit_count - shadow->nodes;
@@ -186,7 +206,7 @@ static bool try_job(struct scheduler *scheduler, struct sched_job *job, bool car
         if (careful && !host_is_harmless(scheduler, host, shape) && spare-- <= 0)
             continue;
         job->placements[found].node = host->node;
-        shape_fits(shape, host->kind, &host->free, &job->placements[found++].taken);
+        host_choose(scheduler, host, shape, careful, &job->placements[found++].taken);
     }
     job_start(scheduler, job, now_ms, started);
     return true;

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "config/config.h"
+#include "sched/fair_order.h"
 #include "sched/resources.h"
 
 /* What a job needs on each of its nodes. */
@@ -13,6 +14,7 @@ struct node_needs {
     int64_t scratch_mib;
     const char *gpu_type; /* or NULL */
     bool exclusive;
+    int64_t gpu_memory_mib; /* of each GPU, which it then shares; 0 for whole ones */
 };
 
 struct job_needs {
@@ -27,7 +29,13 @@ struct amount {
     int64_t memory_mib;
     int64_t scratch_mib;
     int32_t cpus;
-    int16_t gpus[MAX_GPU_MODELS];
+    int16_t gpus[MAX_GPU_MODELS]; /* whole ones */
+    /* For shared GPUs: see shares.c. */
+    int32_t share_mib; /* what is taken has so much of each of its slots */
+    union {
+        uint64_t slots;
+        int64_t *shared_mib; /* what is free has so much in use on each slot; NULL for nothing */
+    };
 };
 
 struct placement {
@@ -37,20 +45,23 @@ struct placement {
     struct amount taken; /* the scheduler's own */
 };
 
-/* The caller owns it, sets the first four fields, zeroes the rest, and keeps it (and the GPU type)
+/* The caller owns it, sets the first six fields, zeroes the rest, and keeps it (and the GPU type)
  * unchanged from scheduler_add() or scheduler_adopt() until scheduler_remove(). */
 struct sched_job {
     struct job_needs needs;
     int64_t order; /* lower goes first */
     uint32_t user;
     void *owner;
+    int priority;  /* higher goes first, among its user's jobs */
+    bool outranks; /* the priority counts against other users' jobs too */
 
     int64_t start_ms;             /* once it runs */
     struct placement *placements; /* one for each node; freed by scheduler_remove() */
 
     /* The scheduler's own. */
     bool running;
-    bool promised; /* then `start_ms` and `placements` are the promise */
+    bool promised;    /* then `start_ms` and `placements` are the promise */
+    bool had_promise; /* when it was last removed */
     bool gone_by_shadow;
     guint openings_seen;
     uint64_t *prospects; /* the hosts that may have room for it before its promise */
@@ -70,6 +81,8 @@ struct sched_options {
     int cpus_per_user; /* 0 for no limit, as is the next */
     int gpus_per_user;
     bool counts_only; /* placements name no GPUs or cores, which a simulation does not need */
+    struct fair_use (*recent_use)(const void *arg, uint32_t user); /* or NULL */
+    const void *arg;
 };
 
 struct scheduler;
@@ -86,6 +99,8 @@ void scheduler_add(struct scheduler *scheduler, struct sched_job *job);
 /* Takes over a job that runs already. The caller has set `start_ms`, and each placement's node,
  * cores and GPUs (g_new). A position of -1 stands for something that is no longer there. */
 void scheduler_adopt(struct scheduler *scheduler, struct sched_job *job);
+/* Changes the limit of a job that runs, counted from its start. */
+void scheduler_retime(struct scheduler *scheduler, struct sched_job *job, int64_t time_ms);
 /* A waiting job leaves the queue, or a running one gives back what it has. */
 void scheduler_remove(struct scheduler *scheduler, struct sched_job *job);
 
@@ -120,6 +135,21 @@ struct outlook {
     int64_t free_scratch_mib;
 };
 
+/* Visits every waiting job, in the order of their places. */
+void scheduler_walk_line(struct scheduler *scheduler,
+                         void (*visit)(const struct sched_job *job, void *arg), void *arg);
+/* The outlook of a job whose place is known, but for its start. It costs no walk of the line. */
+struct outlook scheduler_outlook_at(struct scheduler *scheduler, const struct sched_job *job,
+                                    int place);
 /* For a waiting job, after a pass. */
 struct outlook scheduler_outlook(struct scheduler *scheduler, struct sched_job *job,
                                  int64_t now_ms);
+
+/* Either may be NULL. */
+struct obstacles {
+    const struct sched_job *ahead;   /* if the job would fit now: the one for which that is kept */
+    const struct sched_job *running; /* the last that must end before that one, or else it, fits */
+};
+
+struct obstacles scheduler_obstacles(struct scheduler *scheduler, const struct sched_job *job,
+                                     int64_t now_ms);

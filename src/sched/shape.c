@@ -10,7 +10,7 @@ guint node_needs_hash(const void *data)
     const struct node_needs *needs = data;
     return (guint)(((needs->cpus * 31U + (guint)needs->gpus) * 31U + (guint)needs->memory_mib) *
                        31U +
-                   (guint)needs->scratch_mib);
+                   (guint)needs->scratch_mib + 7U * (guint)needs->gpu_memory_mib);
 }
 
 gboolean node_needs_equal(const void *a, const void *b)
@@ -20,6 +20,7 @@ gboolean node_needs_equal(const void *a, const void *b)
     return first->cpus == second->cpus && first->gpus == second->gpus &&
            first->memory_mib == second->memory_mib && first->scratch_mib == second->scratch_mib &&
            first->exclusive == second->exclusive &&
+           first->gpu_memory_mib == second->gpu_memory_mib &&
            g_strcmp0(first->gpu_type, second->gpu_type) == 0;
 }
 

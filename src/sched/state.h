@@ -9,6 +9,19 @@
 /* Jobs with no time limit are taken to end after this, in the order that they started. */
 #define UNKNOWN_END_MS (INT64_C(1) << 60)
 
+#define MAX_SLOTS 64
+#define ALL_SLOTS UINT64_MAX
+#define SLOT(slot) (UINT64_C(1) << (slot))
+#define EACH_SLOT(slot, slots) \
+    for (int slot = slot_next(slots, 0); slot >= 0; slot = slot_next(slots, slot + 1))
+/* What a whole GPU counts as against its user. */
+#define GPU_PARTS INT64_C(1000000)
+
+static inline int slot_next(uint64_t slots, int from)
+{
+    return from < MAX_SLOTS && slots >> from ? from + __builtin_ctzll(slots >> from) : -1;
+}
+
 /* Nodes that are alike. */
 struct kind {
     struct amount capacity;
@@ -16,6 +29,9 @@ struct kind {
     int model_count;
     int index;
     int nodes;
+    int64_t card_mib[MAX_GPU_MODELS]; /* to share, on the smallest of each; 0 if not known */
+    int slot_count;
+    uint8_t slot_models[MAX_SLOTS];
 };
 
 struct host {
@@ -28,6 +44,9 @@ struct host {
     /* Made when first needed. They count, as adopted jobs of nodes that were merged may overlap. */
     int *core_taken;
     int *gpu_taken;
+    bool *gpu_barred;
+    int *card_of_slot;    /* while that is open */
+    struct amount usable; /* its capacity without the barred GPUs */
 };
 
 /* Jobs that need the same of each node share what is known about where that fits. While it is
@@ -48,13 +67,21 @@ struct account {
     uint32_t user;
     struct sched_job *first;
     struct sched_job *last;
-    struct sched_job *latest; /* in the line, where the last job was put; or NULL */
+    struct sched_job *latest; /* in the line, where the last job of priority 0 was put; or NULL */
+    GHashTable *latest_of;    /* the same for each other priority, and always a job of that */
     int64_t cpus;
-    int64_t gpus;
+    int64_t gpus; /* in GPU_PARTS, as in a holding */
     int64_t memory_mib;
     int64_t last_start;
-    struct sched_job *cursor;
+    struct fair_use recent;
+    int top_arrival;  /* the highest priority that has come since the last pass, or INT_MIN */
+    int prioritised;  /* of its waiting jobs */
+    GSequence *turns; /* see turns.h; NULL while each job has its own, or no other user is there */
+    struct sched_job *cursor; /* during a walk, as is the rest */
+    GSequenceIter *cursor_turn;
     int skipped;
+    const struct sched_job *offered; /* the last that line_next() gave */
+    GSequenceIter *offered_turn;
 };
 
 /* The moment at which the first waiting job will fit, and what is free then. */
@@ -96,11 +123,14 @@ struct scheduler {
     GPtrArray *promised;       /* struct sched_job, in the order that they were promised a start */
     GArray *openings;          /* struct opening, which some promised job has not yet seen */
     int arrivals;              /* since the last pass */
+    int top_arrival;           /* as an account's, of what counts against all users */
     int passed_over;           /* by it */
     int64_t starts;
     uint64_t passes;
-    bool freed;   /* something was given back since the last pass */
-    bool changed; /* or anything else that calls for a look at the whole line */
+    bool freed;            /* something was given back since the last pass */
+    bool changed;          /* or anything else that calls for a look at the whole line */
+    bool overbooked;       /* a running job has been given time that may be promised */
+    bool promise_returned; /* a job that left with a promise has arrived again */
 };
 
 /* amount.c */
@@ -109,10 +139,47 @@ void amount_keep_least(struct amount *least, const struct amount *other);
 bool amount_take_gpus(const struct shape *shape, const struct kind *kind, const struct amount *free,
                       struct amount *taken);
 
-/* Whether the shape fits in `free` on a node of that kind; and if `taken` is set, what it takes.
- * Inline, since most of a pass is spent here. */
-static inline bool shape_fits(const struct shape *shape, const struct kind *kind,
-                              const struct amount *free, struct amount *taken)
+/* shares.c */
+/* A job that is still to fit in what is free at another time. */
+struct spared {
+    const struct shape *shape;
+    const struct amount *free;
+};
+/* The caller frees its `shared_mib`. */
+struct amount amount_copy(const struct kind *kind, const struct amount *free);
+int64_t slot_used_mib(const struct amount *free, int slot);
+uint64_t slots_with_room(const struct shape *shape, const struct kind *kind,
+                         const struct amount *free);
+/* Chooses the slots of `taken`, among those allowed. `spared` may be NULL. */
+bool shares_take(const struct shape *shape, const struct kind *kind, const struct amount *free,
+                 uint64_t allowed, const struct spared *spared, struct amount *taken);
+void shares_change(const struct kind *kind, struct amount *free, const struct amount *taken,
+                   int sign);
+/* Whether the very models or slots of `taken` are free. */
+bool amount_has_gpus(const struct kind *kind, const struct amount *free,
+                     const struct amount *taken);
+bool shape_fits_without(const struct shape *shape, const struct kind *kind,
+                        const struct amount *free, const struct amount *taken);
+int64_t share_parts_of(const struct scheduler *scheduler, const struct node_needs *needs);
+
+/* What a job's GPUs on one node count as. */
+static inline int64_t gpu_parts_of(const struct scheduler *scheduler,
+                                   const struct node_needs *needs)
+{
+    return needs->gpu_memory_mib ? share_parts_of(scheduler, needs) : needs->gpus * GPU_PARTS;
+}
+
+/* As amount_add(), with the shares. */
+static inline void amount_change(const struct kind *kind, struct amount *free,
+                                 const struct amount *taken, int sign)
+{
+    amount_add(free, taken, sign);
+    if (taken->slots)
+        shares_change(kind, free, taken, sign);
+}
+
+static inline bool shape_fits_but_for_gpus(const struct shape *shape, const struct kind *kind,
+                                           const struct amount *free, struct amount *taken)
 {
     const struct node_needs *needs = &shape->needs;
     /* Every job counts as at least one CPU, so a node with all its CPUs free is idle. */
@@ -120,21 +187,31 @@ static inline bool shape_fits(const struct shape *shape, const struct kind *kind
     if (free->cpus < cpus || MAX(free->memory_mib, 0) < needs->memory_mib ||
         MAX(free->scratch_mib, 0) < needs->scratch_mib)
         return false;
-    struct amount amount = {needs->memory_mib, needs->scratch_mib, cpus};
-    if (needs->gpus > 0 && kind->model_count == 1) {
-        amount.gpus[0] = (int16_t)needs->gpus;
-        if (free->gpus[0] < needs->gpus || !shape->model_masks[kind->index])
-            return false;
-    } else if (needs->gpus > 0 && !amount_take_gpus(shape, kind, free, &amount)) {
-        return false;
-    }
     if (taken)
-        *taken = amount;
+        *taken = (struct amount){needs->memory_mib, needs->scratch_mib, cpus};
     return true;
+}
+
+/* Whether the shape fits in `free` on a node of that kind; and if so and `taken` is set, what it
+ * takes. Inline, since most of a pass is spent here. */
+static inline bool shape_fits(const struct shape *shape, const struct kind *kind,
+                              const struct amount *free, struct amount *taken)
+{
+    const struct node_needs *needs = &shape->needs;
+    if (!shape_fits_but_for_gpus(shape, kind, free, taken))
+        return false;
+    if (needs->gpus == 0)
+        return true;
+    if (G_UNLIKELY(needs->gpu_memory_mib || kind->model_count != 1))
+        return amount_take_gpus(shape, kind, free, taken);
+    if (taken)
+        taken->gpus[0] = (int16_t)needs->gpus;
+    return free->gpus[0] >= needs->gpus && shape->model_masks[kind->index];
 }
 
 /* hosts.c */
 void hosts_create(struct scheduler *scheduler, const GPtrArray *nodes);
+void hosts_read_gpu_memory(struct scheduler *scheduler);
 void hosts_destroy(struct scheduler *scheduler);
 int kind_model_of(const struct kind *kind, const struct resource_gpu *gpu);
 struct host *host_of(const struct scheduler *scheduler, const struct placement *placement);
@@ -144,6 +221,12 @@ void host_change(struct scheduler *scheduler, struct host *host, const struct am
 /* Whether the shape, which fits there now, could stay past the shadow time at no cost. */
 bool host_is_harmless(const struct scheduler *scheduler, const struct host *host,
                       const struct shape *shape);
+/* The same for what has been chosen already. */
+bool host_can_spare(const struct scheduler *scheduler, const struct host *host,
+                    const struct amount *taken);
+/* What the shape, which fits there now, takes; with `careful`, at no cost if that can be. */
+void host_choose(const struct scheduler *scheduler, const struct host *host,
+                 const struct shape *shape, bool careful, struct amount *taken);
 
 /* shape.c */
 guint node_needs_hash(const void *data);
@@ -159,6 +242,11 @@ int shape_next_host(const struct scheduler *scheduler, const struct shape *shape
 void devices_choose(struct host *host, const struct job_needs *needs, struct placement *placement);
 void devices_mark(struct host *host, const struct job_needs *needs,
                   const struct placement *placement, bool taken);
+/* Sets the GPUs that a running job takes from those that it has. `host` may be NULL. Transfer the
+ * job before the next one is counted. */
+void devices_count(struct host *host, const struct node_needs *needs, struct placement *placement);
+/* Returns by how many the barred GPUs have grown. */
+int devices_bar(struct host *host, int position, bool barred);
 
 /* shadow.c */
 /* Finds the shadow time of `job`, or with NULL protects none. */
@@ -168,8 +256,12 @@ int shadow_room(struct scheduler *scheduler, struct shape *shape);
 
 /* line.c */
 struct account *account_of(struct scheduler *scheduler, uint32_t user);
+void account_free(void *data);
 void line_insert(struct sched_job *job);
-void line_unlink(struct sched_job *job);
+/* These two keep the `top_arrival`s. */
+void line_note_arrival(struct scheduler *scheduler, const struct sched_job *job);
+void line_forget_arrivals(struct scheduler *scheduler);
+void line_unlink(struct sched_job *job, bool starts);
 /* The CPUs that count against its user: an exclusive job may get the largest nodes, whole. */
 int64_t job_most_cpus(const struct scheduler *scheduler, const struct job_needs *needs);
 /* Whether there is one user, with no limit. */
@@ -213,6 +305,8 @@ int64_t calendar_earliest_there(const struct calendar *calendar, const struct sc
 int64_t calendar_end_ms(const struct sched_job *job, int64_t start_ms);
 
 /* scheduler.c */
+/* With -1 the job takes what its placements say, and with 1 gives it back. */
+void job_transfer(struct scheduler *scheduler, struct sched_job *job, int sign);
 /* The job has its placements' nodes and amounts. */
 void job_start(struct scheduler *scheduler, struct sched_job *job, int64_t now_ms,
                GPtrArray *started);
@@ -222,3 +316,7 @@ int64_t conservative_pass(struct scheduler *scheduler, int64_t now_ms, GPtrArray
 /* Notes that the job no longer holds its placements for the rest of its time. */
 void conservative_note_opening(struct scheduler *scheduler, const struct sched_job *job);
 void conservative_withdraw(struct scheduler *scheduler, struct sched_job *job);
+/* Withdraws all promises, for conservative_resume(), which frees the array. That renews them in the
+ * order of their starts, as nearly as there is room. */
+GArray *conservative_suspend(struct scheduler *scheduler);
+void conservative_resume(struct scheduler *scheduler, GArray *promises, int64_t now_ms);

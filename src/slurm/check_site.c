@@ -109,6 +109,19 @@ static void check_programs(const struct checker *checker)
                    list, checker_cure(spared, "add them to SuspendExcNodes"));
 }
 
+static bool needs_prolog_to_place_jobs(const struct config *config)
+{
+    EACH (const struct nodeset_config, nodeset, config->nodesets) {
+        EACH (const struct pool_config, pool, nodeset->pools) {
+            if (nodeset->single_pool && (pool_at > 0 || pool->subnets->len > 1))
+                return true;
+        }
+        if (nodeset->spot_for == SPOT_FOR_REQUEUEABLE)
+            return true;
+    }
+    return false;
+}
+
 static void check_prolog(const struct checker *checker)
 {
     struct problems *problems = checker->problems;
@@ -125,6 +138,11 @@ static void check_prolog(const struct checker *checker)
         problems_error(problems, conf_point_at(problems, own),
                        "this PrologSlurmctld is hidden by the one at %s:%d; %s", last->file,
                        last->line, CONF_GENERATE_AGAIN);
+    else if (!runs_ours && needs_prolog_to_place_jobs(checker->config))
+        problems_advice(problems, checker_line_of(checker, key),
+                        "no PrologSlurmctld runs freshet-prolog, so jobs on warm nodes are not "
+                        "held to single_pool or spot_for, and those on new nodes start up to 30 s "
+                        "later; have one call it");
     else if (last && !runs_ours)
         problems_advice(problems, conf_point_at(problems, last),
                         "this PrologSlurmctld does not run freshet-prolog, so jobs on new nodes "

@@ -1,12 +1,13 @@
 /* A read is the roster, the jobs, the roster again if those two differ, and then the nodes. A job
  * that is on both rosters but not among the jobs proves that the list of jobs was cut off. The
- * controller's settings follow only if the fate of some job depends on them. */
+ * steps and the controller's settings are read only if the fate of some job depends on them. */
 #include "slurm/client.h"
 
 #include "slurm/exemptions.h"
 #include "slurm/jobs.h"
 #include "slurm/layout.h"
 #include "slurm/runs.h"
+#include "slurm/steps.h"
 #include "slurm/update.h"
 
 /* A "no" only spares a job's nodes, so it is kept. A "yes" that has gone stale would kill the job.
@@ -142,6 +143,22 @@ static void read_nodes(struct task *task, const struct error *job_error)
     slurm_chain_run(&task->chain, slurm_nodes_words(), input, on_nodes);
 }
 
+/* Without them, a job that is being evicted only has less time to save. */
+static void on_steps(struct process_result *result, void *arg)
+{
+    struct task *task = arg;
+    slurm_steps_apply(span_of(result->output->str), task->view);
+    read_nodes(task, NULL);
+}
+
+static void go_on_after_jobs(struct task *task, const struct error *job_error)
+{
+    if (!job_error && slurm_steps_matter(task->view))
+        slurm_chain_run(&task->chain, slurm_steps_words(), NULL, on_steps);
+    else
+        read_nodes(task, job_error);
+}
+
 static void read_roster(struct task *task, process_done_fn done)
 {
     task->mark = slurm_mark_new();
@@ -172,7 +189,7 @@ static void on_second_roster(struct process_result *result, void *arg)
     }
     slurm_roster_apply(roster, task->view);
     error_set(&err, ERROR_UNAVAILABLE, "squeue's list of jobs is cut off");
-    read_nodes(task, g_hash_table_find(task->roster, is_on_roster, roster) ? &err : NULL);
+    go_on_after_jobs(task, g_hash_table_find(task->roster, is_on_roster, roster) ? &err : NULL);
 }
 
 static void on_jobs(struct process_result *result, void *arg)
@@ -183,7 +200,7 @@ static void on_jobs(struct process_result *result, void *arg)
         slurm_jobs_parse(span_of(result->output->str), &task->mark, task->view, &err) < 0)
         read_nodes(task, &err);
     else if (slurm_roster_apply(task->roster, task->view))
-        read_nodes(task, NULL);
+        go_on_after_jobs(task, NULL);
     else
         read_roster(task, on_second_roster);
 }

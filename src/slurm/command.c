@@ -27,22 +27,43 @@ GPtrArray *slurm_command_words(const char *name, ...)
     return words;
 }
 
+bool slurm_command_is_ours(const char *path)
+{
+    g_autofree char *program = realpath(path, NULL);
+    return program && g_str_has_suffix(program, "/freshet");
+}
+
+char *slurm_command_clean_path(const char *path)
+{
+    g_auto(GStrv) folders = g_strsplit(path ? path : "", ":", -1);
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    for (char **folder = folders; *folder; folder++) {
+        g_autofree char *program = g_build_filename(*folder, "scontrol", NULL);
+        if (!slurm_command_is_ours(program))
+            g_strv_builder_add(builder, *folder);
+    }
+    g_auto(GStrv) kept = g_strv_builder_end(builder);
+    return g_strjoinv(":", kept);
+}
+
 /* Slurm's hooks have no PATH at all. */
 static char *search_path(void)
 {
-    const char *path = g_getenv("PATH");
-    return path && *path ? g_strconcat(path, ":" SYSTEM_PATH, NULL) : g_strdup(SYSTEM_PATH);
+    g_autofree char *path = slurm_command_clean_path(g_getenv("PATH"));
+    return *path ? g_strconcat(path, ":" SYSTEM_PATH, NULL) : g_strdup(SYSTEM_PATH);
 }
 
 char *slurm_command_path(const struct slurm_config *config, const char *name)
 {
-    if (config->bin_dir)
-        return g_build_filename(config->bin_dir, name, NULL);
+    g_autofree char *named = config->bin_dir ? g_build_filename(config->bin_dir, name, NULL) : NULL;
+    if (named && !slurm_command_is_ours(named))
+        return g_steal_pointer(&named);
     g_autofree char *path = search_path();
     g_auto(GStrv) folders = g_strsplit(path, ":", -1);
     for (char **folder = folders; *folder; folder++) {
         g_autofree char *program = g_build_filename(*folder, name, NULL);
-        if (g_path_is_absolute(program) && g_file_test(program, G_FILE_TEST_IS_EXECUTABLE))
+        if (g_path_is_absolute(program) && g_file_test(program, G_FILE_TEST_IS_EXECUTABLE) &&
+            !slurm_command_is_ours(program))
             return g_steal_pointer(&program);
     }
     return g_build_filename("/usr/bin", name, NULL);

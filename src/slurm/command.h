@@ -50,6 +50,11 @@ void slurm_command_run(const struct slurm_config *config, const GPtrArray *words
 /* A list that owns copies of the words, up to a NULL. */
 GPtrArray *slurm_command_words(const char *name, ...) G_GNUC_NULL_TERMINATED;
 
+/* Whether the program is one of `freshet slurm-path`, which must never be taken for Slurm's. */
+bool slurm_command_is_ours(const char *path);
+/* A value of PATH, or NULL, less the folders of those. The caller frees it. */
+char *slurm_command_clean_path(const char *path);
+
 /* For a command that someone else starts. The caller frees the path. */
 char *slurm_command_path(const struct slurm_config *config, const char *name);
 /* Makes an environment lead to our Slurm and no other, in the manner of g_environ_setenv(). */

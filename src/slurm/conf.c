@@ -15,6 +15,7 @@
 #define MAX_ENTRIES 1500000
 #define MAX_FILES 10000
 #define MAX_INCLUDE_DEPTH 16
+#define DEFAULT_KILL_WAIT_S 30
 #define LONGEST_TIMEOUT_S 65535 /* which is how Slurm stores INFINITE */
 #define SPACES " \t\r\v\f"
 
@@ -329,6 +330,15 @@ static int raise_timeout(const GPtrArray *entries, int64_t *timeout_s, struct er
     return 0;
 }
 
+/* INFINITE and negative numbers say never. */
+static void lower_suspend_time(const GPtrArray *entries, int64_t *shortest_ms)
+{
+    const struct slurm_conf_entry *entry = slurm_conf_find(entries, "SuspendTime");
+    int64_t seconds = entry ? MIN(g_ascii_strtoll(entry->value, NULL, 0), INT32_MAX) : 0;
+    if (seconds > 0 && (!*shortest_ms || seconds * SECOND_MS < *shortest_ms))
+        *shortest_ms = seconds * SECOND_MS;
+}
+
 int slurm_conf_settings(const struct slurm_conf *conf, struct slurm_settings *settings,
                         struct error *err)
 {
@@ -345,6 +355,13 @@ int slurm_conf_settings(const struct slurm_conf *conf, struct slurm_settings *se
         if (raise_timeout(entry->options, &timeout_s, err) < 0)
             return -1;
     settings->resume_timeout_ms = timeout_s * SECOND_MS;
+    settings->shortest_suspend_ms = 0;
+    lower_suspend_time(conf->entries, &settings->shortest_suspend_ms);
+    EACH (const struct slurm_conf_entry, entry, conf->entries)
+        lower_suspend_time(entry->options, &settings->shortest_suspend_ms);
+    const char *kill_wait = slurm_conf_value(conf, "KillWait");
+    int64_t kill_wait_s = kill_wait ? g_ascii_strtoll(kill_wait, NULL, 0) : DEFAULT_KILL_WAIT_S;
+    settings->kill_wait_ms = CLAMP(kill_wait_s, 0, LONGEST_TIMEOUT_S) * SECOND_MS;
     g_strlcpy(settings->controller, host, sizeof settings->controller);
 
     /* Without the (address) and the letter case: changing those must not disown the instances. */

@@ -151,6 +151,15 @@ static bool is_memory_per_cpu(struct span tres, int64_t memory_mib)
     return memory_mib > 0 && total_mib > (double)memory_mib * nodes * 1.01; /* it is rounded */
 }
 
+static int nodes_in_tres(struct span tres)
+{
+    for (struct span item; span_next(&tres, ",", &item);) {
+        if (span_skip(&item, "node="))
+            return span_count(item);
+    }
+    return 0;
+}
+
 /* Folds --gpus-per-task into the job's total, where Slurm has not. */
 static const char *read_gres_per_job(struct parser *parser)
 {
@@ -225,9 +234,11 @@ static struct slurm_job read_job(struct parser *parser)
         .admin_comment = keep_text(parser, ADMIN_COMMENT),
         .request = read_request(parser),
         .suspended = span_is(row[STATE], "S"),
+        .stopped = span_is(row[STATE], "ST"),
         .is_batch = span_number(row[BATCH]) > 0,
     };
     job.request.nodes_in_doubt = are_nodes_in_doubt(&job);
+    job.request.nodes_asked = job.state == JOB_PENDING ? nodes_in_tres(row[TRES]) : 0;
     return job;
 }
 

@@ -187,12 +187,15 @@ static char *judge_amount(const struct records *records, const struct kind *kind
         return g_strdup_printf("The job has no time limit, and %s allows only %" PRId64
                                " %.*s minutes, so it cannot start without one",
                                holder, limit.amount, (int)span_length(tres), tres.start);
-    return g_strdup_printf("The job alone needs %" PRId64 " %.*s%s%s, and %s allows %" PRId64
-                           " %s%s, so it cannot start as it is",
-                           amount, (int)span_length(tres), tres.start,
-                           span_is(tres, "mem") ? " (MiB)" : "",
-                           kind->measure == TRES_MINUTES ? " minutes" : "", holder, limit.amount,
-                           g_str_has_prefix(kind->whom, "each") ? "for " : "", kind->whom);
+    bool is_size = span_is(tres, "mem");
+    g_autofree char *needed =
+        is_size ? units_format_size(amount) : g_strdup_printf("%" PRId64, amount);
+    g_autofree char *allowed = is_size ? units_format_size_at_most(limit.amount)
+                                       : g_strdup_printf("%" PRId64, limit.amount);
+    return g_strdup_printf(
+        "The job alone needs %s %.*s%s, and %s allows %s %s%s, so it cannot start as it is", needed,
+        (int)span_length(tres), tres.start, kind->measure == TRES_MINUTES ? " minutes" : "", holder,
+        allowed, g_str_has_prefix(kind->whom, "each") ? "for " : "", kind->whom);
 }
 
 static char *judge_kind(const struct limited_job *limited, const struct records *records,

@@ -1,13 +1,14 @@
 #include "slurm/locate.h"
 
 #include "base/environment.h"
+#include "slurm/command.h"
 
 static const char *const system_folders[] = {"/usr/local/bin", "/usr/bin", "/bin", NULL};
 
 static bool has_commands(const char *folder)
 {
     g_autofree char *program = g_build_filename(folder, "scontrol", NULL);
-    return g_file_test(program, G_FILE_TEST_IS_EXECUTABLE);
+    return g_file_test(program, G_FILE_TEST_IS_EXECUTABLE) && !slurm_command_is_ours(program);
 }
 
 static bool system_has_commands(void)
@@ -21,8 +22,12 @@ static bool system_has_commands(void)
 
 static char *folder_on_path(void)
 {
-    g_autofree char *program = g_find_program_in_path("scontrol");
-    return program ? g_canonicalize_filename("..", program) : NULL;
+    g_auto(GStrv) folders = g_strsplit(g_getenv("PATH") ? g_getenv("PATH") : "", ":", -1);
+    for (char **folder = folders; *folder; folder++) {
+        if (has_commands(*folder))
+            return g_canonicalize_filename(*folder, NULL);
+    }
+    return NULL;
 }
 
 /* `bin_dir` may be NULL. */

@@ -10,6 +10,8 @@
 
 #define RECORD_START "NodeName="
 #define BLOCK_END " MCS_label="
+#define NOTICE_START "freshet-notice:"
+#define LATEST_NOTICE_S INT64_C(100000000000)
 #define REASON_LINE_BREAK "        "
 
 struct parser {
@@ -23,7 +25,7 @@ struct parser {
 struct record {
     struct span cpus, features, gres, address, memory, state, scratch, partitions;
     struct span cores, sockets, threads, weight, cpus_used, memory_used, gres_used, memory_kept;
-    struct span next_state, boot_time, suspend_time;
+    struct span next_state, boot_time, busy_time, suspend_time;
     struct span tail; /* from CfgTRES on */
 };
 
@@ -97,6 +99,7 @@ static bool split_record(struct span text, struct record *record)
         return false;
     record->tail = text;
     record->suspend_time = span_word_after(middle, " SuspendTime=");
+    record->busy_time = span_word_after(middle, " LastBusyTime=");
     record->boot_time = take_last_value(&middle, " BootTime=");
     record->partitions = take_last_value(&middle, " Partitions=");
     record->next_state = take_last_value(&middle, " NextState=");
@@ -203,6 +206,31 @@ static const char *read_reason(struct span tail, GStringChunk *strings, int64_t 
     return g_string_chunk_insert(strings, lines);
 }
 
+/* KIND:TIME:INSTANCE. A Reason can hold a job's text, so only what follows its stamp is read. */
+static struct node_notice read_notice(struct span tail, GStringChunk *strings)
+{
+    struct node_notice none = {NOTICE_NONE}, notice = none;
+    struct span before, kind;
+    int64_t stamp_s;
+    if (!span_find(tail, NOTICE_START))
+        return none;
+    while (cut_at_stamp(&tail, &before, &stamp_s))
+        continue;
+    if (!span_cut(&tail, " Comment=", &before) || !span_cut(&tail, NOTICE_START, &before) ||
+        !span_cut(&tail, ":", &kind) || !span_take_number(&tail, &notice.end_s) ||
+        notice.end_s > LATEST_NOTICE_S || !span_skip(&tail, ":"))
+        return none;
+    struct span instance = first_word(tail);
+    struct span after = {instance.end, find_later_field((struct span){instance.end, tail.end})};
+    span_skip(&after, " ");
+    notice.kind = span_is(kind, "spot")          ? NOTICE_SPOT
+                  : span_is(kind, "maintenance") ? NOTICE_MAINTENANCE
+                                                 : NOTICE_NONE;
+    notice.is_whole_comment = span_length(before) == 0 && span_length(after) == 0;
+    notice.instance = span_keep(instance, strings);
+    return notice.kind ? notice : none;
+}
+
 static const char *keep_text(struct span text, GStringChunk *strings)
 {
     return span_is(text, "(null)") ? "" : span_keep(text, strings);
@@ -285,9 +313,11 @@ static int read_record(struct parser *parser, struct span text, struct error *er
     node.state = span_keep(record.state, strings);
     if (span_length(record.next_state) > 0)
         node.flags |= span_find(record.next_state, "DOWN") ? NODE_NEXT_DOWN : NODE_NEXT_RESUME;
+    node.busy_s = span_number(record.busy_time);
     node.boot_s = span_number(record.boot_time);
     node.address = span_length(record.address) ? span_keep(record.address, strings) : node.name;
     node.reason = read_reason(record.tail, strings, &node.reason_s);
+    node.notice = read_notice(record.tail, strings);
     node.shape = intern_shape(parser, &record);
     node.sockets = span_count(record.sockets);
     node.cores = span_count(record.cores);

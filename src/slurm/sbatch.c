@@ -5,12 +5,14 @@
 #include "base/span.h"
 #include "base/words.h"
 #include "contract/explanation.h"
-#include "contract/output.h"
 #include "slurm/command.h"
+#include "slurm/job_script.h"
 
-/* Unlike dash, bash passes on variables with any name, such as exported functions; with -p it acts
- * on none of them. */
-#define SCRIPT_START "#!/bin/bash -p\n"
+#define NO_SBATCH "cannot run sbatch"
+/* Slurm opens a job's files before its script begins, and in 22.05 makes no folder for them. */
+#define MAKE_FOLDERS \
+    "command -p mkdir -p -- \"${1%/*}/\" \"${2%/*}/\" 2>/dev/null; shift 2; shopt -s execfail; " \
+    "exec \"$@\"; echo " NO_SBATCH "; exit 127"
 
 static void add_option(GPtrArray *words, const char *name, const char *value)
 {
@@ -35,36 +37,83 @@ static char *job_name(const struct queue_call *call, const struct submission_row
     return name;
 }
 
-/* From 25.11 no pattern yields a backslash, so the job's script opens such a file. */
-static bool slurm_can_open(const char *path)
+static void add_file(GPtrArray *words, const char *name, const char *path)
 {
-    return !strchr(path, '\\');
+    if (!path)
+        return;
+    g_autoptr(GString) pattern = g_string_new(job_file_suits_slurm(path) ? path : "/dev/null");
+    g_string_replace(pattern, "%", "%%", 0);
+    add_option(words, name, pattern->str);
 }
 
-static char *literal_pattern(const char *path)
+static bool is_in_folder(const char *path, const char *folder)
 {
-    GString *pattern = g_string_new(slurm_can_open(path) ? path : "/dev/null");
-    g_string_replace(pattern, "%", "%%", 0);
-    return g_string_free(pattern, FALSE);
+    g_autofree char *own = path ? g_path_get_dirname(path) : NULL;
+    return !own || g_str_equal(own, folder) || g_str_equal(own, "/dev");
+}
+
+static GPtrArray *begin_words(const struct slurm_config *config,
+                              const struct submission_row *submission,
+                              const struct job_files *files)
+{
+    g_autofree char *program = slurm_command_path(config, "sbatch");
+    if (is_in_folder(files->output, submission->directory) &&
+        is_in_folder(files->error, submission->directory))
+        return slurm_command_words(program, NULL);
+    return slurm_command_words("/bin/bash", "-pc", MAKE_FOLDERS, "bash", files->output,
+                               files->error ? files->error : files->output, program, NULL);
+}
+
+/* Without --ntasks there is one task on each node, which has all the job's CPUs there. */
+static void add_tasks(GPtrArray *words, const struct queue_call *call,
+                      const struct submission_row *submission)
+{
+    if (!submission->tasks) {
+        add_amount(words, "ntasks-per-node", 1);
+        add_amount(words, "cpus-per-task", call->cpus);
+        return;
+    }
+    int most_on_node = (submission->tasks + submission->nodes - 1) / submission->nodes;
+    int cpus_per_task = MAX(submission->cpus_per_task, 1) * (call->cpus / submission->cpus);
+    add_amount(words, "ntasks", submission->tasks);
+    /* srun warns of a count that does not come out even. */
+    if (submission->tasks % submission->nodes == 0)
+        add_amount(words, "ntasks-per-node", most_on_node);
+    if (submission->cpus_per_task || cpus_per_task > 1)
+        add_amount(words, "cpus-per-task", cpus_per_task);
+    if (call->cpus > most_on_node * cpus_per_task)
+        add_amount(words, "mincpus", call->cpus);
+}
+
+/* Without B: Slurm signals only what srun has started, and a job of one task seldom has any. */
+static void add_warning(GPtrArray *words, const struct submission_row *submission)
+{
+    bool has_steps = submission->tasks > 1 || submission->nodes > 1;
+    if (submission->warning_signal)
+        g_ptr_array_add(words,
+                        g_strdup_printf("--signal=%s%d@%d",
+                                        submission->warns_leader_only || !has_steps ? "B:" : "",
+                                        submission->warning_signal, submission->warning_before_s));
 }
 
 static char **make_argv(const struct slurm_config *config, const struct queue_call *call,
-                        const struct submission_row *submission, const char *output)
+                        const struct submission_row *submission, const struct job_files *files)
 {
-    g_autofree char *program = slurm_command_path(config, "sbatch");
-    g_autofree char *name = job_name(call, submission), *pattern = literal_pattern(output);
+    g_autofree char *name = job_name(call, submission);
     g_autofree char *comment = g_strconcat(MARK, call->mark, NULL);
     const char *type = submission->gpu_type;
     g_autofree char *gres =
         g_strdup_printf("gpu:%s%s%d", type ? type : "", type ? ":" : "", submission->gpus);
+    GPtrArray *words = begin_words(config, submission, files);
     /* The engine gives up a sold-out node at once only if its jobs can be requeued. */
-    GPtrArray *words = slurm_command_words(program, "--parsable", "--requeue", "--export=ALL",
-                                           "--open-mode=append", "--ntasks-per-node=1",
-                                           submission->exclusive ? "--exclusive" : NULL, NULL);
+    g_ptr_array_extend_and_steal(
+        words, slurm_command_words("--parsable", "--requeue", "--export=ALL", "--open-mode=append",
+                                   submission->exclusive ? "--exclusive" : NULL, NULL));
     add_option(words, "job-name", name);
     add_option(words, "comment", comment);
     add_option(words, "chdir", submission->directory);
-    add_option(words, "output", pattern);
+    add_file(words, "output", files->output);
+    add_file(words, "error", files->error);
     add_option(words, "nodelist", call->nodes);
     add_option(words, "partition", call->partition);
     add_option(words, "account", submission->account);
@@ -72,33 +121,14 @@ static char **make_argv(const struct slurm_config *config, const struct queue_ca
     add_option(words, "constraint", submission->features);
     add_option(words, "gres", submission->gpus ? gres : NULL);
     add_amount(words, "nodes", submission->nodes);
-    add_amount(words, "cpus-per-task", call->cpus);
+    add_tasks(words, call, submission);
     add_amount(words, "mem", submission->memory_mib);
     add_amount(words, "mem-per-cpu", call->memory_per_cpu_mib);
     add_amount(words, "tmp", submission->scratch_mib);
-    add_amount(words, "time", (submission->time_ms + MINUTE_MS - 1) / MINUTE_MS);
+    add_amount(words, "time", (call->time_ms + MINUTE_MS - 1) / MINUTE_MS);
+    add_warning(words, submission);
     g_ptr_array_add(words, NULL);
     return (char **)g_ptr_array_free(words, FALSE);
-}
-
-/* Plain ASCII on one line, since sbatch refuses a script with a DOS line break. */
-static void append_quoted(GString *script, const char *word)
-{
-    g_string_append(script, " $'");
-    for (const char *at = word; *at; at++) {
-        if (g_ascii_isprint(*at) && !strchr("\\'", *at))
-            g_string_append_c(script, *at);
-        else
-            g_string_append_printf(script, "\\x%02x", (unsigned char)*at);
-    }
-    g_string_append_c(script, '\'');
-}
-
-static void append_export(GString *script, const char *variable)
-{
-    g_string_append(script, "export");
-    append_quoted(script, variable);
-    g_string_append_c(script, '\n');
 }
 
 static bool steers_sbatch(const char *variable)
@@ -120,7 +150,7 @@ static char **divert_variables(const char *packed, GString *script)
     GPtrArray *kept = g_ptr_array_new();
     for (char **variable = given; *variable; variable++) {
         if (steers_sbatch(*variable))
-            append_export(script, *variable);
+            job_script_export(script, *variable);
         else
             g_ptr_array_add(kept, g_strdup(*variable));
     }
@@ -132,12 +162,14 @@ static char **set_job_variables(char **environment, const struct queue_call *cal
 {
     bool in_array = call->name.task != NO_TASK;
     g_autofree char *task = g_strdup_printf("%d", call->name.task);
+    g_autofree char *attempt = g_strdup_printf("%d", call->attempt);
     struct job_label job = job_label(call->name);
     struct job_label array = job_label((struct job_name){call->name.id, NO_TASK});
     const char *const variables[][2] = {
         {"FRESHET_JOB_ID", job.text},
         {"FRESHET_ARRAY_ID", in_array ? array.text : NULL},
         {"FRESHET_TASK_ID", in_array ? task : NULL},
+        {"FRESHET_ATTEMPT", attempt},
         {"FRESHET_NODELIST", call->nodes},
         {"CUDA_VISIBLE_DEVICES"},
         {"ROCR_VISIBLE_DEVICES"},
@@ -152,38 +184,22 @@ static char **set_job_variables(char **environment, const struct queue_call *cal
     return environment;
 }
 
-/* Where the node lacks the directory, Slurm would run the job in /tmp. */
-static void append_command(GString *script, const struct submission_row *submission,
-                           const struct command_row *command, const char *output)
-{
-    g_auto(GStrv) arguments = words_unpack(command->arguments);
-    if (!submission->gpus)
-        g_string_append(script, "export CUDA_VISIBLE_DEVICES= ROCR_VISIBLE_DEVICES=\n");
-    g_string_append(script, ": >");
-    append_quoted(script, output);
-    if (!slurm_can_open(output)) {
-        g_string_append(script, "\nexec >>");
-        append_quoted(script, output);
-        g_string_append(script, " 2>&1 || exit 126");
-    }
-    g_string_append(script, "\ncd --");
-    append_quoted(script, submission->directory);
-    g_string_append(script, " || exit 126\nexec --");
-    for (char **argument = arguments; *argument; argument++)
-        append_quoted(script, *argument);
-    g_string_append_c(script, '\n');
-}
-
 struct sbatch sbatch_prepare(const struct slurm_config *config, const struct queue_call *call,
                              const struct submission_row *submission,
                              const struct command_row *command)
 {
-    g_autofree char *output = output_path(submission, call->name.task);
-    GString *script = g_string_new(SCRIPT_START);
+    struct job_files files = job_files_of(submission, call->name.task);
+    GString *script = job_script_new();
     char **environment = set_job_variables(divert_variables(command->environment, script), call);
-    append_command(script, submission, command, output);
-    return (struct sbatch){make_argv(config, call, submission, output),
-                           slurm_command_aim(config, environment), g_string_free(script, FALSE)};
+    /* The job's own srun must be Slurm's. */
+    g_autofree char *path = slurm_command_clean_path(g_environ_getenv(environment, "PATH"));
+    if (*path)
+        environment = g_environ_setenv(environment, "PATH", path, TRUE);
+    job_script_finish(script, call, submission, command, &files);
+    char **argv = make_argv(config, call, submission, &files);
+    job_files_clear(&files);
+    return (struct sbatch){argv, slurm_command_aim(config, environment),
+                           g_string_free(script, FALSE)};
 }
 
 void sbatch_clear(struct sbatch *sbatch)
@@ -219,6 +235,7 @@ struct receipt sbatch_receipt(int status, const char *said)
         enum receipt_kind kind;
     } verdicts[] = {
         {"(connect failure)", RECEIPT_DEFERRED},
+        {NO_SBATCH, RECEIPT_FAULT},
         {"Munge encode failed", RECEIPT_FAULT},
         {"Unable to process configuration file", RECEIPT_FAULT},
         {"Could not establish a configuration source", RECEIPT_FAULT},

@@ -1,5 +1,6 @@
 #include "slurm/survey.h"
 
+#include <signal.h>
 #include <sys/wait.h>
 
 #include "base/hostlist.h"
@@ -59,6 +60,8 @@ int slurm_rules_parse(struct span output, struct slurm_rules *rules, struct erro
         .remembers_ms = span_number(age) ? span_number(age) * SECOND_MS : NEVER_MS,
         .has_slurmdbd =
             span_find(setting_of(output, "\nAccountingStorageType "), "slurmdbd") != NULL,
+        .measures_jobs = span_find(setting_of(output, "\nJobAcctGatherType "), "linux") ||
+                         span_find(setting_of(output, "\nJobAcctGatherType "), "cgroup"),
         .started_s = span_number(setting_of(output, "\nBOOT_TIME ")),
     };
     return 0;
@@ -235,6 +238,15 @@ GPtrArray *slurm_cancel_words(const GArray *ids, bool only_if_pending)
         slurm_command_words("scancel", only_if_pending ? "--state=PENDING" : NULL, NULL);
     for (guint i = 0; i < ids->len; i++)
         g_ptr_array_add(words, g_strdup_printf("%u", g_array_index(ids, uint32_t, i)));
+    return words;
+}
+
+GPtrArray *slurm_signal_words(const GArray *ids, int signal, bool leader_only)
+{
+    GPtrArray *words = slurm_cancel_words(ids, false);
+    g_ptr_array_insert(words, 1, g_strdup_printf("--signal=%d", signal));
+    /* Slurm takes a KILL for the whole job as a cancellation. The rest goes with the script. */
+    g_ptr_array_insert(words, 1, g_strdup(leader_only || signal == SIGKILL ? "--batch" : "--full"));
     return words;
 }
 

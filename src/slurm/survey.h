@@ -28,5 +28,6 @@ json_t *slurm_devices_parse(struct span output);
 /* scancel looks at a job's state and then cancels it, so a job is held before it is withdrawn. */
 GPtrArray *slurm_hold_words(const GArray *ids);
 GPtrArray *slurm_cancel_words(const GArray *ids, bool only_if_pending);
-/* Of either: a job that has ended meanwhile is no failure. */
+GPtrArray *slurm_signal_words(const GArray *ids, int signal, bool leader_only);
+/* Of any of those: a job that has ended meanwhile is no failure. */
 int slurm_cancel_result(const struct process_result *result, struct error *err);

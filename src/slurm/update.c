@@ -21,6 +21,7 @@ static const char *const node_states[] = {
     [CHANGE_POWER_DOWN] = "State=POWER_DOWN", [CHANGE_POWER_DOWN_FORCE] = "State=POWER_DOWN_FORCE",
     [CHANGE_UNDRAIN] = "State=UNDRAIN",       [CHANGE_RESUME] = "State=RESUME",
     [CHANGE_POWER_UP] = "State=POWER_UP",     [CHANGE_IDLE] = "State=IDLE",
+    [CHANGE_KEEP_WARM] = "State=IDLE",        [CHANGE_CLEAR_COMMENT] = "Comment=",
 };
 
 static bool has_text(const struct slurm_change *change)
@@ -158,6 +159,10 @@ static char *job_setting(const struct slurm_change *change)
 {
     if (change->kind == CHANGE_JOB_EXCLUDE)
         return g_strconcat("ExcNodeList=", change->text, NULL);
+    if (change->kind == CHANGE_JOB_MAY_REQUEUE)
+        return g_strconcat("Requeue=", change->text, NULL);
+    if (change->kind == CHANGE_JOB_PRIORITY)
+        return g_strconcat("Priority=", change->text, NULL);
     if (change->kind == CHANGE_JOB_COMMENT) {
         g_autofree char *comment = text_printable(change->text, MAX_TEXT_BYTES);
         bool would_append = g_str_has_prefix(comment, "+=");
@@ -189,6 +194,28 @@ char *slurm_update_input(const struct slurm_change *change)
     return g_string_free(lines, FALSE);
 }
 
+/* Without --state, scancel would wait for a job that has just been requeued, and hit its rerun. */
+static GPtrArray *eviction_words(const struct slurm_change *change, guint from, guint to)
+{
+    if (change->kind == CHANGE_JOB_EVICT) {
+        g_autofree char *jobs = join("", change->targets, from, to);
+        return slurm_command_words("scontrol", "requeue", "Incomplete", jobs, NULL);
+    }
+    GPtrArray *words = slurm_command_words("scancel", NULL);
+    bool freezes = change->kind == CHANGE_JOB_FREEZE;
+    if (change->kind != CHANGE_JOB_CANCEL) {
+        g_ptr_array_add(words, g_strdup("--state=RUNNING"));
+        g_ptr_array_add(words, g_strconcat("--signal=", freezes ? "STOP" : change->text, NULL));
+    }
+    if (freezes || change->kind == CHANGE_JOB_SIGNAL_SHELL)
+        g_ptr_array_add(words, g_strdup("--batch"));
+    else if (change->kind == CHANGE_JOB_SIGNAL)
+        g_ptr_array_add(words, g_strdup("--full"));
+    for (guint i = from; i < to; i++)
+        g_ptr_array_add(words, g_strdup(change->targets->pdata[i]));
+    return words;
+}
+
 GPtrArray *slurm_update_words(const struct slurm_change *change, guint *next)
 {
     if (change->kind == CHANGE_INSTANCE) {
@@ -199,7 +226,14 @@ GPtrArray *slurm_update_words(const struct slurm_change *change, guint *next)
         *next = change->targets->len;
         return fence_words(change);
     }
+    if (change->kind == CHANGE_JOB_MESSAGE) {
+        g_autofree char *text = text_printable(change->text, MAX_TEXT_BYTES);
+        return slurm_command_words("scontrol", "notify", change->targets->pdata[(*next)++], text,
+                                   NULL);
+    }
     guint from = *next, to = *next = batch_end(change, from);
+    if (slurm_change_evicts(change))
+        return eviction_words(change, from, to);
     bool is_requeue = change->kind == CHANGE_JOB_REQUEUE;
     GPtrArray *words = slurm_command_words("scontrol", is_requeue ? "requeue" : "update", NULL);
     if (!slurm_change_is_for_jobs(change)) {

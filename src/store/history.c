@@ -83,19 +83,23 @@ static int expire(sqlite3 *db, const char *table, const char *key, const char *e
 
 int history_expire(sqlite3 *db, const GPtrArray *rows)
 {
-    int instances = 0, uses = 0;
+    int added[ROW_KINDS] = {0};
     int64_t now_ms = 0;
     EACH (const struct row, row, rows) {
         int64_t end_ms = row->kind == ROW_INSTANCE ? row->as.instance.ended_ms
                          : row->kind == ROW_USE    ? row->as.use.end_ms
+                         : row->kind == ROW_RUN    ? row->as.run.ended_ms
                                                    : 0;
-        *(row->kind == ROW_USE ? &uses : &instances) += end_ms != 0;
+        added[row->kind] += end_ms != 0;
         now_ms = MAX(now_ms, end_ms);
     }
     if (!now_ms)
         return SQLITE_OK;
-    int code = expire(db, "instances", "cloud, id", "ended_ms", now_ms, instances);
+    int code = expire(db, "instances", "cloud, id", "ended_ms", now_ms, added[ROW_INSTANCE]);
+    if (code == SQLITE_OK)
+        code =
+            expire(db, "runs", "ended_ms, id, task, attempt", "ended_ms", now_ms, added[ROW_RUN]);
     return code != SQLITE_OK ? code
                              : expire(db, "uses", "cloud, instance, job_id, slurm_start_s",
-                                      "end_ms", now_ms, uses);
+                                      "end_ms", now_ms, added[ROW_USE]);
 }

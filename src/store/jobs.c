@@ -1,4 +1,4 @@
-/* A submission is unfinished for exactly as long as it has a command. */
+/* The column `reported` holds the time of the report, or 1 if an earlier release made it. */
 #include "store/jobs.h"
 
 #include <inttypes.h>
@@ -7,15 +7,11 @@
 #include "store/state.h"
 
 #define IN_RANGE "(id, task) >= (?1, ?2) AND (id, task) <= (?3, ?4)"
+#define NOT_NEEDED "ifnull(detail, '') GLOB '" DETAIL_NOT_NEEDED "*'"
 #define UNREPORTED \
-    "state > %d AND NOT reported AND (state != %d OR detail IS NOT NULL)" \
+    "state > %d AND NOT reported AND (state != %d OR detail IS NOT NULL) AND NOT " NOT_NEEDED \
     " AND ?5 = (SELECT uid FROM submissions WHERE id = tasks.id)"
 #define RESTORED_AT_ONCE 1024
-
-struct job_range job_range_of(struct job_name name)
-{
-    return (struct job_range){name, {name.id, name.task == NO_TASK ? INT_MAX : name.task}};
-}
 
 static char *query_sql(enum job_query query)
 {
@@ -29,14 +25,18 @@ static char *query_sql(enum job_query query)
         return g_strdup_printf("SELECT min(id) FROM tasks WHERE " IN_RANGE " AND " UNREPORTED,
                                JOB_STATE_COMPLETED, JOB_STATE_CANCELLED);
     if (query == QUERY_MARK_REPORTED)
-        return g_strdup_printf("UPDATE tasks SET reported = 1 WHERE " IN_RANGE " AND " UNREPORTED,
+        return g_strdup_printf("UPDATE tasks SET reported = ?6 WHERE " IN_RANGE " AND " UNREPORTED,
                                JOB_STATE_COMPLETED, JOB_STATE_CANCELLED);
     /* SQLite takes `id` and `task` from a row that has the maximum. */
     return g_strdup_printf("SELECT count(*), sum(state > %d), id, task,"
                            " max(2 * (state > %d) - (state = %d))"
                            " FROM tasks JOIN submissions USING (id)"
-                           " WHERE " IN_RANGE " AND (?5 < 0 OR uid = ?5)",
-                           JOB_STATE_COMPLETED, JOB_STATE_COMPLETED, JOB_STATE_CANCELLED);
+                           " WHERE " IN_RANGE " AND (?5 < 0 OR uid = ?5)"
+                           " AND NOT (reported > 0 AND reported <= ?6)"
+                           " AND NOT (?6 > 0 AND " NOT_NEEDED ")"
+                           " AND NOT (state = %d AND detail IS NULL AND ended_ms < ?6)",
+                           JOB_STATE_COMPLETED, JOB_STATE_COMPLETED, JOB_STATE_CANCELLED,
+                           JOB_STATE_CANCELLED);
 }
 
 static sqlite3_stmt *prepared(struct store *store, enum job_query query, struct error *err)
@@ -109,10 +109,17 @@ GPtrArray *store_read_tasks(struct store *store, struct job_range *range, int li
 int store_tally(struct store *store, struct job_range range, int64_t uid, struct job_tally *tally,
                 struct error *err)
 {
+    return store_tally_news(store, range, uid, 0, tally, err);
+}
+
+int store_tally_news(struct store *store, struct job_range range, int64_t uid, int64_t since_ms,
+                     struct job_tally *tally, struct error *err)
+{
     sqlite3_stmt *select = prepared(store, QUERY_TALLY, err);
     if (!select)
         return -1;
     bind_range(select, &range, uid);
+    sqlite3_bind_int64(select, 6, since_ms);
     int result = sqlite3_step(select) == SQLITE_ROW ? 0 : store_fail(store, err);
     *tally = (struct job_tally){sqlite3_column_int(select, 0),
                                 sqlite3_column_int(select, 1),
@@ -134,22 +141,24 @@ int store_first_unreported(struct store *store, struct job_range range, int64_t 
     return result;
 }
 
-int store_mark_reported(struct store *store, struct job_range range, int64_t uid, struct error *err)
+int store_mark_reported(struct store *store, struct job_range range, int64_t uid, int64_t now_ms,
+                        struct error *err)
 {
     sqlite3_stmt *update = prepared(store, QUERY_MARK_REPORTED, err);
     if (!update)
         return -1;
     bind_range(update, &range, uid);
+    sqlite3_bind_int64(update, 6, now_ms);
     int result = sqlite3_step(update) == SQLITE_DONE ? 0 : store_fail(store, err);
     sqlite3_reset(update);
     if (journal_copy(store))
-        store_mark_reported(journal_copy(store), range, uid, NULL);
+        store_mark_reported(journal_copy(store), range, uid, now_ms, NULL);
     return result;
 }
 
-static int load_submission(struct store *store, const struct row *submission,
-                           void (*each)(const struct row *row, void *arg), void *arg,
-                           struct error *err)
+int store_load_submission(struct store *store, const struct row *submission,
+                          void (*each)(const struct row *row, void *arg), void *arg,
+                          struct error *err)
 {
     int64_t id = submission->as.submission.id;
     struct job_range range = job_range_of((struct job_name){id, NO_TASK});
@@ -168,18 +177,33 @@ static int load_submission(struct store *store, const struct row *submission,
     return 0;
 }
 
-int store_load_queue(struct store *store, void (*each)(const struct row *row, void *arg), void *arg,
-                     struct error *err)
+static int load_recent_use(struct store *store, void (*each)(const struct row *row, void *arg),
+                           void *arg, struct error *err)
 {
-    const char *rest = "FROM submissions WHERE id IN (SELECT id FROM commands) ORDER BY id";
+    sqlite3_stmt *select = NULL;
+    if (store_prepare(store, row_sql_select(ROW_RECENT_USE, "FROM recent_use"), &select, err) < 0)
+        return -1;
+    int code;
+    while ((code = sqlite3_step(select)) == SQLITE_ROW) {
+        g_autoptr(row_t) row = row_sql_read(select, ROW_RECENT_USE);
+        each(row, arg);
+    }
+    int result = code == SQLITE_DONE ? 0 : store_fail(store, err);
+    sqlite3_finalize(select);
+    return result;
+}
+
+static int visit_where(struct store *store, const char *condition, submission_visitor visit,
+                       void *arg, struct error *err)
+{
+    g_autofree char *rest = g_strdup_printf("FROM submissions WHERE %s ORDER BY id", condition);
     sqlite3_stmt *select = NULL;
     if (store_prepare(store, row_sql_select(ROW_SUBMISSION, rest), &select, err) < 0)
         return -1;
     int code = SQLITE_DONE, result = 0;
     while (result == 0 && (code = sqlite3_step(select)) == SQLITE_ROW) {
-        struct row *row = row_sql_read(select, ROW_SUBMISSION);
-        result = load_submission(store, row, each, arg, err);
-        row_free(row);
+        g_autoptr(row_t) row = row_sql_read(select, ROW_SUBMISSION);
+        result = visit(row, arg, err);
     }
     if (result == 0 && code != SQLITE_DONE)
         result = store_fail(store, err);
@@ -187,17 +211,56 @@ int store_load_queue(struct store *store, void (*each)(const struct row *row, vo
     return result;
 }
 
+int store_visit_submissions(struct store *store, int64_t first, int64_t last,
+                            submission_visitor visit, void *arg, struct error *err)
+{
+    g_autofree char *condition =
+        g_strdup_printf("id BETWEEN %" PRId64 " AND %" PRId64, first, last);
+    return visit_where(store, condition, visit, arg, err);
+}
+
+int store_visit_dependents(struct store *store, int64_t first, submission_visitor visit, void *arg,
+                           struct error *err)
+{
+    g_autofree char *condition = g_strdup_printf("id >= %" PRId64 " AND after NOT NULL", first);
+    return visit_where(store, condition, visit, arg, err);
+}
+
+struct loading {
+    struct store *store;
+    void (*each)(const struct row *row, void *arg);
+    void *arg;
+};
+
+static int load_one(const struct row *submission, void *arg, struct error *err)
+{
+    const struct loading *loading = arg;
+    return store_load_submission(loading->store, submission, loading->each, loading->arg, err);
+}
+
+int store_load_queue(struct store *store, void (*each)(const struct row *row, void *arg), void *arg,
+                     struct error *err)
+{
+    if (load_recent_use(store, each, arg, err) < 0)
+        return -1;
+    g_autofree char *unfinished =
+        g_strdup_printf("id IN (SELECT id FROM tasks WHERE state <= %d)", JOB_STATE_RUNNING);
+    return visit_where(store, unfinished, load_one, &(struct loading){store, each, arg}, err);
+}
+
 int store_forget_jobs(struct store *store, int64_t before_ms, struct error *err)
 {
-    g_autofree char *old = g_strdup_printf(
-        "SELECT id FROM submissions AS s WHERE submitted_ms < %" PRId64
-        " AND id < (SELECT max(id) FROM submissions) AND id NOT IN (SELECT id FROM commands)"
-        " AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = s.id"
-        " AND (state <= %d OR ended_ms >= %" PRId64 "))",
-        before_ms, JOB_STATE_RUNNING, before_ms);
-    g_autofree char *sql = g_strdup_printf("BEGIN IMMEDIATE; DELETE FROM tasks WHERE id IN (%s);"
+    g_autofree char *expired =
+        g_strdup_printf("SELECT id FROM submissions AS s WHERE submitted_ms < %" PRId64
+                        " AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = s.id"
+                        " AND (state <= %d OR ended_ms >= %" PRId64 "))",
+                        before_ms, JOB_STATE_RUNNING, before_ms);
+    g_autofree char *old =
+        g_strconcat(expired, " AND id < (SELECT max(id) FROM submissions)", NULL);
+    g_autofree char *sql = g_strdup_printf("BEGIN IMMEDIATE; DELETE FROM commands WHERE id IN (%s);"
+                                           "DELETE FROM tasks WHERE id IN (%s);"
                                            "DELETE FROM submissions WHERE id IN (%s); COMMIT",
-                                           old, old);
+                                           expired, old, old);
     int result = store_execute(store, sql, err);
     if (!sqlite3_get_autocommit(store->db))
         store_execute(store, "ROLLBACK", NULL);

@@ -77,14 +77,12 @@ static int execute_on_both(struct store *store, const struct store *copy, const 
     return result;
 }
 
-/* A job that has ended stays so. One that failed for want of its command waits again if the
- * database that has the command is back. */
+/* A job that has ended stays so, unless it was rerun. One that failed for want of its command waits
+ * again if the database that has the command is back. */
 static int catch_up(struct store *store, const struct store *copy, int64_t now_ms,
                     struct error *err)
 {
     g_autofree char *sql = g_strdup_printf(
-        "INSERT INTO main.commands (id) SELECT id FROM journal.submissions"
-        " WHERE id NOT IN (SELECT id FROM main.submissions);"
         "INSERT OR IGNORE INTO main.submissions SELECT * FROM journal.submissions;"
 
         "INSERT OR REPLACE INTO main.tasks SELECT later.* FROM journal.tasks AS later"
@@ -92,18 +90,20 @@ static int catch_up(struct store *store, const struct store *copy, int64_t now_m
         " JOIN main.submissions AS ours"
         "  ON ours.id = later.id AND ours.submitted_ms = theirs.submitted_ms"
         " LEFT JOIN main.tasks AS known ON known.id = later.id AND known.task = later.task"
-        " WHERE known.id IS NULL OR (known.state <= %1$d"
+        " WHERE known.id IS NULL OR later.reruns > known.reruns OR (known.state <= %1$d"
         "  AND NOT instr(coalesce(later.detail, ''), '" COMMAND_LOST "'));"
 
-        "UPDATE main.tasks SET state = %2$d, detail = '" COMMAND_LOST "', promise = NULL,"
+        "UPDATE main.tasks SET state = %2$d, detail = '" COMMAND_LOST "', promise = NULL, held = 0,"
         " ended_ms = %3$" PRId64 " WHERE state = %4$d AND mark IS NULL"
-        " AND id IN (SELECT id FROM main.commands WHERE arguments IS NULL);"
-        "DELETE FROM main.commands WHERE NOT EXISTS"
-        " (SELECT 1 FROM main.tasks WHERE id = commands.id AND state <= %1$d);"
+        " AND id NOT IN (SELECT id FROM main.commands WHERE environment NOT NULL);"
+        "INSERT OR IGNORE INTO main.commands (id)"
+        " SELECT DISTINCT id FROM main.tasks WHERE state <= %1$d;"
+        "UPDATE main.commands SET environment = NULL WHERE environment NOT NULL AND NOT EXISTS"
+        " (SELECT 1 FROM main.tasks WHERE id = commands.id AND state != %5$d);"
 
         "INSERT OR REPLACE INTO main.settings"
         " SELECT * FROM journal.settings WHERE name = '" SETTING_COMMITS "';",
-        JOB_STATE_RUNNING, JOB_STATE_FAILED, now_ms, JOB_STATE_PENDING);
+        JOB_STATE_RUNNING, JOB_STATE_FAILED, now_ms, JOB_STATE_PENDING, JOB_STATE_COMPLETED);
     return execute_on_both(store, copy, sql, err);
 }
 

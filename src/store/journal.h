@@ -4,9 +4,6 @@
 
 #include "store/store.h"
 
-/* The detail of a job that had to fail because only the journal knew it. */
-#define COMMAND_LOST "its command was lost with the database"
-
 struct journal_report {
     const char *folder;        /* NULL if there is none */
     const char *former_folder; /* the last daemon's, if that was another; or NULL */

@@ -25,7 +25,9 @@ char *row_sql_delete(enum row_kind kind)
     const struct row_table *table = row_table(kind);
     g_assert(table->key_count > 0);
     GString *sql = g_string_new(NULL);
-    g_string_printf(sql, "DELETE FROM %s", table->name);
+    g_string_printf(sql,
+                    kind == ROW_COMMAND ? "UPDATE %s SET environment = NULL" : "DELETE FROM %s",
+                    table->name);
     for (size_t i = 0; i < table->key_count; i++)
         g_string_append_printf(sql, " %s %s = ?", i ? "AND" : "WHERE", table->fields[i].name);
     return g_string_free(sql, FALSE);

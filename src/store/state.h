@@ -15,6 +15,11 @@ enum job_query {
     JOB_QUERIES,
 };
 
+struct event_count {
+    int64_t last; /* the newest one's number */
+    int64_t of_no_job;
+};
+
 struct store {
     char *path;
     char *lock_path; /* NULL in a journal's copy, which has no lock */
@@ -24,8 +29,9 @@ struct store {
     sqlite3_stmt *deletes[ROW_KINDS];
     sqlite3_stmt *read_events;
     sqlite3_stmt *trim_events;
+    sqlite3_stmt *trim_job_events;
     sqlite3_stmt *job_queries[JOB_QUERIES]; /* each prepared at its first use */
-    int64_t last_event;
+    struct event_count events;
     struct journal *journal; /* NULL until there is a queue */
 };
 

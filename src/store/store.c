@@ -89,17 +89,26 @@ static int prepare_statements(struct store *store, struct error *err)
     const char *rest = ", sequence FROM events WHERE sequence > ? ORDER BY sequence LIMIT ?";
     if (store_prepare(store, row_sql_select(ROW_EVENT, rest), &store->read_events, err) < 0)
         return -1;
-    return store_prepare(store, g_strdup("DELETE FROM events WHERE sequence <= ?"),
+    if (store_prepare(store,
+                      g_strdup("DELETE FROM events WHERE sequence > ? AND sequence <= ?"
+                               " AND job NOT NULL"),
+                      &store->trim_job_events, err) < 0)
+        return -1;
+    return store_prepare(store,
+                         g_strdup("DELETE FROM events WHERE sequence IN (SELECT sequence"
+                                  " FROM events WHERE job IS NULL ORDER BY sequence LIMIT ?)"),
                          &store->trim_events, err);
 }
 
 static int find_last_event(struct store *store, struct error *err)
 {
     sqlite3_stmt *query = NULL;
-    if (store_prepare(store, g_strdup("SELECT max(sequence) FROM events"), &query, err) < 0)
+    if (store_prepare(store, g_strdup("SELECT max(sequence), sum(job IS NULL) FROM events"), &query,
+                      err) < 0)
         return -1;
     int result = sqlite3_step(query) == SQLITE_ROW ? 0 : store_fail(store, err);
-    store->last_event = sqlite3_column_int64(query, 0);
+    store->events =
+        (struct event_count){sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1)};
     sqlite3_finalize(query);
     return result;
 }
@@ -147,6 +156,7 @@ void store_close(struct store *store)
         sqlite3_finalize(store->job_queries[query]);
     sqlite3_finalize(store->read_events);
     sqlite3_finalize(store->trim_events);
+    sqlite3_finalize(store->trim_job_events);
     sqlite3_close(store->db);
     if (store->lock_fd >= 0)
         close(store->lock_fd);
@@ -195,21 +205,34 @@ static int write_row(struct store *store, const struct row *row, struct error *e
     return run(store, statement, err);
 }
 
-static int write_rows(struct store *store, const GPtrArray *rows, int64_t *last_event,
+/* Only jobs' events make room for those of jobs, so a flood of them pushes out no others. */
+static int trim_events(struct store *store, struct event_count *events, struct error *err)
+{
+    sqlite3_bind_int64(store->trim_job_events, 1, store->events.last - STORE_EVENTS_KEPT);
+    sqlite3_bind_int64(store->trim_job_events, 2, events->last - STORE_EVENTS_KEPT);
+    if (events->last > STORE_EVENTS_KEPT && run(store, store->trim_job_events, err) < 0)
+        return -1;
+    if (events->of_no_job <= STORE_EVENTS_KEPT)
+        return 0;
+    sqlite3_bind_int64(store->trim_events, 1, events->of_no_job - STORE_EVENTS_KEPT);
+    events->of_no_job = STORE_EVENTS_KEPT;
+    return run(store, store->trim_events, err);
+}
+
+static int write_rows(struct store *store, const GPtrArray *rows, struct event_count *events,
                       struct error *err)
 {
     EACH (const struct row, row, rows) {
         if (write_row(store, row, err) < 0)
             return -1;
-        if (row->kind == ROW_EVENT)
-            *last_event = sqlite3_last_insert_rowid(store->db);
+        if (row->kind == ROW_EVENT) {
+            events->last = sqlite3_last_insert_rowid(store->db);
+            events->of_no_job += !row->as.event.job;
+        }
     }
     if (history_expire(store->db, rows) != SQLITE_OK)
         return store_fail(store, err);
-    if (*last_event == store->last_event)
-        return 0;
-    sqlite3_bind_int64(store->trim_events, 1, *last_event - STORE_EVENTS_KEPT);
-    return run(store, store->trim_events, err);
+    return events->last == store->events.last ? 0 : trim_events(store, events, err);
 }
 
 int store_write(struct store *store, const GPtrArray *rows, const struct row *last,
@@ -217,15 +240,15 @@ int store_write(struct store *store, const GPtrArray *rows, const struct row *la
 {
     if (rows->len == 0)
         return 0;
-    int64_t last_event = store->last_event;
+    struct event_count events = store->events;
     if (store_execute(store, "BEGIN IMMEDIATE", err) < 0 ||
-        write_rows(store, rows, &last_event, err) < 0 ||
-        (last && write_row(store, last, err) < 0) || store_execute(store, "COMMIT", err) < 0) {
+        write_rows(store, rows, &events, err) < 0 || (last && write_row(store, last, err) < 0) ||
+        store_execute(store, "COMMIT", err) < 0) {
         if (!sqlite3_get_autocommit(store->db))
             store_execute(store, "ROLLBACK", NULL);
         return -1;
     }
-    store->last_event = last_event;
+    store->events = events;
     return 0;
 }
 
@@ -244,7 +267,7 @@ GPtrArray *store_read_history(struct store *store, struct period within,
 
 int64_t store_last_event(const struct store *store)
 {
-    return store->last_event;
+    return store->events.last;
 }
 
 int store_time_of_event(struct store *store, const char *kind, int64_t *time_ms, struct error *err)

@@ -8,7 +8,7 @@
 #include "store/history.h"
 
 #define STORE_FILE "freshet.db"
-/* Older events are deleted as new ones come. */
+/* So many of the newest events are kept, and as many of those that are not of the queue's jobs. */
 #define STORE_EVENTS_KEPT 100000
 
 struct store;

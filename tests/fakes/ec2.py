@@ -42,6 +42,9 @@ class Instance:
     impaired: str = None  # the check that fails: "instance" or "system"
     protected: bool = False  # against termination
     reservation: str = None  # the id of the one that it was launched into
+    group: str = None  # its placement group's name
+    console: bytes = b""
+    saved_console: bytes = b""  # what EC2 kept after its start
 
 
 @dataclass
@@ -71,6 +74,8 @@ class FakeEc2(FakeCloud):
         self.opened = int(self.now())
         self.spot_changes = []  # (type, subnet or None, time, price)
         self.vcpu_quotas, self.reservations = {}, {}  # by code and by id
+        self.groups, self.max_groups, self.group_lag_s = {}, 500, 0  # placement groups, by name
+        self.xen_types = set()  # the rest are Nitro
         self.honours_dry_run = True
         self.network_cards = {}  # how many, for each type that has more than one
         self.lag_s = 0  # how long new instances are denied to exist
@@ -272,10 +277,10 @@ class FakeEc2(FakeCloud):
         if self._fleet_fault:
             raise self._fleet_fault
 
-    def start(self, count, type, subnet, market, tags, token, reservation):
+    def start(self, count, type, subnet, market, tags, token, reservation, group):
         started = [self._create(type, subnet, market, tags, token) for _ in range(count)]
         for instance in started:
-            instance.reservation = reservation
+            instance.reservation, instance.group = reservation, group
             self._change_capacity(instance, -1)
         self._call.launched += [each.id for each in started]
         self._notices += [(self.on_launch, each) for each in started]

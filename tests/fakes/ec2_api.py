@@ -1,9 +1,10 @@
 """EC2's actions, over the state in a FakeEc2. Each runs under its lock."""
+import base64
 import collections
 import re
 import uuid
 
-from fakes import ec2_catalogue, ec2_reservations
+from fakes import ec2_catalogue, ec2_groups, ec2_reservations
 from fakes.ec2_catalogue import find_template
 from fakes.ec2_wire import (ApiError, Xml, glob_pattern, parse_request, reply_xml, timestamp,
                             to_xml)
@@ -15,6 +16,7 @@ DEFAULT_TYPE, DEFAULT_SUBNET = "m1.small", "subnet-default"
 MAX_IDS = 1000
 MAX_FILTER_VALUES = 200
 MAX_MINIMUM = 1000
+MAX_CONSOLE_BYTES = 64 << 10
 NOT_OFFERED = "InvalidFleetConfiguration"  # RunInstances says "Unsupported"
 FILLER = "Failed to fulfill capacity. Please review errors in the response."
 MISSED_MINIMUM = ("Unable to fulfill request due to MinTargetCapacity constraints. "
@@ -56,6 +58,7 @@ def _record(cloud, instance):
         "instanceType": instance.type,
         "launchTime": timestamp(instance.launched), "subnetId": None if gone else instance.subnet,
         "privateIpAddress": None if gone else interfaces[0]["privateIpAddress"],
+        "placement": instance.group and {"groupName": instance.group},
         "stateReason": instance.reason and {"code": instance.reason, "message": instance.reason},
         "tagSet": [{"key": key, "value": value} for key, value in instance.tags.items()]})
     if cloud.short_records:
@@ -70,6 +73,10 @@ def _pool(template, params):
     """The type and the subnet of a request or of an override."""
     return (params.get("InstanceType") or template.get("type") or DEFAULT_TYPE,
             params.get("SubnetId") or template.get("subnet") or DEFAULT_SUBNET)
+
+
+def _group(params):
+    return params.get("Placement", {}).get("GroupName")
 
 
 def _tags(template, params):
@@ -99,12 +106,14 @@ def _idempotent(action):
     return run
 
 
-def _room(cloud, kind, subnet, market, reservation, planned):
+def _room(cloud, kind, subnet, market, reservation, planned, group):
     """How many more can start, and the error for going beyond. `planned` are counts by type."""
     if cloud.lacks(kind, subnet):
         return 0, ApiError(NOT_OFFERED, f"Your requested instance type ({kind}) is not supported "
                            f"in your requested Availability Zone ({cloud.zone_of(subnet)}).")
     if error := cloud.barred(type=kind, subnet=subnet, market=market):
+        return 0, error
+    if error := ec2_groups.refusal(cloud, group, kind, subnet):
         return 0, error
     if reservation:
         room, error = ec2_reservations.room(cloud, reservation, kind, subnet, market)
@@ -135,13 +144,13 @@ def run_instances(cloud, params):
     reservation = template["reservation"]
     if wish := params.get("CapacityReservationSpecification"):
         reservation = wish.get("CapacityReservationTarget", {}).get("CapacityReservationId")
-    room, error = _room(cloud, kind, subnet, market, reservation, {})
+    room, error = _room(cloud, kind, subnet, market, reservation, {}, _group(params))
     if room < params["MinCount"]:
         raise ApiError("Unsupported", error.message) if error.code == NOT_OFFERED else error
     count = min(room, params["MaxCount"])
     cloud.draw("instances", count)
     started = cloud.start(count, kind, subnet, market, _tags(template, params),
-                          params.get("ClientToken"), reservation)
+                          params.get("ClientToken"), reservation, _group(params))
     return {"reservationId": "r-0", "instancesSet": [_record(cloud, each) for each in started]}
 
 
@@ -150,7 +159,8 @@ def _fleet_plan(cloud, pools, market, total):
     plan, errors, taken = {}, {}, collections.Counter()
     for (kind, subnet), template in pools.items():
         wanted = total - sum(plan.values())
-        room, error = _room(cloud, kind, subnet, market, template["reservation"], taken)
+        room, error = _room(cloud, kind, subnet, market, template["reservation"], taken,
+                            template["group"])
         if room < wanted:
             errors[kind, subnet] = error
         if min(room, wanted) > 0:
@@ -204,7 +214,8 @@ def create_fleet(cloud, params):
             raise ApiError("MissingParameter", "The launch template needs a version")
         template = find_template(cloud, config["LaunchTemplateSpecification"])
         for override in config.get("Overrides", [{}]):
-            pools[_pool(template, override)] = {**template, "tags": _tags(template, params)}
+            pools[_pool(template, override)] = {**template, "tags": _tags(template, params),
+                                                "group": _group(override)}
     plan, errors = _best_fleet_plan(cloud, pools, market, target["TotalTargetCapacity"], options)
     try:
         cloud.raise_fleet_fault()
@@ -213,7 +224,8 @@ def create_fleet(cloud, params):
         plan, errors = {}, dict.fromkeys(pools, ApiError("UnfulfillableCapacity", FILLER))
         errors[list(pools)[-1]] = error
     started = {pool: cloud.start(count, *pool, market, pools[pool]["tags"],
-                                 params.get("ClientToken"), pools[pool]["reservation"])
+                                 params.get("ClientToken"), pools[pool]["reservation"],
+                                 pools[pool]["group"])
                for pool, count in plan.items()}
     return {
         "fleetId": f"fleet-{uuid.uuid4()}",
@@ -319,14 +331,24 @@ def create_tags(cloud, params):
     return {"return": True}
 
 
+def get_console_output(cloud, params):
+    [instance] = _named(cloud, [params["InstanceId"]])
+    if params.get("Latest") and instance.type in cloud.xen_types:
+        raise ApiError("UnsupportedOperation",
+                       "The latest console output is not supported for this instance type.")
+    output = instance.console if params.get("Latest") else instance.saved_console
+    return {"instanceId": instance.id, "timestamp": timestamp(cloud.now()),
+            "output": base64.b64encode(output[-MAX_CONSOLE_BYTES:]).decode() or None}
+
+
 def parse(request):
     return parse_request(request.body)
 
 
 reply_body, error_body = reply_xml, ApiError.xml
 ACTIONS = {
-    **ec2_catalogue.ACTIONS,
+    **ec2_catalogue.ACTIONS, **ec2_groups.ACTIONS,
     "RunInstances": run_instances, "CreateFleet": create_fleet, "CreateTags": create_tags,
     "DescribeInstances": describe_instances, "DescribeInstanceStatus": describe_instance_status,
-    "TerminateInstances": terminate_instances,
+    "TerminateInstances": terminate_instances, "GetConsoleOutput": get_console_output,
 }

@@ -106,6 +106,7 @@ def _type_record(name, kind):
     return {
         "instanceType": name, "bareMetal": is_metal(name),
         "supportedUsageClasses": list(kind.markets),
+        "placementGroupInfo": {"supportedStrategies": list(kind.placements)},
         "processorInfo": {"supportedArchitectures": list(kind.architectures)},
         "vCpuInfo": {"defaultVCpus": kind.vcpus, "defaultCores": kind.vcpus // kind.threads,
                      "defaultThreadsPerCore": kind.threads},

@@ -19,6 +19,8 @@ class Metadata:
         self.requests = []  # (method, path)
         self._cloud = cloud
         self._tokens = set()
+        self._actions = {}  # by instance id, like the next
+        self._events = {}
         self.rotate()
 
     def rotate(self, lifetime_s=6 * 3600, revoke=False):
@@ -31,6 +33,25 @@ class Metadata:
         self.credentials = {
             "Code": "Success", "Type": "AWS-HMAC", "AccessKeyId": key, "SecretAccessKey": secret,
             "Token": token, "Expiration": timestamp(time.time() + lifetime_s)}
+
+    def give_spot_notice(self, instance_id, lead_s=120):
+        """Only the notice. The cloud's preempt() ends the instance."""
+        at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + lead_s))
+        self._actions[instance_id] = json.dumps({"action": "terminate", "time": at})
+
+    def schedule(self, instance_id, at, code="instance-retirement", state="active"):
+        """Returns the event, which may be changed. One that is over stays in the list."""
+        def spell(seconds):
+            return time.strftime("%-d %b %Y %H:%M:%S GMT", time.gmtime(seconds))
+
+        event = {"NotBefore": spell(at), "Code": code, "Description": "scheduled " + code,
+                 "EventId": "instance-event-" + secrets.token_hex(8),
+                 "NotAfter": spell(at + 7200), "State": state}
+        self._events.setdefault(instance_id, []).append(event)
+        return event
+
+    def forget_tokens(self):
+        self._tokens.clear()
 
     def answer(self, request):
         self.requests.append((request.method, request.path))
@@ -59,5 +80,9 @@ class Metadata:
         for instance in self._cloud.live():
             if instance.id == instance_id or (not instance_id and instance.address == source):
                 return {"meta-data/instance-id": instance.id,
-                        "meta-data/local-ipv4": instance.address}.get(path)
+                        "meta-data/local-ipv4": instance.address,
+                        "meta-data/spot/instance-action": self._actions.get(instance.id),
+                        "meta-data/events/maintenance/scheduled": json.dumps(
+                            self._events.get(instance.id, []), indent=2, separators=(",", " : ")),
+                        }.get(path)
         return None

@@ -15,9 +15,11 @@ class InstanceType:
     threads: int = 2  # for each core
     architectures: tuple = ("x86_64",)
     markets: tuple = ("on-demand", "spot")
+    placements: tuple = ("cluster", "partition", "spread")
 
 
 _WITH_BLOCKS = ("capacity-block", "on-demand", "spot")
+_NO_CLUSTER = ("partition", "spread")
 TYPES = {
     "c5.large": InstanceType(2, 4096, 0.085),
     "c5.xlarge": InstanceType(4, 8192, 0.17),
@@ -34,8 +36,9 @@ TYPES = {
     "g6.12xlarge": InstanceType(48, 196608, 4.6016, 4, "L4", 22888),
     "hpc6a.48xlarge": InstanceType(96, 393216, 2.88, threads=1, markets=("on-demand",)),
     "inf2.xlarge": InstanceType(4, 16384, 0.7582, neuron_devices=1),
-    "m1.small": InstanceType(1, 1740, 0.044, threads=1, architectures=("i386", "x86_64")),
-    "m1.xlarge": InstanceType(4, 15360, 0.35, threads=1),
+    "m1.small": InstanceType(1, 1740, 0.044, threads=1, architectures=("i386", "x86_64"),
+                             placements=_NO_CLUSTER),
+    "m1.xlarge": InstanceType(4, 15360, 0.35, threads=1, placements=_NO_CLUSTER),
     "m5.large": InstanceType(2, 8192, 0.096),
     "m6i.large": InstanceType(2, 8192, 0.096),
     "m6i.4xlarge": InstanceType(16, 65536, 0.768),

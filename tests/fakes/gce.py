@@ -19,14 +19,14 @@ import re
 from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl, urlsplit
 
-from fakes import gce_api, gce_catalogue, gce_reservations, gce_types
+from fakes import gce_api, gce_catalogue, gce_policies, gce_reservations, gce_types
 from fakes.cloud import FakeCloud
 from fakes.gce_auth import Auth, Metadata
 from fakes.gce_reservations import Reservation
 from fakes.gce_wire import (ApiError, json_response, not_found, parse_fields, select,
                             tags_to_labels)
 
-ROUTES = gce_api.ROUTES + gce_catalogue.ROUTES
+ROUTES = gce_api.ROUTES + gce_catalogue.ROUTES + gce_policies.ROUTES
 LAUNCH = ("instances.bulkInsert",)
 ZONE = "us-central1-a"
 TYPE = "n2-standard-2"
@@ -52,6 +52,7 @@ class Instance:
     deleted: bool = False
     protected: bool = False  # against deletion
     reservation: Reservation = None  # that it was launched into
+    console: bytes = b""
 
     @property
     def id(self):
@@ -61,6 +62,11 @@ class Instance:
     @property
     def type(self):
         return self.properties["machineType"]
+
+    @property
+    def group(self):
+        """Its placement policy's name."""
+        return next(iter(self.properties.get("resourcePolicies", ())), None)
 
     @property
     def metadata(self):
@@ -89,13 +95,15 @@ class FakeGce(FakeCloud):
         self.unreachable = []  # zones that are down
         self.templates = {}  # (scope, name): properties
         self.operations = {}
+        self.policies, self.region_operations = {}, {}  # by (region, name)
+        self.max_policies = math.inf  # in a region
         self.max_operations = math.inf  # that may run at once
         self.types = dict(gce_types.TYPES)
         self.reservations = {}  # by name; a launch may name any other, to no effect
         self.region_quotas = {}  # region, or None for all: {metric: limit}
         self.quotas_unreadable = False  # a region then has a warning in their place
         self.lag_s = 0  # how long new instances are denied to exist
-        self.launch_s = self.delete_s = 0  # how long those operations run
+        self.launch_s = self.delete_s = self.policy_s = 0  # how long those operations run
         # Called with the Instance, outside the lock: once when it runs, once when it stops.
         self.on_launch = self.on_terminate = lambda instance: None
         self.auth, self.metadata = Auth(self), Metadata(self)

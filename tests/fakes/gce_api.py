@@ -13,6 +13,7 @@ NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 ZONE = r"zones/(?P<zone>[^/]+)"
 TEMPLATE = r"(?P<scope>global|regions/[^/]+)/instanceTemplates/(?P<name>[^/]+)"
 MAX_BULK = 5000
+MAX_CONSOLE_BYTES = 1 << 20
 ROUTES = []  # (action, HTTP method, pattern of the path under the project, function)
 
 
@@ -40,6 +41,7 @@ def _interface(instance):
 
 def _record(cloud, instance):
     zone = link(cloud, f"zones/{instance.zone}")
+    policy = f"regions/{gce_quotas.region_of(instance.zone)}/resourcePolicies/{instance.group}"
     return {"kind": "compute#instance", "id": instance.number, "name": instance.name, "zone": zone,
             "creationTimestamp": timestamp(instance.launched), "status": instance.status,
             "machineType": f"{zone}/machineTypes/{instance.type}",
@@ -49,10 +51,11 @@ def _record(cloud, instance):
             "scheduling": {"provisioningModel": "STANDARD", "preemptible": False,
                            **instance.properties.get("scheduling", {})},
             "labelFingerprint": _fingerprint(instance.labels),
+            **({"resourcePolicies": [link(cloud, policy)]} if instance.group else {}),
             **({"labels": dict(instance.labels)} if instance.labels else {})}
 
 
-def _page(cloud, params, records):
+def page_of(cloud, params, records):
     """Returns a page, and the fields that lead to the next. `records` are in order of id."""
     size = int(params.get("maxResults", 500))
     if not 0 <= size <= 500:
@@ -69,7 +72,7 @@ def _page(cloud, params, records):
 
 
 def _list(cloud, params, kind, records):
-    page, more = _page(cloud, params, records)
+    page, more = page_of(cloud, params, records)
     return {"kind": kind, **({"items": page} if page else {}), **more}
 
 
@@ -96,7 +99,7 @@ def _operation(cloud, zone, kind, target, **fields):
     return cloud.operations[name]
 
 
-def _finish(cloud, operation, errors=()):
+def finish_operation(cloud, operation, errors=()):
     operation.update(status="DONE", progress=100, endTime=timestamp(cloud.now()))
     if errors:
         operation.update(httpErrorStatusCode=OPERATION_STATUSES.get(errors[0][0], 503), error={
@@ -125,7 +128,14 @@ def find_machine_type(cloud, zone, name):
     return cloud.machine_type(name)
 
 
-def _check_policies(cloud, properties):
+def _check_policies(cloud, zone, properties):
+    """Any name stands for a policy of the project's, unless it is like those that we make."""
+    for name in properties.get("resourcePolicies", ()):
+        policy = cloud.policies.get((gce_quotas.region_of(zone), name))
+        if not policy and name.startswith("freshet-"):
+            raise not_found(f"projects/{cloud.project}/resourcePolicies/{name}")
+        if policy and policy["status"] != "READY":
+            raise ApiError("resourceNotReady", f"The resource '{name}' is not ready")
     default = "TERMINATE" if cloud.market_of(properties) == "spot" else "MIGRATE"
     if properties.get("resourcePolicies") and properties.get("scheduling", {}).get(
             "onHostMaintenance", default) != "TERMINATE":
@@ -144,7 +154,7 @@ def _properties(cloud, zone, body):
         if not properties.get(field):
             raise ApiError("required", f"Required field '{field}' not specified")
     find_machine_type(cloud, zone, properties["machineType"])
-    _check_policies(cloud, properties)
+    _check_policies(cloud, zone, properties)
     _check_labels(properties.get("labels", {}))
     keys = [item["key"] for item in properties.get("metadata", {}).get("items", [])]
     if len(keys) != len(set(keys)):
@@ -212,14 +222,14 @@ def bulk_insert(cloud, params, body):
             if index < len(made) or instance_errors:
                 target = f"zones/{zone}/instances/{name}"
                 insert = _operation(cloud, zone, "insert", target, **group)
-                _finish(cloud, insert, instance_errors if index >= len(made) else ())
+                finish_operation(cloud, insert, instance_errors if index >= len(made) else ())
         counts = {"targetVmCount": len(names), "createdVmCount": len(made),
                   "failedToCreateVmCount": len(names) - len(made),
                   "deletedVmCount": 0 if enough else len(made)}
         status = {"status": "DONE", **{key: count for key, count in counts.items() if count}}
         operation["instancesBulkInsertOperationMetadata"] = {
             "perLocationStatus": {f"zones/{zone}": status}}
-        _finish(cloud, operation, own_errors)
+        finish_operation(cloud, operation, own_errors)
         if own_errors is None:
             operation["error"] = None
     cloud.later(cloud.launch_s, finish)
@@ -231,7 +241,7 @@ def aggregate(cloud, params, kind, key, records):
     if cloud.unreachable and params.get("returnPartialSuccess") != "true":
         raise ApiError("backendError", "A zone is unavailable.")
     zones = [zone for zone in cloud.zones if zone not in cloud.unreachable]
-    page, more = _page(cloud, params, records(zones))
+    page, more = page_of(cloud, params, records(zones))
     items = {}
     for zone in cloud.zones:
         here = [each for each in page if each["zone"].rpartition("/")[2] == zone]
@@ -258,6 +268,18 @@ def get_instance(cloud, params, body):
     return _record(cloud, _instance(cloud, params))
 
 
+@route("instances.getSerialPortOutput", "GET", ZONE + "/instances/(?P<name>[^/]+)/serialPort")
+def get_serial_port_output(cloud, params, body):
+    instance = _instance(cloud, params)
+    if instance.status == "TERMINATED":
+        raise ApiError("resourceNotReady", f"The resource '{instance.name}' is not ready")
+    written = instance.console if params.get("port", "1") == "1" else b""
+    start = int(params.get("start", 0))
+    start = max(0, len(written) - MAX_CONSOLE_BYTES, start + len(written) if start < 0 else start)
+    return {"kind": "compute#serialPortOutput", "start": str(start), "next": str(len(written)),
+            "contents": written[start:].decode(errors="replace")}
+
+
 def _change(cloud, instance, kind, seconds, act):
     operation = _operation(cloud, instance.zone, kind,
                            f"zones/{instance.zone}/instances/{instance.name}",
@@ -267,7 +289,7 @@ def _change(cloud, instance, kind, seconds, act):
     def finish():
         if not errors:
             act()
-        _finish(cloud, operation, errors)
+        finish_operation(cloud, operation, errors)
     cloud.later(seconds, finish)
     return operation
 

@@ -83,6 +83,8 @@ class Metadata:
 
     def __init__(self, cloud):
         self.has_account = True
+        self.preempted = set()  # ids
+        self.maintenance = {}  # the event, by id
         self.requests = []  # (method, path)
         self._cloud = cloud
 
@@ -103,6 +105,8 @@ class Metadata:
                 return {"id": each.number, "name": each.name,
                         "zone": f"projects/123456789012/zones/{each.zone}",
                         "network-interfaces/0/ip": each.address,
+                        "preempted": "TRUE" if each.id in self.preempted else "FALSE",
+                        "maintenance-event": self.maintenance.get(each.id, "NONE"),
                         **{f"attributes/{key}": value for key, value in each.metadata.items()},
                         }.get(path)
         return None

@@ -15,13 +15,13 @@ import re
 import urllib.parse
 from dataclasses import dataclass, field, replace
 
-from fakes import oci_api, oci_catalogue, oci_limits, oci_wire
+from fakes import oci_api, oci_catalogue, oci_console, oci_limits, oci_wire
 from fakes.cloud import FakeCloud
 from fakes.oci_metadata import Metadata
 from fakes.oci_shapes import SHAPES, Shape
 from fakes.oci_wire import ApiError
 
-ROUTES = {oci_api.VERSION: oci_api.ROUTES | oci_catalogue.ROUTES,
+ROUTES = {oci_api.VERSION: oci_api.ROUTES | oci_catalogue.ROUTES | oci_console.ROUTES,
           oci_limits.VERSION: oci_limits.ROUTES}
 LAUNCH = "LaunchInstance"
 SHAPE, FLEXIBLE_SHAPE, ZONE = "VM.Standard2.1", "VM.Standard.E4.Flex", "Uocm:UK-LONDON-1-AD-1"
@@ -54,6 +54,7 @@ class Instance:
     protected: bool = False  # a policy forbids its termination
     secondary_addresses: tuple = ()  # of further VNICs
     version: int = 0
+    console: bytes = b""
 
     @property
     def work_request(self):
@@ -106,6 +107,9 @@ class FakeOci(FakeCloud):
         self.limits = {}  # (name, zone or None): Limit
         self.reservations = {}  # by id; a launch may name any other, to no effect
         self.templates = {}  # id: launch details
+        self.histories, self.histories_made = {}, 0  # of consoles, by id
+        self.capture_states = ["SUCCEEDED"]  # that a new one goes through, a look at a time
+        self.console_piece_bytes = math.inf  # cuts their content shorter than was asked
         self.lag_s = 0  # how long new instances and their work requests are denied to exist
         self.provisioning_s = self.terminating_s = 0
         self.late_stockouts = False  # a stockout shows only in the work request

@@ -24,17 +24,25 @@ add_fuzzer(slurm_conf slurm)
 file(GLOB init_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/init/*.c)
 add_fuzzer(init slurm SOURCES ${init_sources} ${PROJECT_SOURCE_DIR}/src/cli/sandbox/yaml_json.c)
 add_fuzzer(trace sim)
+set(slurm_path ${PROJECT_SOURCE_DIR}/src/cli/slurm_path)
+add_fuzzer(batch_script run
+           SOURCES ${slurm_path}/directives.c ${slurm_path}/job_options.c ${slurm_path}/options.c)
+add_fuzzer(job_formats contract SOURCES ${slurm_path}/cells.c)
+add_fuzzer(watcher run)
+add_fuzzer(boot_output daemon)
 add_fuzzer(resume_file slurm SOURCES json_mutator.c)
 add_fuzzer(script_reply cloud SOURCES json_mutator.c)
 set(network http_client_new http_client_free http_send rsa_sign_base64 clock_now)
 add_fuzzer(ec2 cloud SOURCES json_mutator.c conversation.c REPLACE ${network})
 add_fuzzer(gce cloud SOURCES json_mutator.c conversation.c REPLACE ${network})
 add_fuzzer(oci cloud SOURCES json_mutator.c conversation.c
-           REPLACE ${network} oci_pace_take rsa_key_read EVP_PKEY_keygen)
+           REPLACE ${network} oci_pace_take clock_timeval rsa_key_read EVP_PKEY_keygen)
 add_fuzzer(requests daemon SOURCES json_mutator.c
            REPLACE getsockopt slurm_client_read slurm_client_change slurm_client_read_runs
                    slurm_client_read_exemptions
                    provider_call spawner_start spawner_stop runner_create runner_start
                    runner_cancel runner_adopt runner_catch_up runner_forget runner_forget_others
                    runner_destroy runner_recover runner_list conf_watch_start conf_watch_poll
+                   runner_set_kill_wait runner_retime runner_signal runner_signal_steps
+                   runner_can_steer
                    runner_boot_id request_hold_until_exit users_name process_start clock_now)

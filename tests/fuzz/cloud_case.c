@@ -45,6 +45,8 @@ bool cloud_case_take(struct span *input, const struct config *config, struct clo
     cloud_tags_copy(&request->tags, &(struct cloud_tags){"lab", "0123abcd", "cpu", "a", TOKEN});
     if (!take_ids(line, request->ids) || !cloud_op_suits(request->op, request->pool))
         return false;
+    if (request->op == CLOUD_LAUNCH && request->pool->placement_per_job)
+        request->placement_group = job_group_name(TOKEN);
     if (request->op == CLOUD_PUBLISH) {
         request->names = numbered("cpu-", request->ids->len);
         request->addresses = numbered("127.0.0.", request->ids->len);
@@ -80,6 +82,13 @@ void cloud_case_check(const struct cloud_request *request, const struct cloud_re
         fuzz_assert_printable(reply->error.message);
     }
     check_catalogue(reply);
+    if (request->op == CLOUD_CONSOLE && !reply->error.cause)
+        g_assert(g_utf8_validate(reply->console, -1, NULL) &&
+                 strlen(reply->console) <= MAX_CONSOLE_BYTES);
+    EACH (const struct cloud_group, group, reply->groups) {
+        g_assert(is_job_group(group->name));
+        fuzz_assert_printable(group->id);
+    }
     if (request->op == CLOUD_LAUNCH && reply->instances->len < COUNT)
         g_assert(reply->pending || reply->error.cause != CAUSE_NONE);
     EACH (const struct cloud_instance, instance, reply->instances) {

@@ -12,6 +12,7 @@ int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
         "{name: a, cloud: keys, template: node, type: c5.large, subnet: [subnet-a, subnet-b]},"
         "{name: b, cloud: keys, template: node, api: run-instances},"
         "{name: c, cloud: role, template: node},"
-        "{name: d, cloud: keys, template: node, market: capacity-block}");
+        "{name: d, cloud: keys, template: node, market: capacity-block},"
+        "{name: e, cloud: keys, template: node, placement_per_job: true}");
     return 0;
 }

@@ -14,6 +14,7 @@ int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
         "{name: a, cloud: machine, template: node, zone: us-central1-a},"
         "{name: b, cloud: machine, template: node, zone: us-central1-a, naming: node},"
         "{name: c, cloud: user, template: node, zone: us-central1-a},"
-        "{name: d, cloud: machine, template: node, zone: us-central1-a, reservation: june}");
+        "{name: d, cloud: machine, template: node, zone: us-central1-a, reservation: june},"
+        "{name: e, cloud: machine, template: node, zone: us-central1-a, placement_per_job: true}");
     return 0;
 }

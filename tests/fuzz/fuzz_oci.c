@@ -14,6 +14,11 @@ int64_t __wrap_oci_pace_take(void)
     return 0;
 }
 
+struct timeval __wrap_clock_timeval(void)
+{
+    return (struct timeval){0};
+}
+
 /* Nothing is really signed, so any key will do, and the seeds need hold none. */
 EVP_PKEY *__wrap_rsa_key_read(void)
 {

@@ -62,6 +62,11 @@ const char *__wrap_runner_boot_id(void)
     return "boot";
 }
 
+bool __wrap_runner_can_steer(void)
+{
+    return true;
+}
+
 int __wrap_users_name(void *users G_GNUC_UNUSED, uid_t uid G_GNUC_UNUSED, const char **name)
 {
     *name = "user";
@@ -79,6 +84,10 @@ DO_NOTHING(slurm_client_read_exemptions)
 DO_NOTHING(provider_call)
 DO_NOTHING(runner_start)
 DO_NOTHING(runner_cancel)
+DO_NOTHING(runner_set_kill_wait)
+DO_NOTHING(runner_retime)
+DO_NOTHING(runner_signal)
+DO_NOTHING(runner_signal_steps)
 DO_NOTHING(runner_adopt)
 DO_NOTHING(runner_catch_up)
 DO_NOTHING(runner_forget)

@@ -58,7 +58,8 @@ StorageHost=localhost
         options = ["--no-defaults", f"--datadir={self._folder}/database",
                    f"--user={getpass.getuser()}", "--innodb-log-file-size=8M",
                    "--innodb-flush-log-at-trx-commit=0", "--debug-no-sync",
-                   "--innodb-flush-method=nosync"]
+                   # A server that starts deletes the temporary tables that it finds there.
+                   "--innodb-flush-method=nosync", f"--tmpdir={self._folder}"]
         made = subprocess.run(["mariadb-install-db", *options, "--skip-test-db", "--force"],
                               capture_output=True, text=True)
         assert made.returncode == 0, made.stdout + made.stderr

@@ -23,13 +23,14 @@ def answers(cluster):
         return [[item[key] for key in keys] for item in items]
 
     status = cluster.json("status")
-    costs = cluster.json("cost", "--by=job", "--since=1d")["rows"]
+    costs = [row for row in cluster.json("cost", "--by=job", "--since=1d")["rows"]
+             if row["name"] and row["key"].isdigit()]
     return {
         "paused": status["paused"],
         "pools": [pick(each["pools"], "name", "cause", "code", "attempts", "instances")
                   for each in status["nodesets"]],
         "instances": pick(cluster.instances(), "id", "node", "pool", "state", "address"),
-        "costs": sorted(pick([row for row in costs if row["name"]], "key", "name", "account")),
+        "costs": sorted(pick(costs, "key", "name", "account")),
         "ended": pick(cluster.json("jobs", "f1")["jobs"], "id", "name", "state", "exit_code",
                       "allocation"),
         "events": pick(cluster.events(), "kind", "summary"),

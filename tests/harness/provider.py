@@ -100,6 +100,15 @@ class Provider:
     def terminate(self, ids):
         return self.call({"op": "terminate", "ids": ids})
 
+    def console(self, id):
+        return self.call({"op": "console", "ids": [id]})
+
+    def groups(self, cluster="lab"):
+        return self.call({"op": "list-groups", "tags": {"freshet-cluster": cluster}})
+
+    def delete_groups(self, ids):
+        return self.call({"op": "delete-groups", "ids": ids})
+
     def find(self, addresses):
         return self.call({"op": "find", "ids": addresses})
 

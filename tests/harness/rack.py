@@ -17,16 +17,20 @@ class Rack:
                       "credentials": str(folder / "rack.json")}
         for name in self.addresses:
             self.switch(name).write_text("Chassis Power is off\n")
+            self.console(name).touch()
         switch = str(self.switch("{name}"))
         settings = json.loads(EXAMPLE.with_suffix(".json").read_text())
         settings.update(
-            ledger="ledger.json", status=["cat", switch],
+            ledger="ledger.json", status=["cat", switch], console_log=str(self.console("{name}")),
             on=["sed", "-i", "s/off$/on/", switch], off=["sed", "-i", "s/on$/off/", switch],
             machines={name: {"address": address} for name, address in self.addresses.items()})
         (folder / "rack.json").write_text(json.dumps(settings))
 
     def switch(self, name):
         return self.folder / f"{name}.power"
+
+    def console(self, name):
+        return self.folder / f"{name}.console"
 
     def on(self):
         return [name for name in self.addresses if self.switch(name).read_text().endswith("on\n")]

@@ -37,14 +37,22 @@ class StandIns:
         if can_open:
             self.write(f"dev/nvidia{minor}")
 
-    def add_amd(self, node, bus, unique_id=0, can_open=True):
+    def add_amd(self, node, bus, unique_id=0, can_open=True, memory_mib=65520, target=90010):
         """Node 0 is the processor."""
         nodes, minor = "sys/class/kfd/kfd/topology/nodes", 127 + node
         self.write(f"{nodes}/0/properties", "cpu_cores_count 8\nsimd_count 0\n")
         self.write(f"{nodes}/{node}/properties",
                    f"cpu_cores_count 0\nsimd_count 416\nlocation_id {int(bus, 16) << 8}\n"
-                   f"domain 0\ndrm_render_minor {minor}\nunique_id {unique_id}\n")
+                   f"domain 0\ndrm_render_minor {minor}\nunique_id {unique_id}\n"
+                   f"gfx_target_version {target}\n")
+        self.write(f"{nodes}/{node}/gpu_id", f"{4000 + node}\n")
+        self.write(f"{nodes}/{node}/mem_banks/0/properties",
+                   f"heap_type 1\nsize_in_bytes {memory_mib << 20}\nflags 0\n")
         self.write(f"sys/class/drm/renderD{minor}/device/product_name", "AMD Instinct MI210\n")
         self.write("dev/kfd")
         if can_open:
             self.write(f"dev/dri/renderD{minor}")
+
+    def use_amd(self, pid, mib_by_node):
+        for node, mib in mib_by_node.items():
+            self.write(f"sys/class/kfd/kfd/proc/{pid}/vram_{4000 + node}", f"{mib << 20}\n")

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from fakes import gce_policies
 from fakes.gce import TYPE, ZONE
 from fakes.gce_api import ROUTES
 from fakes.gce_wire import parse_fields
@@ -114,13 +115,21 @@ def test_requests_and_replies_follow_the_document(gce, connect, discovery):
     provider = connect()
     ids = ids_of(provider.list())
     assert len(ids) == 7
+    gce.instances[ids[0]].console = b"up"
+    assert provider.console(ids[0])["console"] == "up"
     gce.preempt(ids[2])
     gce.impair(ids[3])
     for call in provider.describe, provider.tag, provider.find, provider.terminate:
         assert call(ids)["error"] is None
+    group = "freshet-6f1c2f0e-8a3b-4c55-9d1e-2b7a90c4e611"
+    grouped = ids_of(launch(provider, placement_group=group))
+    assert provider.describe(grouped)["instances"][0]["placement_group"] == group
+    provider.terminate(grouped)
+    provider.delete_groups([each["id"] for each in provider.groups()["groups"]])
     gce.unreachable = [ZONE]
     assert provider.list()["error"]
-    assert {call.action for call in gce.calls} >= {route[0] for route in ROUTES}
+    assert {call.action for call in gce.calls} >= {
+        route[0] for route in ROUTES + gce_policies.ROUTES}
     for call in gce.calls:
         discovery.check_call(call)
 

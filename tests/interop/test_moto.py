@@ -110,6 +110,9 @@ def test_launch_describe_and_terminate(account, tmp_path, api, market, identity)
         assert moto.tag(ids[:1], {"freshet-pool": "b"})["error"] is None
         [found] = moto.find([described[0]["address"]])["instances"]
         assert found["id"] == described[0]["id"] and found["type"] == "c5.large"
+        with unsigned():
+            console = sdk("ec2").get_console_output(InstanceId=ids[0])["Output"]
+        assert console and moto.console(ids[0]) == {"error": None, "console": console}
         listed = moto.list()
         assert listed["error"] is None and set(ids) <= set(ids_of(listed))
         assert not any(each["impaired"] for each in listed["instances"])

@@ -76,6 +76,25 @@ def test_the_sdk_pages_and_reads_late_errors_as_an_instance_principal(oci, sdk, 
     assert oci.calls[-1].key == "ST$" + oci.metadata.tokens[0]
 
 
+def test_the_sdk_reads_a_console_by_the_same_requests(oci, sdk, connect):
+    instance = oci.add_instance()
+    assert connect().console(instance.id)["console"] == ""
+    ours, details = [call.action for call in oci.calls], oci.calls[0].body
+    oci.calls.clear()
+    history = {"instanceConsoleHistoryId": "ocid1.consolehistory.oc1..h2"}
+    made, ready, _, listed, _ = sdk(
+        step("captureConsoleHistory", captureConsoleHistoryDetails=details),
+        step("getConsoleHistory", **history),
+        step("getConsoleHistoryContent", offset=0, length=1 << 20, **history),
+        step("listConsoleHistories", compartmentId=oci.compartment),
+        step("deleteConsoleHistory", **history))
+    assert [call.action for call in oci.calls] == ours and not oci.histories
+    assert not any(call.error for call in oci.calls) and listed == [ready["consoleHistory"]]
+    assert oci.calls[0].body == details and details.items() <= made["consoleHistory"].items()
+    declared = (MODULES / "oci-core/lib/model/capture-console-history-details.d.ts").read_text()
+    assert all(f'\n    "{name}"' in declared for name in details)
+
+
 def test_our_signatures_equal_the_sdks(oci, sdk, connect):
     oci.page_size = 1
     provider = connect(tags={"team": "é"})

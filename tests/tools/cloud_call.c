@@ -51,6 +51,11 @@ static enum cloud_op parse_op(const char *name)
     die("no such op");
 }
 
+static bool reads_catalogue(enum cloud_op op)
+{
+    return op >= CLOUD_TYPES && op <= CLOUD_RESERVATION;
+}
+
 /* NULL if the key is absent. */
 static GPtrArray *texts_at(json_t *object, const char *key)
 {
@@ -75,9 +80,10 @@ static void parse_request(const struct config *config, json_t *json, struct clou
         .one_zone = json_is_true(json_object_get(json, "one_zone")),
         .names = texts_at(json, "names"),
         .addresses = texts_at(json, "addresses"),
+        .placement_group = g_strdup(protocol_get_text(json, "placement_group")),
         .handle = g_strdup(protocol_get_text(json, "handle")),
     };
-    if (request->op == CLOUD_LAUNCH || request->op >= CLOUD_TYPES ||
+    if (request->op == CLOUD_LAUNCH || reads_catalogue(request->op) ||
         protocol_get_text(json, "pool")) {
         struct nodeset_config *nodeset =
             find_named(config->nodesets, protocol_get_text(json, "nodeset"));
@@ -101,11 +107,12 @@ static json_t *instance_json(const struct cloud_instance *instance)
         [CLOUD_STATE_ENDED] = "ended",       [CLOUD_STATE_NOT_FOUND] = "not-found",
     };
     const struct cloud_tags *tags = &instance->tags;
-    return json_pack("{ss ss* ss* ss ss? ss? sI sb ss? ss* s{ss* ss* ss* ss* ss*}}", "id",
-                     instance->id, "type", instance->type, "name", instance->name, "state",
-                     states[instance->state], "address", instance->address, "zone", instance->zone,
-                     "launched_ms", (json_int_t)instance->launched_ms, "impaired",
-                     instance->impaired, "state_code", instance->state_code, "end_cause",
+    return json_pack("{ss* ss ss* ss* ss ss? ss? sI sb ss? ss* s{ss* ss* ss* ss* ss*}}",
+                     "placement_group", instance->placement_group, "id", instance->id, "type",
+                     instance->type, "name", instance->name, "state", states[instance->state],
+                     "address", instance->address, "zone", instance->zone, "launched_ms",
+                     (json_int_t)instance->launched_ms, "impaired", instance->impaired,
+                     "state_code", instance->state_code, "end_cause",
                      instance->end_cause ? cause_name(instance->end_cause) : NULL, "tags",
                      TAG_CLUSTER, tags->cluster, TAG_OWNER, tags->owner, TAG_NODESET, tags->nodeset,
                      TAG_POOL, tags->pool, TAG_LAUNCH, tags->launch);
@@ -152,9 +159,23 @@ static json_t *catalogue_json(const struct cloud_reply *reply)
                      reservation->free);
 }
 
+static json_t *groups_json(const struct cloud_reply *reply)
+{
+    json_t *groups = json_array();
+    EACH (const struct cloud_group, group, reply->groups)
+        json_array_append_new(groups, json_pack("{ss ss so}", "id", group->id, "name", group->name,
+                                                "tags", cloud_tags_json(&group->tags)));
+    return groups;
+}
+
 static json_t *reply_json(enum cloud_op op, const struct cloud_reply *reply)
 {
-    if (op >= CLOUD_TYPES) {
+    if (op == CLOUD_CONSOLE)
+        return json_pack("{so ss?}", "error", error_json(&reply->error), "console", reply->console);
+    if (op == CLOUD_LIST_GROUPS)
+        return json_pack("{so so}", "error", error_json(&reply->error), "groups",
+                         groups_json(reply));
+    if (reads_catalogue(op)) {
         json_t *json = catalogue_json(reply);
         json_object_set_new(json, "error", error_json(&reply->error));
         return json;

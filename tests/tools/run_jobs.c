@@ -46,21 +46,24 @@ static void start(struct runner *runner, const json_t *command)
     g_autofree const char **argv = texts(command, "argv");
     g_autofree const char **environment = texts(command, "environment");
     gid_t group = (gid_t)protocol_get_integer(command, "group");
-    runner_start(runner, &(struct run_spec){
-                             .id = protocol_get_text(command, "id"),
-                             .uid = (uid_t)protocol_get_integer(command, "uid"),
-                             .gid = (gid_t)protocol_get_integer(command, "gid"),
-                             .groups = &group,
-                             .group_count = json_object_get(command, "group") ? 1 : 0,
-                             .directory = protocol_get_text(command, "directory"),
-                             .umask = (mode_t)protocol_get_integer(command, "umask"),
-                             .argv = argv,
-                             .environment = environment,
-                             .output = protocol_get_text(command, "output"),
-                             .cpus = protocol_get_text(command, "cpus"),
-                             .memory_mib = protocol_get_integer(command, "memory_mib"),
-                             .time_ms = protocol_get_integer(command, "time_ms"),
-                         });
+    runner_start(runner,
+                 &(struct run_spec){
+                     .id = protocol_get_text(command, "id"),
+                     .uid = (uid_t)protocol_get_integer(command, "uid"),
+                     .gid = (gid_t)protocol_get_integer(command, "gid"),
+                     .groups = &group,
+                     .group_count = json_object_get(command, "group") ? 1 : 0,
+                     .directory = protocol_get_text(command, "directory"),
+                     .umask = (mode_t)protocol_get_integer(command, "umask"),
+                     .argv = argv,
+                     .environment = environment,
+                     .output = protocol_get_text(command, "output"),
+                     .cpus = protocol_get_text(command, "cpus"),
+                     .memory_mib = protocol_get_integer(command, "memory_mib"),
+                     .time_ms = protocol_get_integer(command, "time_ms"),
+                     .warning_signal = (int)protocol_get_integer(command, "warning_signal"),
+                     .warning_before_ms = protocol_get_integer(command, "warning_before_ms"),
+                 });
 }
 
 static void print_inventory(void)
@@ -83,6 +86,11 @@ static void obey(struct runner *runner, const json_t *command)
         runner_adopt(runner, id, boot_id ? boot_id : runner_boot_id(runner));
     else if (g_str_equal(verb, "cancel"))
         runner_cancel(runner, id);
+    else if (g_str_equal(verb, "retime"))
+        runner_retime(runner, id, protocol_get_integer(command, "time_ms"));
+    else if (g_str_equal(verb, "signal"))
+        runner_signal(runner, id, (int)protocol_get_integer(command, "signal"),
+                      json_is_true(json_object_get(command, "leader_only")));
     else if (g_str_equal(verb, "forget"))
         runner_forget(runner, id);
     else if (g_str_equal(verb, "inventory"))

@@ -8,9 +8,33 @@
 #include "slurm/query.h"
 
 static const char *const kinds[] = {
-    "address",  "drain",   "down",     "power-down", "power-down-force", "undrain", "resume",
-    "power-up", "idle",    "instance", "fence",      "refence",          "unfence", "requeue",
-    "start",    "exclude", "comment",  NULL};
+    [CHANGE_ADDRESS] = "address",
+    [CHANGE_DRAIN] = "drain",
+    [CHANGE_DOWN] = "down",
+    [CHANGE_POWER_DOWN] = "power-down",
+    [CHANGE_POWER_DOWN_FORCE] = "power-down-force",
+    [CHANGE_UNDRAIN] = "undrain",
+    [CHANGE_RESUME] = "resume",
+    [CHANGE_POWER_UP] = "power-up",
+    [CHANGE_IDLE] = "idle",
+    [CHANGE_INSTANCE] = "instance",
+    [CHANGE_FENCE_CREATE] = "fence",
+    [CHANGE_FENCE_UPDATE] = "refence",
+    [CHANGE_FENCE_DELETE] = "unfence",
+    [CHANGE_JOB_REQUEUE] = "requeue",
+    [CHANGE_JOB_START] = "start",
+    [CHANGE_JOB_EXCLUDE] = "exclude",
+    [CHANGE_JOB_COMMENT] = "comment",
+};
+
+static int kind_named(const char *name)
+{
+    for (int kind = 0; kind < (int)G_N_ELEMENTS(kinds); kind++) {
+        if (g_strcmp0(kinds[kind], name) == 0)
+            return kind;
+    }
+    return -1;
+}
 
 static json_t *node_json(const struct slurm_node *node)
 {
@@ -75,11 +99,9 @@ static void add_target(struct slurm_change *change, const char *word)
 
 static struct slurm_change read_change(char **words)
 {
-    struct slurm_change change = {0, g_ptr_array_new_with_free_func(g_free),
+    struct slurm_change change = {kind_named(words[0]), g_ptr_array_new_with_free_func(g_free),
                                   g_ptr_array_new_with_free_func(g_free), g_strdup(words[1]),
                                   g_ascii_strtoll(words[1], NULL, 10)};
-    while (strcmp(kinds[change.kind], words[0]) != 0)
-        change.kind++;
     if (change.kind == CHANGE_INSTANCE)
         change.instance_ids = g_ptr_array_ref(change.addresses);
     if (slurm_change_is_for_fence(&change)) {
@@ -107,7 +129,7 @@ int main(int argc, char **argv)
         on_read(slurm_query_nodes(&config, &err), &err, &status);
     } else if (argc == 3 && strcmp(argv[1], "job") == 0) {
         on_read(slurm_query_job(&config, argv[2], &err), &err, &status);
-    } else if (argc >= 3 && g_strv_contains(kinds, argv[1])) {
+    } else if (argc >= 3 && kind_named(argv[1]) >= 0) {
         change = read_change(argv + 1);
         slurm_client_change(client, &change, on_change, &status);
     }

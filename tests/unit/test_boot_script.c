@@ -11,6 +11,8 @@
 #include "config/boot_script.h"
 #include "config/descriptor.h"
 
+#define STEP "step setup 'boot.setup failed' "
+
 static char *generate_with_setup(const char *setup, gssize length, struct error *err)
 {
     g_autofree char *path = NULL;
@@ -28,11 +30,11 @@ static char *generate_with_setup(const char *setup, gssize length, struct error 
 static void setups_as_people_save_them(void **state G_GNUC_UNUSED)
 {
     static const char *const cases[][2] = {
-        {"true", "<<'END_OF_SETUP'\ntrue\nEND_OF_SETUP\nsh \"$work/setup\""},
-        {"", "<<'END_OF_SETUP'\n\nEND_OF_SETUP\nsh "},
+        {"true", "<<'END_OF_SETUP'\ntrue\nEND_OF_SETUP\n" STEP "sh \"$work/setup\""},
+        {"", "<<'END_OF_SETUP'\n\nEND_OF_SETUP\n" STEP "sh "},
         {"\xef\xbb\xbf#!/bin/bash\r\ntrue\r\n",
-         "'\n#!/bin/bash\ntrue\nEND_OF_SETUP\n'/bin/bash' \""},
-        {"#! /usr/bin/env  python3 \n", "\n'/usr/bin/env' 'python3' \"$work/setup\""},
+         "'\n#!/bin/bash\ntrue\nEND_OF_SETUP\n" STEP "'/bin/bash' \""},
+        {"#! /usr/bin/env  python3 \n", STEP "'/usr/bin/env' 'python3' \"$work/setup\""},
         {"END_OF_SETUP\n", "<<'END_OF_SETUP_'\nEND_OF_SETUP\nEND_OF_SETUP_\n"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

@@ -153,6 +153,7 @@ static void test_mistakes(void **state G_GNUC_UNUSED)
         {"host: a\nhost: b", ":2: duplicate key host"},
         {"host:", "has no value"},
         {"queue: {partition: a}", "only for `run_on: slurm`"},
+        {"queue: {run_on: slurm, kill_wait: 1m}", "set KillWait in slurm.conf"},
         {"queue: {run_on: slurm, policy: fcfs}", "only for `run_on: local`"},
         {"queue: {run_on: slurm, node_wait: {for: 2h}}", "longer than its `every`"},
         {"host: [a]", "single value"},

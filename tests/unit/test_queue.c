@@ -45,7 +45,7 @@ static int count_in(const struct record *record, int task, enum job_state low, e
 
 static void store(struct run *run, const struct row *row)
 {
-    if (row->kind == ROW_EVENT)
+    if (row->kind == ROW_EVENT || row->kind == ROW_RUN)
         return;
     struct record *record = &run->records[row->as.task.id];
     if (row->kind == ROW_COMMAND) {
@@ -92,7 +92,8 @@ static void check_rows(const struct run *run)
         const struct submission_row *row = &record->submission->as.submission;
         int waits = count_in(record, NO_TASK, JOB_STATE_PENDING, JOB_STATE_PENDING);
         int runs = count_in(record, NO_TASK, JOB_STATE_RUNNING, JOB_STATE_RUNNING);
-        assert_int_equal(record->has_command, waits + runs > 0);
+        assert_int_equal(record->has_command, count_in(record, NO_TASK, JOB_STATE_COMPLETED,
+                                                       JOB_STATE_COMPLETED) < row->count);
         assert_true(!row->most_at_once || runs <= row->most_at_once);
         check_needs(run, record);
         for (int i = 0; i < row->count; i++) {
@@ -131,7 +132,7 @@ static void restart(struct run *run)
                               run->now);
     for (int64_t id = 1; id <= run->last_id; id++) {
         const struct record *record = &run->records[id];
-        if (!record->has_command)
+        if (!count_in(record, NO_TASK, JOB_STATE_PENDING, JOB_STATE_RUNNING))
             continue;
         queue_restore(run->queue, record->submission);
         for (int i = 0; i < record->submission->as.submission.count; i++)

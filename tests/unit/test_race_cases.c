@@ -97,6 +97,25 @@ static void outlast_the_wait_for_an_address(struct world *world, const struct mo
     runs_undisturbed(world, job);
 }
 
+TEST(a_job_whose_parking_was_cut_off_by_a_restart_is_released)
+{
+    struct world *world = scene_open(CLUSTER NODESET("a", 2, "", POOL("t")));
+    set_capacity(world, "t", 0);
+    struct model_job *job = SUBMIT(world, .nodes = "a1");
+    while (job->restarts == 0 || job->state != JOB_PENDING)
+        run_for(world, 1);
+    int64_t slurms_own_s = job->eligible_s;
+    RUN_UNTIL(world, job->eligible_s != slurms_own_s, 10 * SECOND_MS);
+    assert_true(was_told(world, "can run nowhere else"));
+    world_kill(world);
+    job->eligible_s = slurms_own_s;
+    set_capacity(world, "t", 2);
+    world_start(world);
+    engine_retry(world->engine, NULL, timeline_moment(world->timeline), NULL);
+    RUN_UNTIL(world, job->state == JOB_RUNNING, MINUTE_MS);
+    scene_close(world);
+}
+
 TEST(an_instance_without_an_address_is_kept_while_its_node_may_be_up)
 {
     struct world *world = open_named(CLOUDS("") NODESET("a", 1, "", GOOGLE_POOL("a")));
@@ -398,6 +417,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_node_that_is_up_by_name_at_a_former_address_gets_its_present_one),
+        cmocka_unit_test(a_job_whose_parking_was_cut_off_by_a_restart_is_released),
         cmocka_unit_test(an_instance_without_an_address_is_kept_while_its_node_may_be_up),
         cmocka_unit_test(a_named_spare_without_an_address_is_kept_while_its_node_may_be_up),
         cmocka_unit_test(a_node_gets_no_other_instance_while_one_of_its_name_is_being_launched),

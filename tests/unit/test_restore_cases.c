@@ -189,6 +189,25 @@ TEST(an_orphan_at_a_former_address_is_not_taken_for_a_node_that_is_up_by_name)
     scene_close(world);
 }
 
+TEST(the_namesake_of_a_removed_node_is_not_paired_by_a_former_address)
+{
+    struct world *world = scene_open(NAMED_NODES);
+    model_job_cancel(world->slurm, start_job(world, "a2"));
+    RUN_UNTIL(world, instances_left(world) == 0, HOUR_MS);
+    run_for(world, 5 * MINUTE_MS);
+    struct model_job *gone = start_job(world, "a4");
+    assert_string_equal(node(world, "a4")->address, node(world, "a2")->address);
+    world_kill(world);
+    model_job_cancel(world->slurm, gone);
+    struct model_job *job = SUBMIT(world, .nodes = "a2");
+    run_for(world, 5 * SECOND_MS);
+    world_lose_database(world);
+    world_reload(world, TWO_CLOUDS NODESET("a", 2, "", NAMED_POOL));
+    RUN_UNTIL(world, job->state == JOB_RUNNING, 10 * MINUTE_MS);
+    assert_false(was_told(world, "going by its address"));
+    scene_close(world);
+}
+
 TEST(a_node_waits_for_what_the_last_send_of_a_failing_launch_made)
 {
     struct world *world = scene_open(TWO_CLOUDS NODESET("a", 1, "", NAMED_POOL "," POOL("b")));
@@ -272,6 +291,7 @@ int main(void)
         cmocka_unit_test(an_orphan_at_a_former_address_is_not_taken_for_a_node_that_is_up_by_name),
         cmocka_unit_test(a_job_that_gets_the_id_of_a_displaced_one_is_left_alone),
         cmocka_unit_test(an_instance_is_not_taken_for_another_machine_at_its_own_address),
+        cmocka_unit_test(the_namesake_of_a_removed_node_is_not_paired_by_a_former_address),
         cmocka_unit_test(a_node_waits_for_what_the_last_send_of_a_failing_launch_made),
         cmocka_unit_test(a_copys_spare_goes_to_the_node_that_is_up_at_its_address),
         cmocka_unit_test(a_node_gets_no_second_instance_while_a_stray_of_its_name_boots),

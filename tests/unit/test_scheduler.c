@@ -101,7 +101,8 @@ static void each_policy_backfills_in_its_own_way(void **state G_GNUC_UNUSED)
     }
 }
 
-static void behind_a_job_with_no_limit_only_spare_resources_are_used(void **state G_GNUC_UNUSED)
+static void
+behind_a_job_with_no_limit_only_jobs_with_one_take_more_than_is_spare(void **state G_GNUC_UNUSED)
 {
     for (enum queue_policy policy = POLICY_EASY; policy <= POLICY_CONSERVATIVE; policy++) {
         struct bench bench = bench_new();
@@ -109,15 +110,24 @@ static void behind_a_job_with_no_limit_only_spare_resources_are_used(void **stat
         begin(&bench, policy);
         submit(&bench, 1, 2, 0);
         struct sched_job *first = submit(&bench, 4, 4, 100);
-        assert_false(submit(&bench, 1, 1, 1)->running);
+        struct sched_job *endless = submit(&bench, 1, 1, 0);
+        struct obstacles obstacles = scheduler_obstacles(bench.scheduler, endless, 0);
+        assert_ptr_equal(obstacles.ahead, first);
+        assert_ptr_equal(obstacles.running, bench.jobs->pdata[0]);
         assert_true(submit(&bench, 28, 0, 0)->running);
-        assert_false(submit(&bench, 1, 0, 1)->running);
+        assert_false(submit(&bench, 1, 0, 0)->running);
         struct outlook outlook = scheduler_outlook(bench.scheduler, first, 0);
         assert_int_equal(outlook.reason, WAIT_RESOURCES);
         assert_int_equal(outlook.place, 1);
         assert_int_equal(outlook.free_gpus, 2);
         assert_false(outlook.has_start);
+        struct sched_job *brief = submit(&bench, 1, 1, 60);
+        assert_true(brief->running);
+        /* From here on, nothing more may pass. */
         finish(&bench, bench.jobs->pdata[0], 50);
+        assert_false(submit(&bench, 1, 1, 60)->running);
+        assert_ptr_equal(scheduler_obstacles(bench.scheduler, first, 50).running, brief);
+        finish(&bench, brief, 60);
         assert_true(first->running);
         bench_free(&bench);
     }
@@ -166,7 +176,7 @@ static void what_can_never_start_is_refused_with_the_largest_there_is(void **sta
         {{{1, 5}, 1}, "5 GPUs on a node, and the most that any node has is 4"},
         {{{1, 1, .gpu_type = "a10"}, 1}, "there are: NVIDIA A100-SXM4, MI50"},
         {{{17}, 1}, "17 CPUs on a node, and the most that any node has is 16"},
-        {{{1, 0, 1001}, 1}, "1001 MiB of memory"},
+        {{{1, 0, 1001}, 1}, "1001M of memory"},
         {{{16, 1}, 1}, "the largest is n, with 8 CPUs"},
         {{{1, 1}, 2}, "2 nodes, and only 1"},
     };
@@ -198,6 +208,72 @@ static void one_users_flood_blocks_no_other(void **state G_GNUC_UNUSED)
         finish(&bench, bench.jobs->pdata[0], 1);
         assert_true(other->running);
         bench_free(&bench);
+    }
+}
+
+/* A letter is a job of that user. + and - give it a priority, and ! makes that an administrator's.
+ */
+static void check_order(struct sched_options options, const char *submitted, const char *expected)
+{
+    struct bench bench = bench_new();
+    add_node(&bench, 1, 0);
+    bench.scheduler = scheduler_create(bench.nodes, &options);
+    struct sched_job *running = submit_as(&bench, 'z', (struct job_needs){{1}, .time_ms = 10});
+    g_auto(GStrv) words = g_strsplit(submitted, " ", -1);
+    for (char **word = words; *word; word++) {
+        struct sched_job job = {{{1}, 1, 10},
+                                bench.jobs->len,
+                                **word,
+                                *word,
+                                !!strchr(*word, '+') - !!strchr(*word, '-'),
+                                strchr(*word, '!')};
+        g_ptr_array_add(bench.jobs, g_memdup2(&job, sizeof job));
+        scheduler_add(bench.scheduler, bench.jobs->pdata[bench.jobs->len - 1]);
+        pass(&bench);
+    }
+    g_auto(GStrv) order = g_strsplit(expected, " ", -1);
+    for (char **next = order; *next; next++) {
+        struct sched_job *first = NULL;
+        EACH (struct sched_job, job, bench.jobs) {
+            for (int i = 0; job->owner && next[i]; i++) {
+                if (!g_str_equal(next[i], job->owner))
+                    continue;
+                first = i == 0 ? job : first;
+                if (!options.fair)
+                    assert_int_equal(scheduler_outlook(bench.scheduler, job, 0).place, i + 1);
+            }
+        }
+        finish(&bench, running, 0);
+        if (!first->running)
+            fail_msg("policy %d: %s waits, of %s", options.policy, *next, submitted);
+        running = first;
+    }
+    bench_free(&bench);
+}
+
+static struct fair_use use_of_a(const void *arg G_GNUC_UNUSED, uint32_t user)
+{
+    return (struct fair_use){user == 'a' ? 0.5 : 0};
+}
+
+static void
+priorities_cost_other_users_nothing_but_for_an_administrators(void **state G_GNUC_UNUSED)
+{
+    for (enum queue_policy policy = POLICY_FCFS; policy <= POLICY_FIRST_FIT; policy++) {
+        struct sched_options options = {policy, 8};
+        check_order(options, "a1 a2- a3 a4+", "a4+ a1 a3 a2-");
+        check_order(options, "a1 b1 a2+", "a2+ b1 a1");
+        check_order(options, "b1 a1+ b2", "b1 a1+ b2");
+        check_order(options, "a1- b1 a2 b2 a3 b3", "a2 b1 a3 b2 a1- b3");
+        check_order(options, "b1-! b2 a1+ c1+!", "c1+! b2 a1+ b1-!");
+        /* There, a promise holds against a fairer claim. */
+        if (policy == POLICY_CONSERVATIVE)
+            continue;
+        options.fair = true;
+        check_order(options, "a1 a2 b1 a3+!", "a3+! b1 a1 a2");
+        check_order(options, "a1 a2 b1 b2", "a1 b1 a2 b2");
+        options.recent_use = use_of_a;
+        check_order(options, "a1 a2+ b1 b2", "b1 b2 a2+ a1");
     }
 }
 
@@ -453,10 +529,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_policy_backfills_in_its_own_way),
-        cmocka_unit_test(behind_a_job_with_no_limit_only_spare_resources_are_used),
+        cmocka_unit_test(behind_a_job_with_no_limit_only_jobs_with_one_take_more_than_is_spare),
         cmocka_unit_test(the_outlook_counts_the_jobs_ahead),
         cmocka_unit_test(cores_are_near_the_gpus_and_small_jobs_spare_large_nodes),
         cmocka_unit_test(what_can_never_start_is_refused_with_the_largest_there_is),
+        cmocka_unit_test(priorities_cost_other_users_nothing_but_for_an_administrators),
         cmocka_unit_test(one_users_flood_blocks_no_other),
         cmocka_unit_test(a_users_small_jobs_leave_room_in_the_limit_for_the_first),
         cmocka_unit_test(a_limit_as_large_as_the_machine_changes_nothing),

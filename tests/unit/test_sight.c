@@ -93,7 +93,7 @@ static void test_hidden_nodes_are_unknown_and_not_none(void **state G_GNUC_UNUSE
     add(&named, "other1", &gpu, NODE_BASE_IDLE, NODE_CLOUD);
     assert_json_has(sight_status(&named.sight),
                     "[{'name': 'g', 'nodes': 3, 'busy': 0, 'idle': 1, 'booting': 0, 'off': 0, "
-                    "'blocked': 0, 'down': 0, 'unknown': 2, 'pools': null}]");
+                    "'blocked': 0, 'down': 0, 'unknown': 2, 'floor': null, 'pools': null}]");
     setting_clear(&named);
 }
 

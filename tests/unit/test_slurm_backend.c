@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include "base/each.h"
+#include "queue/control.h"
 #include "queue/slurm/backend.h"
 
 #define MAX_NODES 4
@@ -28,6 +29,8 @@ struct job {
     const char *partition;
     const char *features;
     int uid;
+    int priority;
+    bool outranks;
 };
 
 struct bench {
@@ -187,7 +190,9 @@ static void submit(struct bench *bench, struct job job)
                            .output = "o",
                            .partition = (char *)job.partition,
                            .features = (char *)job.features},
-                          .array = job.array};
+                          .array = job.array,
+                          .priority = job.priority,
+                          .outranks = job.outranks};
     assert_true(queue_submit(bench->queue, &order, bench->now, NULL) > 0);
 }
 
@@ -277,6 +282,18 @@ static const struct {
      {{{.cpus = 1}, "1-9", .uid = 1}, {{.cpus = 1}, .uid = 2}},
      "f1_1:n1 f2:n1",
      {.order = ORDER_FAIR, .depth = 2}},
+    {"a priority swaps a user's own places",
+     {{&big}},
+     {{{.cpus = 1}, "1-2", .uid = 1},
+      {{.cpus = 1}, .uid = 2},
+      {{.cpus = 1}, .uid = 1, .priority = 1}},
+     "f3:n1 f1_1:n1 f2:n1 f1_2:n1"},
+    {"an administrator's priority goes before all",
+     {{&small}},
+     {{{.cpus = 1}, .uid = 1},
+      {{.cpus = 1}, .uid = 2, .priority = 9},
+      {{.cpus = 1}, .uid = 3, .priority = 1, .outranks = true}},
+     "f3:n1 f1:n1"},
     {"fair order counts memory",
      {{&big}},
      {{{.cpus = 1, .memory_mib = 6000}, .uid = 1},
@@ -404,6 +421,40 @@ static void test_a_withdrawal_survives_a_restart(void **state G_GNUC_UNUSED)
     show(bench, SEEN_CANCELLED, "");
     expect(bench, "f1:n2");
     assert_int_equal(stored(bench, 1)->losses, 0);
+    bench_free(bench);
+}
+
+static struct control_outcome control_f1(struct bench *bench, struct control control)
+{
+    g_auto(job_selection_t) selection = {0};
+    struct control_outcome outcome = {0};
+    assert_int_equal(job_selection_parse(&selection, "f1", NULL, NULL), 0);
+    queue_control(bench->queue, &selection, &control, &outcome, bench->now);
+    step(bench);
+    return outcome;
+}
+
+static void test_a_held_job_is_taken_back_unless_it_has_begun(void **state G_GNUC_UNUSED)
+{
+    const struct control lengthen = {CONTROL_UPDATE, .is_administrator = true, .time_ms = HOUR_MS};
+    struct bench *bench = bench_with_job(&accepted);
+    assert_int_equal(control_f1(bench, lengthen).refused.count, 1);
+    assert_int_equal(control_f1(bench, (struct control){CONTROL_HOLD}).in_doubt.count, 1);
+    restart(bench);
+    show(bench, SEEN_PENDING, "");
+    expect(bench, "withdraw");
+    show(bench, SEEN_CANCELLED, "");
+    expect(bench, "");
+    assert_true(stored(bench, 1)->held && !stored(bench, 1)->mark);
+    assert_int_equal(control_f1(bench, lengthen).changed, 1);
+    control_f1(bench, (struct control){CONTROL_RELEASE});
+    expect(bench, "f1:n1");
+
+    control_f1(bench, (struct control){CONTROL_HOLD});
+    show(bench, SEEN_RUNNING, "n1");
+    expect(bench, "");
+    assert_false(stored(bench, 1)->held);
+    assert_int_equal(stored(bench, 1)->attempts, 1);
     bench_free(bench);
 }
 
@@ -690,6 +741,7 @@ int main(void)
         cmocka_unit_test(test_a_job_is_not_counted_twice_while_slurm_takes_it_in),
         cmocka_unit_test(test_a_failed_survey_dispatches_nothing),
         cmocka_unit_test(test_a_withdrawal_survives_a_restart),
+        cmocka_unit_test(test_a_held_job_is_taken_back_unless_it_has_begun),
         cmocka_unit_test(test_a_hold_or_a_limit_in_slurm_is_waited_out),
         cmocka_unit_test(test_only_our_own_job_is_cancelled),
         cmocka_unit_test(test_an_unanswered_sbatch),

@@ -27,7 +27,7 @@ static void test_which_limits_a_job_exceeds_alone(void **state G_GNUC_UNUSED)
         {QOS("q", "MaxTRESPU=gres/gpu:a10=1(0),gres/gpu=2(2)")},
         {QOS("another", ONE_GPU)},
         {QOS("q", "team={MaxTRESPA=cpu=3(0)}"), "allows 3 for each account"},
-        {QOS("q", "GrpTRES=mem=999(0)"), "1000 mem (MiB)", "QOSGrpMemLimit"},
+        {QOS("q", "GrpTRES=mem=999(0)"), "1000M mem", "QOSGrpMemLimit"},
         {QOS("q", "GrpTRES=mem=999(0)")},
         {QOS("q", "GrpTRESRunMins=cpu=39(0)"), "40 cpu minutes", RUN_MINUTES},
         {QOS("q", "GrpTRESMins=cpu=39(0)")},

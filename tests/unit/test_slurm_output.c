@@ -53,6 +53,36 @@ static void test_node_text_stays_text(void **state G_GNUC_UNUSED)
     }
 }
 
+static void test_a_notice_counts_only_in_the_comment(void **state G_GNUC_UNUSED)
+{
+    static const struct {
+        const char *listing;
+        enum notice_kind kind;
+        bool is_whole_comment;
+    } cases[] = {
+#define ENDING(tail) LISTING(NODE("n1", "a", tail))
+        {ENDING(" Comment=freshet-notice:spot:9:i-1 "), NOTICE_SPOT, true},
+        {ENDING(" Reason=r [root@17] Comment=freshet-notice:spot:9:i-1 Extra=e"), NOTICE_SPOT,
+         true},
+        {ENDING(" Comment=rack 4 freshet-notice:maintenance:9:i-1"), NOTICE_MAINTENANCE},
+        {ENDING(" Comment=freshet-notice:spot:9:i-1 rack 4"), NOTICE_SPOT},
+        {ENDING(" Reason=job [a@1] Comment=freshet-notice:spot:9:i-1 x [root@17]")},
+        {ENDING(" Comment=freshet-notice:other:9:i-1")},
+        {ENDING(" Comment=freshet-notice:spot:-9:i-1")},
+        {ENDING(" Comment=freshet-notice:spot:99999999999999999:i-1")},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct slurm_view *view = slurm_view_new();
+        assert_int_equal(slurm_nodes_parse(span_of(cases[i].listing), &mark, view, NULL), 0);
+        const struct node_notice *notice = &g_array_index(view->nodes, struct slurm_node, 0).notice;
+        assert_int_equal(notice->kind, cases[i].kind);
+        assert_int_equal(notice->is_whole_comment, cases[i].is_whole_comment);
+        assert_int_equal(notice->end_s, notice->kind ? 9 : 0);
+        assert_true(!notice->kind || strcmp(notice->instance, "i-1") == 0);
+        slurm_view_free(view);
+    }
+}
+
 static int parse(int (*parser)(struct span, const struct slurm_mark *, struct slurm_view *,
                                struct error *),
                  const char *text, size_t length)
@@ -167,6 +197,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_node_text_stays_text),
+        cmocka_unit_test(test_a_notice_counts_only_in_the_comment),
         cmocka_unit_test(test_imitated_nodes_are_refused),
         cmocka_unit_test(test_cut_off_output_is_refused),
         cmocka_unit_test(test_jobs_of_a_recent_release),

@@ -10,6 +10,7 @@
 
 #include "base/each.h"
 #include "store/jobs.h"
+#include "store/runs.h"
 
 #define NOW_MS (1000 * HOUR_MS)
 
@@ -156,6 +157,12 @@ static void assert_is_sample(const struct row *row)
     row_free(expected);
 }
 
+static void keep_recent_use(const struct row *row, void *rows)
+{
+    if (row->kind == ROW_RECENT_USE)
+        g_ptr_array_add(rows, row_new(row->kind, &row->as));
+}
+
 static void every_field_of_every_kind_survives_a_restart(void **state)
 {
     struct fixture *fixture = *state;
@@ -171,6 +178,9 @@ static void every_field_of_every_kind_survives_a_restart(void **state)
     g_ptr_array_add(rows, store_read_by_id(fixture->store, ROW_SUBMISSION, INT64_MAX, NULL));
     g_ptr_array_add(rows, store_read_by_id(fixture->store, ROW_COMMAND, INT64_MAX, NULL));
     g_ptr_array_extend_and_steal(rows, store_read_tasks(fixture->store, &range, 9, NULL));
+    g_ptr_array_extend_and_steal(
+        rows, store_read_runs(fixture->store, &(struct run_row){INT64_MIN}, 9, NULL));
+    store_load_queue(fixture->store, keep_recent_use, rows, NULL);
     assert_int_equal(rows->len, ROW_KINDS);
     EACH (const struct row, row, rows)
         assert_is_sample(row);
@@ -278,6 +288,22 @@ static void the_oldest_events_make_room_and_numbers_never_repeat(void **state)
     assert_int_equal(after, 7);
 }
 
+static void the_events_of_jobs_push_out_no_others(void **state)
+{
+    struct fixture *fixture = *state;
+    add(fixture, ROW_EVENT, &(struct event_row){.count = 1});
+    for (int i = 2; i <= STORE_EVENTS_KEPT + 5; i++)
+        add(fixture, ROW_EVENT, &(struct event_row){.count = i, .job = "f1"});
+    commit(fixture);
+    reopen(fixture);
+    add(fixture, ROW_EVENT, &(struct event_row){.job = "f1"});
+    commit(fixture);
+    int64_t after = 0;
+    g_autoptr(GPtrArray) rows = store_read_events(fixture->store, &after, 2, &fixture->err);
+    assert_int_equal(((struct row *)rows->pdata[0])->as.event.count, 1);
+    assert_int_equal(((struct row *)rows->pdata[1])->as.event.count, 7);
+}
+
 static void the_files_are_private_and_the_journal_is_a_wal(void **state)
 {
     const struct fixture *fixture = *state;
@@ -352,6 +378,7 @@ int main(void)
         TEST(history_expires_only_as_fast_as_it_grows),
         TEST(a_failed_commit_writes_nothing_and_can_be_repeated),
         TEST(the_oldest_events_make_room_and_numbers_never_repeat),
+        TEST(the_events_of_jobs_push_out_no_others),
         TEST(the_files_are_private_and_the_journal_is_a_wal),
         TEST(a_second_opener_is_refused),
         TEST(a_newer_or_foreign_database_is_left_untouched),

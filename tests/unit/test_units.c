@@ -75,10 +75,25 @@ static void test_formats(void **state G_GNUC_UNUSED)
         int64_t value;
         const char *text;
     } cases[] = {
-        {units_format_duration, 0, "0s"},       {units_format_duration, 250, "250ms"},
-        {units_format_duration, 45500, "45s"},  {units_format_duration, 5401000, "1h30m"},
-        {units_format_duration, 3601000, "1h"}, {units_format_money, 0, "0.00"},
-        {units_format_money, 2100000, "2.10"},  {units_format_money, -10400, "-0.0104"},
+        {units_format_duration, 0, "0s"},
+        {units_format_duration, 250, "250ms"},
+        {units_format_duration, 45500, "45s"},
+        {units_format_duration, 5401000, "1h30m"},
+        {units_format_duration, 3601000, "1h"},
+        {units_format_money, 0, "0.00"},
+        {units_format_money, 2100000, "2.10"},
+        {units_format_money, -10400, "-0.0104"},
+        {units_format_size, 921600, "900G"},
+        {units_format_size, 1536, "1.5G"},
+        {units_format_size, 1000, "1000M"},
+        {units_format_size, 1025, "1025M"},
+        {units_format_size, 1572864, "1.5T"},
+        {units_format_size, 0, "0M"},
+        {units_format_size_at_most, 515711, "503.6G"},
+        {units_format_size_at_most, 3500, "3500M"},
+        {units_format_size_at_most, 65536, "64G"},
+        {units_format_rough_size, 1240, "1.21G"},
+        {units_format_rough_size, 1000, "1000M"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *text = cases[i].format(cases[i].value);

@@ -18,6 +18,12 @@ static json_t *ask_once(const struct config *config, struct question *question, 
     return client_ask(config, question, err);
 }
 
+static bool is_named(const json_t *request, const char *one, const char *other)
+{
+    const char *name = protocol_get_text(request, "request");
+    return g_str_equal(name, one) || g_str_equal(name, other);
+}
+
 /* On a cluster's machine, a look at the jobs is not to leave a daemon behind, which `status` would
  * show from then on in place of the cluster. */
 static json_t *answer_without_queue(const struct place *place, const json_t *request,
@@ -30,7 +36,7 @@ static json_t *answer_without_queue(const struct place *place, const json_t *req
         "why NUMBER`. If the cluster has a Freshet queue, %s%s",
         place->kind == PLACE_CONTROLLER ? "name its freshet.yaml with --config" : "that is on ",
         place->kind == PLACE_CONTROLLER ? "" : host);
-    if (*protocol_get_text(request, "jobs"))
+    if (!is_named(request, "jobs", "wait") || *protocol_get_text(request, "jobs"))
         return NULL;
     command_remark("%s.", err->text);
     err->kind = 0;
@@ -58,7 +64,8 @@ json_t *queue_client_ask(const struct config *config, struct question *question,
         point_to_queue(config, question, err);
     if (!question->connected && err->kind == ERROR_UNAVAILABLE && self_start_is_allowed(config)) {
         bool is_first = !config->path && !place_has_own_queue(config);
-        if (is_first && protocol_get_text(question->request, "jobs")) {
+        /* Freshet's sbatch asks for the resources before it submits. */
+        if (is_first && !is_named(question->request, "submit", "resources")) {
             g_autoptr(place_t) place = place_find(config);
             if (place->identity || place_has_cluster(config))
                 return answer_without_queue(place, question->request, err);

@@ -174,6 +174,7 @@ static json_t *nodeset_new(const char *name, bool misses_nodes)
         bool known = !misses_nodes || tally < TALLY_OFF;
         json_object_set_new(nodeset, tally_name(tally), known ? json_integer(0) : json_null());
     }
+    json_object_set_new(nodeset, "floor", json_null());
     json_object_set_new(nodeset, "pools", json_null());
     return nodeset;
 }
@@ -238,7 +239,7 @@ json_t *sight_status(const struct sight *sight)
                   warnings_json(sight, members));
     set_unknown(status, (const char *[]){"version", "stale", "stale_reasons", "paused", "observing",
                                          "instances", "unpriced_instances", "cost_per_hour",
-                                         "budget", "queue", NULL});
+                                         "budget", "queue", "incidents", "receivers", NULL});
     return status;
 }
 
@@ -273,7 +274,8 @@ json_t *sight_instances(const struct sight *sight)
             protocol_text(instance ? instance->type : NULL), "state", instance_state(node),
             "address", protocol_text(address_of(sight, node)));
         set_unknown(item, (const char *[]){"pool", "cloud", "price", "price_kind", "zone",
-                                           "launched", NULL});
+                                           "placement_group", "kept_until", "launched", "outdated",
+                                           "differs_in", "rolling", NULL});
         json_array_append_new(instances, item);
     }
     return instances;
@@ -285,12 +287,12 @@ static void add_event(GPtrArray *events, const char *kind, char *summary, json_t
                       bool warning)
 {
     g_ptr_array_add(events,
-                    json_pack("{s:O?, s:s, s:o, s:O?, s:O?, s:O?, s:O?, s:b}", "time",
+                    json_pack("{s:O?, s:s, s:o, s:O?, s:O?, s:O?, s:O?, s:b, s:n}", "time",
                               json_object_get(about, "since"), "kind", kind, "summary",
                               protocol_text(summary), "nodeset", json_object_get(about, "nodeset"),
                               "pool", json_object_get(about, "pool"), "code",
                               json_object_get(about, "code"), "count",
-                              json_object_get(about, "count"), "warning", warning));
+                              json_object_get(about, "count"), "warning", warning, "incident"));
     g_free(summary);
 }
 

@@ -106,10 +106,14 @@ static void replace_places(json_t *root, const struct config *config, const char
     if (config->boot.timeout_ms)
         json_object_set_new(boot, "timeout",
                             json_sprintf("%" G_GINT64_FORMAT "ms", config->boot.timeout_ms));
+    if (config->boot.keep_failed_ms)
+        json_object_set_new(boot, "keep_failed",
+                            json_sprintf("%" G_GINT64_FORMAT "ms", config->boot.keep_failed_ms));
     json_object_update_new(root, json_pack("{s:s,s:{s:s,s:s},s:o}", "state_dir", SANDBOX_STATE,
                                            "slurm", "conf", SANDBOX_SLURM_CONF, "bin_dir",
                                            slurm_bin_dir, "boot", boot));
     json_object_del(root, "host");
+    json_object_del(root, "notify"); /* a rehearsal must page nobody */
     json_object_del(json_object_get(root, "queue"), "multi_user");
 }
 

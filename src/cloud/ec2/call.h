@@ -5,6 +5,8 @@
 #include "cloud/ec2/client.h"
 #include "cloud/paging.h"
 
+#define EC2_NO_SUCH_GROUP "InvalidPlacementGroup.Unknown"
+
 struct ec2_call;
 
 /* Gets each page, with what could be read of it even if it was refused. */
@@ -32,6 +34,7 @@ struct ec2_call {
     int extra_batches;   /* those made to get round bad ids */
     char *refusal;       /* all that EC2 said against the last one */
     size_t health_check; /* a listing's place among the health filters */
+    guint groups_asked;  /* of those to delete */
 
     void *state; /* the operation's own */
     GDestroyNotify free_state;
@@ -48,6 +51,13 @@ void ec2_call_list_prices(struct ec2_call *call);
 void ec2_call_spot_prices(struct ec2_call *call);
 void ec2_call_quotas(struct ec2_call *call);
 void ec2_call_reservation(struct ec2_call *call);
+void ec2_call_console(struct ec2_call *call);
+void ec2_call_list_groups(struct ec2_call *call);
+void ec2_call_delete_groups(struct ec2_call *call);
+
+/* The requests that make a placement group with the tags of `request`, and that list them. */
+GString *ec2_group_form(const char *name, const struct cloud_request *request);
+GString *ec2_group_listing_form(const char *cluster);
 
 /* The request for `launch`, with its user data. NULL with `err` set if the pool is unusable. */
 GString *ec2_call_launch_form(const struct ec2_call *call, const struct cloud_request *launch,

@@ -203,6 +203,40 @@ static bool ask_types(struct ec2_call *call)
     return look_up(call, "DescribeInstanceTypes", "InstanceType", call->request->pool->types);
 }
 
+static char *judge_types(const struct ec2_call *call, const struct ec2_response *response)
+{
+    EACH (const struct ec2_record, type, response->records) {
+        const char *strategy = type->facts[FACT_STRATEGY];
+        if (call->request->pool->placement_per_job && type->facts[FACT_TYPE] && strategy &&
+            strcmp(strategy, "cluster") != 0)
+            return g_strdup_printf("%s cannot be in a cluster placement group",
+                                   type->facts[FACT_TYPE]);
+    }
+    return NULL;
+}
+
+/* If an imitation of EC2 makes the group all the same, freshetd deletes it like any empty one. */
+static bool ask_group(struct ec2_call *call)
+{
+    if (!call->request->pool->placement_per_job)
+        return false;
+    g_autofree char *token = g_uuid_string_random();
+    g_autofree char *name = job_group_name(token);
+    GString *form = ec2_group_form(name, call->request);
+    ec2_form_add(form, "DryRun", "true");
+    ec2_client_send(call->client, "CreatePlacementGroup", form, on_answer, call);
+    return true;
+}
+
+static bool ask_groups(struct ec2_call *call)
+{
+    if (!call->request->pool->placement_per_job)
+        return false;
+    ec2_client_send(call->client, "DescribePlacementGroups",
+                    ec2_group_listing_form(call->context->config->cluster), on_answer, call);
+    return true;
+}
+
 static bool ask_subnets(struct ec2_call *call)
 {
     return look_up(call, "DescribeSubnets", "SubnetId", call->request->pool->subnets);
@@ -295,10 +329,12 @@ static const struct step cloud_steps[] = {
 static const struct step pool_steps[] = {
     {"template", ask_template, NULL, "ec2:DescribeLaunchTemplates"},
     {"image", ask_image, NULL, "ec2:DescribeImages"},
-    {"type", ask_types, NULL, "ec2:DescribeInstanceTypes"},
+    {"type", ask_types, judge_types, "ec2:DescribeInstanceTypes"},
     {"subnet", ask_subnets, judge_subnets, "ec2:DescribeSubnets"},
     {"dry run", ask_launch},
     {"dry run of RunInstances", ask_fleet_permission},
+    {"dry run of CreatePlacementGroup", ask_group},
+    {"listing placement groups", ask_groups},
     {NULL},
 };
 

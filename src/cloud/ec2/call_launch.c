@@ -1,4 +1,4 @@
-/* A launch is exactly one request. */
+/* A launch is exactly one request, after one for its placement group if it has any. */
 #include "cloud/ec2/call.h"
 #include "cloud/ec2/errors.h"
 #include "cloud/ec2/launch.h"
@@ -19,6 +19,16 @@ static int encode_user_data(const struct ec2_call *call, char **base64, struct e
     return 0;
 }
 
+/* EC2 may deny for a moment that a new group exists. */
+static void explain_missing_group(struct ec2_call *call)
+{
+    const struct cloud_reply *creation = call->state;
+    if (creation->error.cause == CAUSE_QUOTA)
+        cloud_reply_set_error(call->reply, &creation->error);
+    else
+        call->reply->error.cause = CAUSE_THROTTLED;
+}
+
 static void on_launched(struct cloud_reply *outcome, struct ec2_response *response, void *arg)
 {
     struct ec2_call *call = arg;
@@ -27,6 +37,8 @@ static void on_launched(struct cloud_reply *outcome, struct ec2_response *respon
         if (call->reply->instances->len < (guint)call->request->count)
             ec2_fail_short_launch(call->reply, response->errors);
     }
+    if (call->state && g_strcmp0(call->reply->error.code, EC2_NO_SUCH_GROUP) == 0)
+        explain_missing_group(call);
     ec2_call_finish(call);
 }
 
@@ -39,7 +51,7 @@ GString *ec2_call_launch_form(const struct ec2_call *call, const struct cloud_re
     return ec2_launch_form(launch, user_data, err);
 }
 
-void ec2_call_launch(struct ec2_call *call)
+static void send_launch(struct ec2_call *call)
 {
     struct error err;
     GString *form = ec2_call_launch_form(call, call->request, &err);
@@ -50,4 +62,34 @@ void ec2_call_launch(struct ec2_call *call)
     }
     cloud_reply_fail(call->reply, CAUSE_BAD_CONFIG, "InvalidPool", err.text);
     ec2_call_finish(call);
+}
+
+/* At the limit on groups this one may exist all the same, with instances of an earlier send in it.
+ * Only the launch can tell. */
+static void on_group(struct cloud_reply *outcome, struct ec2_response *response G_GNUC_UNUSED,
+                     void *arg)
+{
+    struct ec2_call *call = arg;
+    struct cloud_error *error = &outcome->error;
+    if (error->cause && error->cause != CAUSE_QUOTA &&
+        !g_str_equal(error->code, "InvalidPlacementGroup.Duplicate")) {
+        error->outcome_unknown = false; /* it has made no instance */
+        ec2_call_end(call, error);
+        return;
+    }
+    call->state = cloud_reply_new();
+    call->free_state = (GDestroyNotify)cloud_reply_free;
+    if (error->cause)
+        cloud_reply_set_error(call->state, error);
+    send_launch(call);
+}
+
+void ec2_call_launch(struct ec2_call *call)
+{
+    const char *group = call->request->placement_group;
+    if (group)
+        ec2_client_send(call->client, "CreatePlacementGroup", ec2_group_form(group, call->request),
+                        on_group, call);
+    else
+        send_launch(call);
 }

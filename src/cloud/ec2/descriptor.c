@@ -6,9 +6,32 @@ static const char boot_snippet[] =
     "        \"$1/latest/api/token\") &&\n"
     "        id=$(fetch -f -H \"X-aws-ec2-metadata-token: $token\" \\\n"
     "            \"$1/latest/meta-data/instance-id\") &&\n"
-    "        is_word \"$id\" && query=\"?instance=$id\"\n"
+    "        is_word \"$id\" && query=\"?instance=$id\" &&\n"
+    "        ask_notice=ec2_notice metadata=$1\n"
     "}\n"
     "\n";
+
+static const char notice_snippet[] =
+    "ec2_read() { get -H \"X-aws-ec2-metadata-token: ${token:-}\" "
+    "\"$metadata/latest/meta-data/$1\"; }\n"
+    "ec2_times() {\n"
+    "    printf '%s\\n' \"$body\" | tr '\\n}' ' \\n' | grep -Eiv '[\"[](completed|cancell?ed)' |\n"
+    "        sed -n 's/.*\"'\"$1\"'\" *: *\"\\([^\"]\\{1,\\}\\)\".*/\\1/p' | date -u -f - +%s | "
+    "sort -n | head -n 1\n"
+    "}\n"
+    "ec2_notice() {\n"
+    "    if [ -z \"${token:-}\" ] || ! ec2_read spot/instance-action; then\n"
+    "        get -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 21600' \\\n"
+    "            \"$metadata/latest/api/token\" && token=$body && ec2_read spot/instance-action "
+    "|| return\n"
+    "    fi\n"
+    "    if [ -n \"$body\" ]; then\n"
+    "        at=$(ec2_times time) notice=spot:${at:-$((now + 120))}\n"
+    "    elif [ $((turn % 2)) = 0 ] && ec2_read events/maintenance/scheduled; then\n"
+    "        case $body in *NotBefore*) at=$(ec2_times NotBefore) ;; *) at='' ;; esac\n"
+    "        notice=${at:+maintenance:$at}\n"
+    "    fi\n"
+    "}\n";
 
 static const char *const apis[] = {"create-fleet", "run-instances", NULL};
 
@@ -36,6 +59,7 @@ static const struct field cloud_fields[] = {
 static const struct field pool_fields[] = {
     KEYS_OF_LAUNCH,
     KEY_MAX_PRICE,
+    KEY_PLACEMENT_PER_JOB,
     OWN_KEY("allocation", read_name, ec2_pool, allocation),
     OWN_KEY("api", read_choice, ec2_pool, api, .choices = apis),
     {NULL},
@@ -53,6 +77,20 @@ static void finish_cloud(struct reader *reader, const struct tree *entry,
     if (!tree_find(entry, "hosted_zone") != !tree_find(entry, "dns_domain"))
         problems_error(reader->problems, entry->line,
                        "hosted_zone and dns_domain go together; add the other, or remove this one");
+}
+
+/* At any depth, since a fleet has it in each override. */
+static bool names_a_group(json_t *extra)
+{
+    json_t *placement = json_object_get(extra, "Placement"), *member;
+    bool found = json_object_get(placement, "GroupName") || json_object_get(placement, "GroupId");
+    const char *key;
+    size_t index;
+    json_object_foreach (extra, key, member)
+        found |= names_a_group(member);
+    json_array_foreach (extra, index, member)
+        found |= names_a_group(member);
+    return found;
 }
 
 static void finish_pool(struct reader *reader, const struct tree *entry, struct pool_config *pool)
@@ -73,6 +111,7 @@ static void finish_pool(struct reader *reader, const struct tree *entry, struct 
     pool_rule(reader, pool, !is_fleet && own->allocation,
               "allocation needs api: create-fleet and a template");
     pool_rule_of_spot(reader, pool);
+    pool_rules_of_job_groups(reader, pool, "t[1-4][a-z]?\\.", names_a_group(pool->extra));
     pool_rule(reader, pool, pool->market != MARKET_SPOT && pool->max_price_micros != PRICE_UNSET,
               "max_price only limits spot instances; remove it, or set market: spot");
     pool_rule(reader, pool,
@@ -102,6 +141,7 @@ const struct provider_descriptor ec2_descriptor = {
     .finish_cloud = finish_cloud,
     .finish_pool = finish_pool,
     .boot_snippet = boot_snippet,
+    .notice_snippet = notice_snippet,
     .checks_tell_scope = true,
     .socket_rules = socket_rules,
     .tells_types = true,

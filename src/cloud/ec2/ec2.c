@@ -33,6 +33,9 @@ static void (*const operations[CLOUD_OPS])(struct ec2_call *call) = {
     [CLOUD_SPOT_PRICES] = ec2_call_spot_prices,
     [CLOUD_QUOTAS] = ec2_call_quotas,
     [CLOUD_RESERVATION] = ec2_call_reservation,
+    [CLOUD_CONSOLE] = ec2_call_console,
+    [CLOUD_LIST_GROUPS] = ec2_call_list_groups,
+    [CLOUD_DELETE_GROUPS] = ec2_call_delete_groups,
 };
 
 static void ec2_start(struct provider *provider, const struct cloud_request *request,

@@ -3,6 +3,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "contract/cloud_io.h"
+
 #define API_VERSION "2016-11-15"
 
 GString *ec2_form_new(const char *action)
@@ -50,6 +52,16 @@ void ec2_form_add_tags(GString *form, const char *list, json_t *tags)
         add_member(form, list, ++number, ".Key", key);
         add_member(form, list, number, ".Value", json_string_value(value));
     }
+}
+
+void ec2_form_add_cluster_filter(GString *form, const char *cluster)
+{
+    g_autoptr(GString) literal = g_string_new(cluster);
+    g_string_replace(literal, "\\", "\\\\", 0);
+    g_string_replace(literal, "*", "\\*", 0);
+    g_string_replace(literal, "?", "\\?", 0);
+    ec2_form_add(form, "Filter.1.Name", "tag:" TAG_CLUSTER);
+    ec2_form_add(form, "Filter.1.Value.1", literal->str);
 }
 
 /* The lists of RunInstances and CreateFleet that go by another name on the wire. */

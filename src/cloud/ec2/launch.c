@@ -43,6 +43,11 @@ static guint subnet_count(const struct cloud_request *request)
     return request->zone ? 1 : MAX(request->pool->subnets->len, 1);
 }
 
+static const char *group_of(const struct cloud_request *request)
+{
+    return request->placement_group ? request->placement_group : request->pool->placement;
+}
+
 static char *spot_price(const struct pool_config *pool)
 {
     bool capped = pool->market == MARKET_SPOT && pool->max_price_micros != PRICE_UNSET;
@@ -77,7 +82,7 @@ static json_t *fleet_overrides(const struct cloud_request *request)
                                             item_or_null(pool->types, type), "SubnetId",
                                             subnet_at(request, subnet), "ImageId", pool->image,
                                             "MaxPrice", price, "Priority", priority, "Placement",
-                                            "GroupName", pool->placement));
+                                            "GroupName", group_of(request)));
         }
     }
     return overrides;
@@ -153,7 +158,7 @@ static json_t *run_parameters(const struct cloud_request *request, const char *u
                   "MinCount", MAX(request->minimum, 1), "MaxCount", request->count,
                   "LaunchTemplate", template_json(pool->template, NULL), "ImageId", pool->image,
                   "InstanceType", item_or_null(pool->types, 0), "UserData", user_data, "Placement",
-                  "GroupName", pool->placement, "InstanceMarketOptions", market_options(pool),
+                  "GroupName", group_of(request), "InstanceMarketOptions", market_options(pool),
                   "CapacityReservationSpecification", reservation_target(pool->reservation));
     put_subnet(parameters, request);
     return parameters;

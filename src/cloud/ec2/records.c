@@ -3,6 +3,7 @@
 #include <glib.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 #define MAX_COUNT 1000000000
 
@@ -30,6 +31,8 @@ static const struct xml_path type[] = {
      XML_CHILDREN(FACT("defaultVCpus", FACT_VCPUS), FACT("defaultThreadsPerCore", FACT_THREADS))},
     {"memoryInfo", 0, XML_CHILDREN(FACT("sizeInMiB", FACT_MEMORY))},
     {"gpuInfo", 0, XML_CHILDREN({"gpus", 0, XML_CHILDREN({"item", 0, gpu})})},
+    {"placementGroupInfo", 0,
+     XML_CHILDREN({"supportedStrategies", 0, XML_CHILDREN(FACT("item", FACT_STRATEGY))})},
     {0},
 };
 
@@ -74,7 +77,18 @@ static const struct xml_path reservation[] = {
     {0},
 };
 
+static const struct xml_path tag[] = {
+    FACT("key", FACT_TAG_KEY), FACT("value", FACT_TAG_VALUE), {0}};
+
+static const struct xml_path group[] = {
+    FACT("groupName", FACT_ID),
+    FACT("state", FACT_STATE),
+    {"tagSet", 0, XML_CHILDREN({"item", RECORD_TAG_END, tag})},
+    {0},
+};
+
 const struct xml_path ec2_record_answers[] = {
+    ANSWER("DescribePlacementGroups", "placementGroupSet", group),
     ANSWER("DescribeInstanceTypes", "instanceTypeSet", type),
     ANSWER("DescribeInstanceTypeOfferings", "instanceTypeOfferingSet", offering),
     ANSWER("DescribeSubnets", "subnetSet", subnet),
@@ -84,10 +98,26 @@ const struct xml_path ec2_record_answers[] = {
     {0},
 };
 
+void ec2_record_take(struct ec2_record *record, int field, const char *text)
+{
+    char **facts = record->facts;
+    int fact = field - RECORD_FACT;
+    if (field == RECORD_TAG_END) {
+        if (facts[FACT_TAG_KEY])
+            cloud_tags_set(&record->tags, facts[FACT_TAG_KEY], facts[FACT_TAG_VALUE]);
+        text_replace(&facts[FACT_TAG_KEY], NULL);
+        text_replace(&facts[FACT_TAG_VALUE], NULL);
+    } else if (*text && (fact != FACT_STRATEGY || g_strcmp0(facts[fact], "cluster") != 0)) {
+        text_replace(&facts[fact], text);
+    }
+}
+
 void ec2_record_free(struct ec2_record *record)
 {
     for (int fact = 0; record && fact < EC2_FACTS; fact++)
         g_free(record->facts[fact]);
+    if (record)
+        cloud_tags_clear(&record->tags);
     g_free(record);
 }
 

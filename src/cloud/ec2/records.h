@@ -1,9 +1,11 @@
-/* The records in EC2's answers about types, zones, prices, templates and reservations. */
+/* The records in EC2's answers about types, zones, prices, templates, reservations and placement
+ * groups. */
 #pragma once
 
 #include <stdint.h>
 
 #include "cloud/ec2/xml.h"
+#include "contract/cloud_io.h"
 
 enum ec2_fact {
     FACT_ID,
@@ -26,16 +28,28 @@ enum ec2_fact {
     FACT_END,
     FACT_TOTAL,
     FACT_FREE,
+    FACT_STRATEGY, /* of placement: "cluster" if the type has that, else another */
+    FACT_TAG_KEY,
+    FACT_TAG_VALUE,
     EC2_FACTS,
 };
 
 /* The fields of an XML reader that stand for them, and for what is around them. */
-enum { RECORD_FACT = 100, RECORD_END = RECORD_FACT + EC2_FACTS, RECORD_NEXT_TOKEN, RECORD_RESULT };
+enum {
+    RECORD_FACT = 100,
+    RECORD_TAG_END = RECORD_FACT + EC2_FACTS,
+    RECORD_END,
+    RECORD_NEXT_TOKEN,
+    RECORD_RESULT
+};
 
 struct ec2_record {
     char *facts[EC2_FACTS]; /* NULL if absent */
+    struct cloud_tags tags;
 };
 
+/* Takes a field from RECORD_FACT to RECORD_TAG_END. */
+void ec2_record_take(struct ec2_record *record, int field, const char *text);
 void ec2_record_free(struct ec2_record *record);
 /* 0 unless the fact is a whole number of a likely size. */
 int ec2_record_count(const struct ec2_record *record, enum ec2_fact fact);

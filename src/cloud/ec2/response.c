@@ -22,6 +22,7 @@ enum field {
     SUBNET,
     TYPE,
     LAUNCH_TIME,
+    GROUP,
     TAG_KEY,
     TAG_VALUE,
     INSTANCE_HEALTH,
@@ -66,6 +67,7 @@ static const struct xml_path instances[] = {
                   {"privateIpAddress", ADDRESS}, {"ipv6Address", IPV6_ADDRESS},
                   {"subnetId", SUBNET}, {"instanceType", TYPE}, {"launchTime", LAUNCH_TIME},
                   {"networkInterfaceSet", 0, interfaces},
+                  {"placement", 0, XML_CHILDREN({"groupName", GROUP})},
                   {"stateReason", 0, XML_CHILDREN({"code", STATE_CODE})},
                   {"instanceStatus", 0, XML_CHILDREN({"status", INSTANCE_HEALTH})},
                   {"systemStatus", 0, XML_CHILDREN({"status", SYSTEM_HEALTH})},
@@ -111,7 +113,10 @@ static const struct xml_path answers[] = {
      XML_CHILDREN({"reservationSet", RESULT, reservations}, {"nextToken", NEXT_TOKEN})},
     {"DescribeInstanceStatusResponse", 0,
      XML_CHILDREN({"instanceStatusSet", RESULT, instances}, {"nextToken", NEXT_TOKEN})},
+    {"GetConsoleOutputResponse", RESULT, XML_CHILDREN({"output", VALUE})},
     {"CreateTagsResponse", RESULT},
+    {"CreatePlacementGroupResponse", RESULT},
+    {"DeletePlacementGroupResponse", RESULT},
     {"DescribeLaunchTemplatesResponse", RESULT},
     {"DescribeImagesResponse", RESULT},
     {"ChangeResourceRecordSetsResponse", 0, XML_CHILDREN({"ChangeInfo", RESULT})},
@@ -239,6 +244,8 @@ static void end_instance(struct ec2_response *response)
         instance->address = copy_address(texts[IPV6_ADDRESS], AF_INET6);
     instance->zone = copy_name(texts[texts[PRIMARY_SUBNET]->len ? PRIMARY_SUBNET : SUBNET]);
     instance->type = copy_name(texts[TYPE]);
+    if (is_job_group(texts[GROUP]->str))
+        instance->placement_group = g_strdup(texts[GROUP]->str);
     instance->state_code = copy_name(texts[STATE_CODE]);
     if (instance->state >= CLOUD_STATE_STOPPED)
         instance->end_cause = ec2_end_cause(texts[STATE_CODE]->str);
@@ -283,8 +290,8 @@ static void take_fact(struct ec2_response *response, int field, const char *text
         reading->record = g_new0(struct ec2_record, 1);
     if (field == RECORD_END)
         g_ptr_array_add(response->records, g_steal_pointer(&reading->record));
-    else if (*text)
-        text_replace(&reading->record->facts[field - RECORD_FACT], text);
+    else
+        ec2_record_take(reading->record, field, text);
 }
 
 static void on_field(int field, const char *text, void *arg)

@@ -17,6 +17,11 @@ static const struct {
          "instances"},
     [GCE_ALL_TYPES] = {"aggregated/machineTypes?returnPartialSuccess=true&",
                        "compute#machineTypeAggregatedList", "items/*/machineTypes", "machineTypes"},
+    [GCE_ALL_POLICIES] =
+        {"aggregated/resourcePolicies?returnPartialSuccess=true&",
+         "compute#resourcePolicyAggregatedList",
+         "unreachables,items/*/warning/code,items/*/resourcePolicies(name,region,description)",
+         "resourcePolicies"},
     [GCE_ZONE_INSTANCES] = {"instances?", "compute#instanceList", "items(" GCE_INSTANCE_FIELDS ")"},
     [GCE_ZONE_OPERATIONS] = {"operations?", "compute#operationList", "items"},
 };

@@ -12,7 +12,13 @@
 struct gce_call;
 typedef void (*gce_step_fn)(struct gce_call *call);
 
-enum gce_collection { GCE_ALL_INSTANCES, GCE_ALL_TYPES, GCE_ZONE_INSTANCES, GCE_ZONE_OPERATIONS };
+enum gce_collection {
+    GCE_ALL_INSTANCES,
+    GCE_ALL_TYPES,
+    GCE_ALL_POLICIES,
+    GCE_ZONE_INSTANCES,
+    GCE_ZONE_OPERATIONS
+};
 
 struct gce_listing {
     enum gce_collection collection;
@@ -34,7 +40,8 @@ struct gce_call {
     /* Calls about a pool */
     json_t *template; /* its properties */
     json_t *body;
-    gce_step_fn with_template, with_reservation, with_body;
+    gce_step_fn with_template, with_reservation, with_body, with_group;
+    int group_waits;
     json_t *reservation, *future_reservation; /* each NULL if there is none */
     json_t *machine_type;
     GPtrArray *names;
@@ -57,6 +64,9 @@ void gce_call_check(struct gce_call *call);
 void gce_call_with_ids(struct gce_call *call);
 void gce_call_types(struct gce_call *call); /* and quotas */
 void gce_call_reservation(struct gce_call *call);
+void gce_call_console(struct gce_call *call);
+void gce_call_list_groups(struct gce_call *call);
+void gce_call_delete_groups(struct gce_call *call);
 
 /* Makes it the reply's error, unless it is NULL. Returns whether it was one. */
 bool gce_call_take_error(struct gce_call *call, const struct cloud_error *error);
@@ -67,6 +77,8 @@ void gce_call_reject_pool(struct gce_call *call, const struct error *err);
  * pool's. `filter` may be NULL. */
 void gce_call_read_all(struct gce_call *call, enum gce_collection collection, const char *filter,
                        gce_step_fn then);
+/* Ends the call, with an error if a part of call->listing could not be reached. */
+void gce_call_finish_listing(struct gce_call *call);
 /* Reads the pool's template, if it has one, and goes on. If that fails it ends the call. */
 void gce_call_read_template(struct gce_call *call, gce_step_fn then);
 /* What a launch would have for one of the instance's properties that no setting of ours but `extra`
@@ -78,3 +90,5 @@ const char *gce_call_type_name(const struct gce_call *call);
 void gce_call_read_reservation(struct gce_call *call, gce_step_fn then);
 /* Reads both of those, makes call->body, and goes on. If that fails it ends the call. */
 void gce_call_make_body(struct gce_call *call, gce_step_fn then);
+/* Makes the launch's placement group if need be, and goes on. If that fails it ends the call. */
+void gce_call_make_group(struct gce_call *call, gce_step_fn then);

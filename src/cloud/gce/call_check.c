@@ -1,4 +1,5 @@
-/* GCE has no dry run, so a check only reads: the instances, then the pool's template and type. */
+/* GCE has no dry run, so a check only reads: the instances, then the pool's template, the placement
+ * policies if it makes any, and its type. */
 #include "cloud/gce/call.h"
 #include "cloud/gce/json.h"
 #include "cloud/gce/launch.h"
@@ -23,6 +24,19 @@ static void ask_type(struct gce_call *call)
                     on_type, call);
 }
 
+static void with_policies(struct gce_call *call)
+{
+    if (call->reply->error.cause)
+        call_finish(call->flight);
+    else
+        ask_type(call);
+}
+
+static void ask_policies(struct gce_call *call)
+{
+    gce_call_read_all(call, GCE_ALL_POLICIES, "name eq \"freshet\"", with_policies);
+}
+
 static int check_node_names(const struct pool_config *pool, struct error *err)
 {
     GPtrArray *nodes = pool->nodeset->nodes;
@@ -43,7 +57,7 @@ static void on_access(const struct cloud_error *error, json_t *page G_GNUC_UNUSE
     else if (gce_pool_check(pool, &err) < 0 || check_node_names(pool, &err) < 0)
         gce_call_reject_pool(call, &err);
     else
-        gce_call_make_body(call, ask_type);
+        gce_call_make_body(call, pool->placement_per_job ? ask_policies : ask_type);
 }
 
 void gce_call_check(struct gce_call *call)

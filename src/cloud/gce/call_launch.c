@@ -199,6 +199,12 @@ static void insert(struct gce_call *call)
                     on_inserted, call);
 }
 
+static void insert_into_group(struct gce_call *call)
+{
+    gce_body_add_group(call->body, call->template, call->request->placement_group);
+    gce_call_make_group(call, insert);
+}
+
 /* Instances alone prove little: until their operation ends, it may add more or roll them back. */
 static void with_earlier_operations(struct gce_call *call)
 {
@@ -225,7 +231,7 @@ static void with_existing(struct gce_call *call)
     else if (call->namesake)
         answer_pending(call);
     else
-        gce_call_make_body(call, insert);
+        gce_call_make_body(call, call->request->placement_group ? insert_into_group : insert);
 }
 
 /* GCE would allow a namesake in another zone, but both would claim the same node. */

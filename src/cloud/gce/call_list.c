@@ -5,7 +5,7 @@
 #include "cloud/gce/json.h"
 #include "cloud/gce/labels.h"
 
-static void finish_listing(struct gce_call *call)
+void gce_call_finish_listing(struct gce_call *call)
 {
     if (call->listing.unreachable && !call->reply->error.cause) {
         g_autofree char *why = g_strdup_printf("GCE could not list %s", call->listing.unreachable);
@@ -24,7 +24,7 @@ static void keep_cluster(struct gce_call *call)
         if (g_strcmp0(cluster, call->request->tags.cluster) == 0)
             gce_instance_add(call->reply, resource);
     }
-    finish_listing(call);
+    gce_call_finish_listing(call);
 }
 
 void gce_call_list(struct gce_call *call)
@@ -47,7 +47,7 @@ static void keep_addresses(struct gce_call *call)
         if (g_hash_table_contains(wanted, gce_instance_address(resource)))
             gce_instance_add(call->reply, resource);
     }
-    finish_listing(call);
+    gce_call_finish_listing(call);
 }
 
 /* Filters do not reach into lists, such as that of the network interfaces. */

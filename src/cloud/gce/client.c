@@ -58,6 +58,17 @@ static void fail_with_refusal(struct query *query, long status, const json_t *bo
     gce_fail_request(query->outcome, status, clean);
 }
 
+/* A console may hold NULs, which jansson refuses. The caller frees it. */
+static char *without_nuls(const char *json)
+{
+    char *text = g_strdup(json);
+    for (char *at = text; (at = strchr(at, '\\')) && at[1]; at += 2) {
+        if (strncmp(at + 1, "u0000", 5) == 0)
+            memcpy(at + 2, (char[]){'f', 'f', 'f', 'd'}, 4);
+    }
+    return text;
+}
+
 static void on_token(bool usable, const struct cloud_error *error, void *arg);
 
 static void on_response(const struct http_response *http, void *arg)
@@ -75,7 +86,10 @@ static void on_response(const struct http_response *http, void *arg)
     }
     struct cloud_reply *outcome = query->outcome;
     struct error err = {ERROR_INVALID, "the reply is not a whole GCE answer"};
-    json_auto_t *body = json_text_parse(span_of(http->body), JSON_PAGE_VALUES, &err);
+    g_autofree char *mended =
+        strcmp(query->kind, GCE_SERIAL_OUTPUT) == 0 ? without_nuls(http->body) : NULL;
+    json_auto_t *body =
+        json_text_parse(span_of(mended ? mended : http->body), JSON_PAGE_VALUES, &err);
     if (http->outcome == HTTP_NEVER_SENT) {
         cloud_reply_fail(outcome, CAUSE_CLOUD_ERROR, "Unreachable", http->problem);
         outcome->error.scope = SCOPE_CLOUD;

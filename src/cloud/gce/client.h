@@ -4,6 +4,8 @@
 
 #include "cloud/provider.h"
 
+#define GCE_SERIAL_OUTPUT "compute#serialPortOutput"
+
 struct gce_client;
 
 /* `method` and `kind` are literals; gce_client_send() copies the rest. */

@@ -8,11 +8,19 @@ struct gce {
 };
 
 static const gce_step_fn operations[CLOUD_OPS] = {
-    [CLOUD_LAUNCH] = gce_call_launch, [CLOUD_DESCRIBE] = gce_call_with_ids,
-    [CLOUD_LIST] = gce_call_list,     [CLOUD_TERMINATE] = gce_call_with_ids,
-    [CLOUD_FIND] = gce_call_find,     [CLOUD_TAG] = gce_call_with_ids,
-    [CLOUD_CHECK] = gce_call_check,   [CLOUD_TYPES] = gce_call_types,
-    [CLOUD_QUOTAS] = gce_call_types,  [CLOUD_RESERVATION] = gce_call_reservation,
+    [CLOUD_LAUNCH] = gce_call_launch,
+    [CLOUD_DESCRIBE] = gce_call_with_ids,
+    [CLOUD_LIST] = gce_call_list,
+    [CLOUD_TERMINATE] = gce_call_with_ids,
+    [CLOUD_FIND] = gce_call_find,
+    [CLOUD_TAG] = gce_call_with_ids,
+    [CLOUD_CHECK] = gce_call_check,
+    [CLOUD_TYPES] = gce_call_types,
+    [CLOUD_QUOTAS] = gce_call_types,
+    [CLOUD_RESERVATION] = gce_call_reservation,
+    [CLOUD_CONSOLE] = gce_call_console,
+    [CLOUD_LIST_GROUPS] = gce_call_list_groups,
+    [CLOUD_DELETE_GROUPS] = gce_call_delete_groups,
 };
 
 static void gce_start(struct provider *provider, const struct cloud_request *request,

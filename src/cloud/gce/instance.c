@@ -76,5 +76,12 @@ void gce_instance_add(struct cloud_reply *reply, const json_t *resource)
         instance->state_code = g_strdup(preempted ? "Preempted" : status);
         instance->end_cause = preempted ? CAUSE_NO_CAPACITY : CAUSE_NONE;
     }
+    size_t i;
+    json_t *policy;
+    json_array_foreach (json_object_get(resource, "resourcePolicies"), i, policy) {
+        const char *name = json_is_string(policy) ? gce_last_part(json_string_value(policy)) : NULL;
+        if (!instance->placement_group && is_job_group(name))
+            instance->placement_group = g_strdup(name);
+    }
     gce_labels_get_tags(json_object_get(resource, "labels"), &instance->tags);
 }

@@ -6,7 +6,7 @@
 
 /* All that we read. The rest, metadata above all, would make a listing many times as large. */
 #define GCE_INSTANCE_FIELDS \
-    "id,name,zone,status,creationTimestamp,labels,labelFingerprint," \
+    "id,name,zone,status,creationTimestamp,labels,labelFingerprint,resourcePolicies," \
     "networkInterfaces(networkIP,ipv6Address),scheduling(provisioningModel,preemptible)"
 
 /* Whether GCE allows it as the name of an instance, a zone or an operation. */

@@ -280,3 +280,11 @@ void gce_body_add_launch(json_t *body, const struct cloud_request *request, cons
     json_object_set_new(body, "perInstanceProperties", by_name);
     json_object_del(body, "namePattern");
 }
+
+void gce_body_add_group(json_t *body, json_t *template, const char *name)
+{
+    json_t *properties = json_child(body, "instanceProperties");
+    json_object_set_new(properties, "resourcePolicies", json_pack("[s]", name));
+    json_object_set_new(scheduling_of(properties, template), "onHostMaintenance",
+                        json_string("TERMINATE"));
+}

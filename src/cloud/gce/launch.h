@@ -21,3 +21,5 @@ json_t *gce_pool_body(const struct config *config, const struct pool_config *poo
                       json_t *reservation, const json_t *future, struct error *err);
 /* Adds the counts, names and our labels, over whatever is there. */
 void gce_body_add_launch(json_t *body, const struct cloud_request *request, const GPtrArray *names);
+/* Likewise a placement policy, and what that calls for. */
+void gce_body_add_group(json_t *body, json_t *template, const char *name);

@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "base/each.h"
+#include "base/local_switch.h"
 #include "base/protocol.h"
+#include "cloud/local/console.h"
 #include "cloud/local/process.h"
 #include "cloud/provider.h"
 
@@ -123,8 +125,11 @@ static void report(struct visit *visit, const char *id, const json_t *record)
     instance->address = g_strdup(protocol_get_text(record, "address"));
     instance->zone = g_strdup(protocol_get_text(record, "zone"));
     instance->launched_ms = protocol_get_integer(record, "launched_ms");
-    if (ended_ms(record) && !json_object_get(record, "ending"))
-        instance->state_code = g_strdup("ProcessExited");
+    if (ended_ms(record) && !json_object_get(record, "ending")) {
+        bool reclaimed = local_reclaim_ms(visit->local->folder, id) != 0;
+        instance->state_code = g_strdup(reclaimed ? "SpotInterruption" : "ProcessExited");
+        instance->end_cause = reclaimed ? CAUSE_NO_CAPACITY : CAUSE_NONE;
+    }
     const char *key;
     json_t *value;
     json_object_foreach (json_object_get(record, "tags"), key, value)
@@ -260,7 +265,7 @@ static int act_on(struct visit *visit, const char *id)
         return 0;
     }
     if (visit->request->op == CLOUD_TERMINATE && !ended_ms(record)) {
-        if (local_process_end(visit->local->folder, id, &visit->err) < 0)
+        if (local_switch_send(visit->local->folder, id, SWITCH_END, &visit->err) < 0)
             return -1;
         json_object_set_new(record, "ending", json_true());
         visit->changed = true;
@@ -289,6 +294,9 @@ static int perform(struct visit *visit)
     case CLOUD_TAG:
         EACH (const char, id, visit->request->ids)
             result |= act_on(visit, id);
+        break;
+    case CLOUD_CONSOLE:
+        local_console_read(visit->local->folder, visit->request->ids->pdata[0], visit->reply);
         break;
     default:
         break;
@@ -340,7 +348,7 @@ static void local_destroy(struct provider *provider)
 
 struct provider *local_provider_create(const struct provider_context *context, struct error *err)
 {
-    g_autofree char *folder = g_build_filename(context->config->state_dir, "local", NULL);
+    g_autofree char *folder = local_folder(context->config->state_dir);
     if (g_mkdir_with_parents(folder, 0700) < 0) {
         error_set(err, ERROR_STORAGE, "%s: %s", folder, g_strerror(errno));
         return NULL;

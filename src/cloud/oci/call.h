@@ -48,6 +48,7 @@ void oci_call_with_ids(struct oci_call *call);
 void oci_call_check(struct oci_call *call);
 void oci_call_types(struct oci_call *call); /* and quotas */
 void oci_call_reservation(struct oci_call *call);
+void oci_call_console(struct oci_call *call);
 
 /* Hands the reply over, adding `error` if it is not NULL. */
 void oci_call_finish(struct oci_call *call, const struct cloud_error *error);

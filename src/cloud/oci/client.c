@@ -47,6 +47,7 @@ struct exchange {
     char *header;
     char *key_id;                  /* that it was last signed with */
     struct cloud_reply *rejection; /* of its first attempt, if that was rejected */
+    GString *bytes;                /* of the answer, if it is wanted so */
     guint index;
     const bool *withdrawn;
     int64_t queued_ms;
@@ -63,6 +64,8 @@ static void exchange_free(void *data)
     g_free(exchange->header);
     g_free(exchange->key_id);
     cloud_reply_free(exchange->rejection);
+    if (exchange->bytes)
+        g_string_free(exchange->bytes, TRUE);
     g_free(exchange);
 }
 
@@ -80,13 +83,29 @@ static void doubt_identity(struct oci_client *client, const char *key_id, bool r
         token_cache_doubt(client->cache, rejected);
 }
 
+static void on_bytes(const char *data, size_t size, void *arg)
+{
+    const struct exchange *exchange = arg;
+    g_string_append_len(exchange->bytes, data, (gssize)size);
+}
+
+static json_t *read_answer(const struct exchange *exchange, struct http_response http,
+                           struct cloud_reply *outcome)
+{
+    if (exchange->bytes && http.outcome == HTTP_ANSWERED && http.status / 100 == 2)
+        return NULL;
+    if (exchange->bytes)
+        http.body = exchange->bytes->str;
+    bool has_token = g_str_has_prefix(exchange->key_id, OCI_TOKEN_PREFIX);
+    return oci_response_read(&http, has_token ? exchange->key_id + strlen(OCI_TOKEN_PREFIX) : NULL,
+                             outcome);
+}
+
 static void on_answer(const struct http_response *http, void *arg)
 {
     struct exchange *exchange = arg;
     struct cloud_reply *outcome = cloud_reply_new();
-    bool has_token = g_str_has_prefix(exchange->key_id, OCI_TOKEN_PREFIX);
-    json_auto_t *json = oci_response_read(
-        http, has_token ? exchange->key_id + strlen(OCI_TOKEN_PREFIX) : NULL, outcome);
+    json_auto_t *json = read_answer(exchange, *http, outcome);
     enum cause cause = outcome->error.cause;
     bool rejected = cause == CAUSE_AUTH && http->status == 401;
     if (cause == CAUSE_THROTTLED)
@@ -102,7 +121,8 @@ static void on_answer(const struct http_response *http, void *arg)
         return;
     }
     exchange_finish(exchange,
-                    (struct oci_response){cause ? &outcome->error : NULL, json, http->headers});
+                    (struct oci_response){cause ? &outcome->error : NULL, json, http->headers,
+                                          .bytes = cause ? NULL : exchange->bytes});
     cloud_reply_free(outcome);
 }
 
@@ -116,6 +136,10 @@ static void exchange_send(struct exchange *exchange)
     const char *headers[] = {exchange->header, NULL};
     struct http_request request = {exchange->method, exchange->url, headers,
                                    exchange->body,   TIMEOUT_MS,    MAX_REPLY_BYTES};
+    if (exchange->bytes) {
+        g_string_truncate(exchange->bytes, 0);
+        request.on_data = on_bytes;
+    }
     text_replace(&exchange->key_id, client->identity.key_id);
     struct error err;
     if (oci_send_signed(client->http, &client->identity, &request, on_answer, exchange, &err) < 0) {
@@ -225,6 +249,7 @@ void oci_client_send(struct oci_client *client, const struct oci_request *reques
                    : g_strconcat(client->url, CORE_VERSION, request->path, NULL),
         .body = request->body ? json_dumps(request->body, JSON_COMPACT | JSON_SORT_KEYS) : NULL,
         .header = g_strdup(request->header),
+        .bytes = request->wants_bytes ? g_string_new(NULL) : NULL,
         .index = request->index,
         .withdrawn = request->withdrawn,
         .queued_ms = clock_now().mono_ms,

@@ -16,6 +16,7 @@ struct oci_request {
     guint index;           /* comes back in the response */
     const bool *withdrawn; /* optional: if true when its turn comes, it fails unsent */
     bool to_limits;
+    bool wants_bytes; /* the answer is not JSON */
 };
 
 typedef void (*oci_response_fn)(const struct oci_response *response, void *arg);

@@ -23,11 +23,12 @@ static void oci_call_free(void *data)
 }
 
 static const oci_step_fn operations[CLOUD_OPS] = {
-    [CLOUD_LAUNCH] = oci_call_launch, [CLOUD_DESCRIBE] = oci_call_with_ids,
-    [CLOUD_LIST] = oci_call_list,     [CLOUD_TERMINATE] = oci_call_with_ids,
-    [CLOUD_FIND] = oci_call_list,     [CLOUD_TAG] = oci_call_with_ids,
-    [CLOUD_CHECK] = oci_call_check,   [CLOUD_TYPES] = oci_call_types,
-    [CLOUD_QUOTAS] = oci_call_types,  [CLOUD_RESERVATION] = oci_call_reservation,
+    [CLOUD_LAUNCH] = oci_call_launch,   [CLOUD_DESCRIBE] = oci_call_with_ids,
+    [CLOUD_LIST] = oci_call_list,       [CLOUD_TERMINATE] = oci_call_with_ids,
+    [CLOUD_FIND] = oci_call_list,       [CLOUD_TAG] = oci_call_with_ids,
+    [CLOUD_CHECK] = oci_call_check,     [CLOUD_TYPES] = oci_call_types,
+    [CLOUD_QUOTAS] = oci_call_types,    [CLOUD_RESERVATION] = oci_call_reservation,
+    [CLOUD_CONSOLE] = oci_call_console,
 };
 
 static void oci_start(struct provider *provider, const struct cloud_request *request,

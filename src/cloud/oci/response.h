@@ -11,6 +11,7 @@ struct oci_response {
     json_t *json;                    /* NULL for an empty body */
     GHashTable *headers;             /* as in struct http_response; NULL if nothing was sent */
     guint index;                     /* the request's */
+    const GString *bytes;            /* the body, if the request wanted it so and succeeded */
 };
 
 /* Returns the body, or NULL if there is none or `outcome` was given an error. `secret`, which may

@@ -8,6 +8,7 @@
 #include "base/json_text.h"
 #include "base/protocol.h"
 #include "base/text.h"
+#include "cloud/console_text.h"
 #include "cloud/script/request.h"
 
 #define MAX_WORD_BYTES 255
@@ -27,6 +28,7 @@ static const struct key reply_keys[] = {
     {"error", JSON_OBJECT},
     {"instances", JSON_ARRAY},
     {"types", JSON_ARRAY},
+    {"console_base64", JSON_STRING},
     {"complete", JSON_TRUE},
     {"pending", JSON_TRUE},
     {"token_spent", JSON_TRUE},
@@ -334,6 +336,18 @@ static int read_types(struct reading *reading, const json_t *types)
     return 0;
 }
 
+static int read_console(struct reading *reading, const char *base64)
+{
+    if (reading->reply->error.cause)
+        return 0;
+    if (!base64)
+        return error_set(reading->err, ERROR_INVALID, "console_base64 is missing");
+    if (base64[strspn(base64, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+/=\r\n")])
+        return error_set(reading->err, ERROR_INVALID, "console_base64 is not base64");
+    console_text_set_base64(reading->reply, base64);
+    return 0;
+}
+
 static int read_body(struct reading *reading, const json_t *json)
 {
     struct cloud_reply *reply = reading->reply;
@@ -345,6 +359,8 @@ static int read_body(struct reading *reading, const json_t *json)
         return error_set(reading->err, ERROR_INVALID, "only a launch can be pending");
     if (op == CLOUD_TYPES)
         return read_types(reading, json_object_get(json, "types"));
+    if (op == CLOUD_CONSOLE)
+        return read_console(reading, protocol_get_text(json, "console_base64"));
     const json_t *instances = json_object_get(json, "instances");
     if (!json_is_array(instances) && !reply->error.cause && !is_true(json, "pending") &&
         op != CLOUD_TAG && op != CLOUD_CHECK)

@@ -80,6 +80,8 @@ static json_t *op_fields(const struct cloud_request *request)
     case CLOUD_DESCRIBE:
     case CLOUD_TERMINATE:
         return json_pack("{so}", "ids", texts_json(request->ids));
+    case CLOUD_CONSOLE: /* not `ids`, on which a careless older script might act */
+        return json_pack("{ss}", "id", request->ids->pdata[0]);
     case CLOUD_TYPES:
         return json_pack("{so}", "pool", pool_json(request->pool));
     default: /* neither the descriptor nor a setting of a script cloud calls for it */
@@ -96,7 +98,7 @@ char *script_request_write(const struct config *config, const struct cloud_reque
                                   (json_int_t)script_cloud(request->cloud)->timeout_ms, "cloud",
                                   cloud_json(request->cloud));
     json_object_update_new(json, op_fields(request));
-    if (request->pool && request->op != CLOUD_TYPES &&
+    if (request->pool && request->op < CLOUD_TYPES &&
         add_pool(json, config, request->pool, err) < 0)
         return NULL;
     g_autofree char *text = json_dumps(json, JSON_COMPACT | JSON_ENSURE_ASCII);

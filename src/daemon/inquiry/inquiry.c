@@ -133,7 +133,7 @@ static GArray *list_questions(const struct config *config, const struct cloud_co
     GArray *questions = g_array_new(FALSE, FALSE, sizeof(struct question));
     if (checks_cloud)
         g_array_append_vals(questions, &(struct question){CLOUD_CHECK}, 1);
-    for (enum cloud_op op = CLOUD_CHECK; op < CLOUD_OPS; op++) {
+    for (enum cloud_op op = CLOUD_CHECK; op <= CLOUD_RESERVATION; op++) {
         EACH (const struct nodeset_config, nodeset, config->nodesets) {
             EACH (const struct pool_config, pool, nodeset->pools) {
                 if (pool->cloud == cloud && cloud_op_suits(op, pool) && wanted(op, pool))

@@ -1,13 +1,18 @@
-/* The requests that change the queue. Who asks is known from the socket alone. */
+/* The request that adds to the queue. Who asks is known from the socket alone. */
+#include <signal.h>
 #include <unistd.h>
 
+#include "base/json_text.h"
 #include "base/words.h"
+#include "contract/slurm_face.h"
 #include "daemon/handlers.h"
 #include "daemon/queue/queue_request.h"
+#include "daemon/queue/stored_dependencies.h"
 
 #define MAX_NAME_BYTES 256
 
-enum { TEXT_DIRECTORY, TEXT_OUTPUT, TEXT_NAME, TEXTS };
+/* The last two are empty if they were not given. A client of release 0.1.0 sends neither. */
+enum { TEXT_DIRECTORY, TEXT_OUTPUT, TEXT_NAME, TEXT_ERROR, TEXT_INPUT, TEXTS };
 
 static int check_submitter(const struct request *request, struct error *err)
 {
@@ -26,13 +31,14 @@ static int unpack_resources(json_t *object, struct resource_request *resources, 
     int exclusive = 0;
     if (object &&
         json_unpack_ex(object, &problem, JSON_STRICT,
-                       "{s?I, s?I, s?I, s?I, s?I, s?I, s?I, s?I, s?I, s?s, s?b}", "nodes",
+                       "{s?I, s?I, s?I, s?I, s?I, s?I, s?I, s?I, s?I, s?I, s?s, s?b}", "nodes",
                        &resources->nodes, "cpus", &resources->cpus, "gpus", &resources->gpus,
                        "cpus_per_node", &resources->cpus_per_node, "gpus_per_node",
                        &resources->gpus_per_node, "memory_mib", &resources->memory_mib,
                        "memory_per_cpu_mib", &resources->memory_per_cpu_mib, "scratch_mib",
-                       &resources->scratch_mib, "time_ms", &resources->time_ms, "gpu_type",
-                       &resources->gpu_type, "exclusive", &exclusive) < 0)
+                       &resources->scratch_mib, "gpu_memory_mib", &resources->gpu_memory_mib,
+                       "time_ms", &resources->time_ms, "gpu_type", &resources->gpu_type,
+                       "exclusive", &exclusive) < 0)
         return error_set(err, ERROR_INVALID, "`wishes` is malformed: %s", problem.text);
     resources->exclusive = exclusive;
     return 0;
@@ -43,6 +49,10 @@ static int unpack_for_slurm(const struct request *request, struct submission_row
 {
     json_t *slurm = json_object_get(request->body, "slurm");
     json_error_t problem;
+    if (row->attached && request->daemon->config->queue.run_on == RUN_ON_SLURM)
+        return error_set(err, ERROR_INVALID,
+                         "`freshet run` is for a local queue, and this one has `run_on: slurm`; "
+                         "use Slurm's srun, with --pty for a terminal");
     if (json_object_size(slurm) == 0)
         return 0;
     if (request->daemon->config->queue.run_on != RUN_ON_SLURM)
@@ -62,19 +72,69 @@ static int unpack_for_slurm(const struct request *request, struct submission_row
     return 0;
 }
 
+static int check_range(const char *what, int value, int least, int most, struct error *err)
+{
+    if (value >= least && value <= most)
+        return 0;
+    return error_set(err, ERROR_INVALID, "%s must be from %d to %d", what, least, most);
+}
+
+/* Every list of jobs passes it on, to every user. */
+static int check_sbatch(const char *text, struct error *err)
+{
+    json_auto_t *value = text && strlen(text) <= MAX_SBATCH_BYTES
+                             ? json_text_parse(span_of(text), MAX_SBATCH_VALUES, NULL)
+                             : NULL;
+    if (!text || json_is_object(value))
+        return 0;
+    return error_set(err, ERROR_INVALID, "`sbatch` must be a JSON object of at most %d bytes",
+                     MAX_SBATCH_BYTES);
+}
+
+static int unpack_conduct(json_t *object, struct order *order, struct error *err)
+{
+    struct submission_row *row = &order->submission;
+    json_error_t problem;
+    int held = 0, appends = 0, leader_only = 0, attached = 0;
+    if (object && json_unpack_ex(
+                      object, &problem, JSON_STRICT,
+                      "{s?i, s?b, s?i, s?b, s?i, s?i, s?b, s?i, s?i, s?s, s?b}", "priority",
+                      &order->priority, "hold", &held, "retries", &row->retries, "append", &appends,
+                      "signal", &row->warning_signal, "signal_before_s", &row->warning_before_s,
+                      "signal_leader_only", &leader_only, "tasks", &row->tasks, "cpus_per_task",
+                      &row->cpus_per_task, "sbatch", &row->sbatch, "attached", &attached) < 0)
+        return error_set(err, ERROR_INVALID, "`conduct` is malformed: %s", problem.text);
+    order->held = held;
+    row->appends = appends;
+    row->attached = attached;
+    row->warns_leader_only = leader_only;
+    if (check_range("--priority", order->priority, -MAX_PRIORITY, MAX_PRIORITY, err) < 0 ||
+        check_range("--retries", row->retries, 0, MAX_RETRIES, err) < 0 ||
+        check_range("the signal", row->warning_signal, 0, NSIG - 1, err) < 0 ||
+        check_range("the signal's seconds", row->warning_before_s, 0, MAX_WARNING_S, err) < 0 ||
+        check_range("--ntasks", row->tasks, 0, MAX_REQUESTED_COUNT, err) < 0 ||
+        check_range("--cpus-per-task", row->cpus_per_task, 0, MAX_REQUESTED_COUNT, err) < 0)
+        return -1;
+    return check_sbatch(row->sbatch, err);
+}
+
 /* The order borrows from `body` and `texts`. */
 static int unpack_order(json_t *body, char **texts, struct order *order, struct error *err)
 {
     json_error_t problem;
-    json_t *resources = NULL;
-    if (json_unpack_ex(body, &problem, 0, "{s:s, s:s, s:i, s?s, s?s, s?o}", "arguments",
-                       &order->command.arguments, "environment", &order->command.environment,
-                       "umask", &order->command.umask, "array", &order->array, "after",
-                       &order->submission.after, "wishes", &resources) < 0)
+    json_t *resources = NULL, *conduct = NULL;
+    if (json_unpack_ex(body, &problem, 0, "{s:s, s:s, s:i, s?s, s?s, s?s, s?s, s?s, s?s, s?o, s?o}",
+                       "arguments", &order->command.arguments, "environment",
+                       &order->command.environment, "umask", &order->command.umask, "array",
+                       &order->array, "after", &order->submission.after, "after_any",
+                       &order->submission.after_any, "after_not_ok",
+                       &order->submission.after_not_ok, "script", &order->command.script, "lines",
+                       &order->command.lines, "wishes", &resources, "conduct", &conduct) < 0)
         return error_set(err, ERROR_INVALID, "the job is malformed: %s", problem.text);
     g_auto(GStrv) arguments = words_unpack(order->command.arguments);
     g_auto(GStrv) environment = words_unpack(order->command.environment);
-    if (!arguments || !*arguments || !environment || !texts || g_strv_length(texts) != TEXTS ||
+    guint count = texts ? g_strv_length(texts) : 0;
+    if (!arguments || !*arguments || !environment || (count != TEXTS && count != TEXT_ERROR) ||
         *texts[TEXT_DIRECTORY] != '/')
         return error_set(err, ERROR_INVALID, "the job lacks a command, environment or directory");
     if (strlen(texts[TEXT_NAME]) > MAX_NAME_BYTES)
@@ -82,20 +142,23 @@ static int unpack_order(json_t *body, char **texts, struct order *order, struct 
     order->submission.directory = texts[TEXT_DIRECTORY];
     order->submission.output = texts[TEXT_OUTPUT];
     order->submission.name = texts[TEXT_NAME];
+    order->submission.error = count == TEXTS && *texts[TEXT_ERROR] ? texts[TEXT_ERROR] : NULL;
+    order->submission.input = count == TEXTS && *texts[TEXT_INPUT] ? texts[TEXT_INPUT] : NULL;
+    if (unpack_conduct(conduct, order, err) < 0)
+        return -1;
     return unpack_resources(resources, &order->request, err);
 }
 
-/* The stored rows are asked only about jobs that the queue no longer holds. */
-static int check_needs(const struct request *request, const struct queue *queue, const char *after,
-                       struct job_label *failed, struct error *err)
+/* 1 if the request has been deferred, since the stored rows are behind the queue. */
+static int check_dependencies(struct request *request, const struct queue *queue,
+                              const struct submission_row *row, char **impossible,
+                              struct error *err)
 {
-    g_autoptr(GArray) names = job_names_parse(after, err);
-    for (guint i = 0; names && i < names->len; i++) {
-        if (!queue_holds(queue, g_array_index(names, struct job_name, i), NULL) &&
-            queue_settle(request, err) < 0)
-            return -1;
+    if (dependencies_need_store(queue, row) && !driver_is_settled(request->daemon->driver)) {
+        queue_defer(request);
+        return 1;
     }
-    return queue_find_failed_need(request->daemon->store, queue, after, failed, err);
+    return dependencies_find_impossible(request->daemon->store, queue, row, impossible, err);
 }
 
 static int64_t submit_as_caller(const struct request *request, struct queue *queue,
@@ -108,6 +171,7 @@ static int64_t submit_as_caller(const struct request *request, struct queue *que
     for (guint i = 1; i < groups->len; i++)
         g_string_append_printf(list, i > 1 ? ",%u" : "%u", g_array_index(groups, gid_t, i));
     order.submission.uid = request->uid;
+    order.outranks = order.priority && request->access == ACCESS_ADMIN;
     order.command.gid = g_array_index(groups, gid_t, 0);
     order.command.groups = list->str;
     return queue_submit(queue, &order, clock_now(), err);
@@ -135,12 +199,14 @@ int handle_submit(struct request *request, struct error *err)
     struct queue_io *queue_io = queue_for(request, err);
     g_auto(GStrv) texts = words_unpack(protocol_get_text(request->body, "texts"));
     struct order order = {0};
-    struct job_label failed = {""};
     if (!queue_io || check_submitter(request, err) < 0 ||
         unpack_order(request->body, texts, &order, err) < 0 ||
-        unpack_for_slurm(request, &order.submission, err) < 0 ||
-        check_needs(request, queue_io->queue, order.submission.after, &failed, err) < 0)
+        unpack_for_slurm(request, &order.submission, err) < 0)
         return -1;
+    g_autofree char *impossible = NULL;
+    int checked = check_dependencies(request, queue_io->queue, &order.submission, &impossible, err);
+    if (checked != 0)
+        return MIN(checked, 0);
     const char *user = NULL;
     if (users_name(request->daemon->users, request->uid, &user, err) < 0)
         return error_wrap(err, "the job is not queued");
@@ -149,7 +215,7 @@ int handle_submit(struct request *request, struct error *err)
         return 0;
     }
     order.submission.user = (char *)user;
-    order.failed_need = *failed.text ? failed.text : NULL;
+    order.failed_need = impossible;
     struct job_name name = {submit_as_caller(request, queue_io->queue, order, err), NO_TASK};
     if (name.id < 0)
         return -1;
@@ -157,22 +223,5 @@ int handle_submit(struct request *request, struct error *err)
     request_defer(request,
                   &(struct deferral){.turned = reply_with_name, .ended = request_free_state});
     driver_wake(request->daemon->driver);
-    return 0;
-}
-
-int handle_cancel(struct request *request, struct error *err)
-{
-    struct queue_io *queue_io = queue_for(request, err);
-    g_autoptr(GArray) names = queue_io ? queue_named_jobs(request, "cancel it", err) : NULL;
-    if (!names)
-        return -1;
-    for (guint i = 0; i < names->len; i++) {
-        struct job_name name = g_array_index(names, struct job_name, i);
-        uint32_t owner = request->uid;
-        queue_holds(queue_io->queue, name, &owner);
-        queue_cancel(queue_io->queue, name,
-                     owner == request->uid ? NULL : "an administrator ended it", clock_now());
-    }
-    request_reply_after_commit(request, NULL);
     return 0;
 }

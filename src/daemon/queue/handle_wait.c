@@ -5,11 +5,16 @@
 struct vigil {
     GArray *names; /* if empty, it is for the caller's submissions from `first` to `last` */
     json_int_t first, last;
+    json_int_t since_ms; /* what the caller knew by then of those does not count again */
     int64_t passed;
+    int64_t reruns; /* the queue's count when the cursor set out */
 };
 
 static bool is_over(struct vigil *vigil, const struct queue *queue, uid_t uid)
 {
+    if (vigil->reruns != queue_rerun_count(queue))
+        vigil->passed = 0;
+    vigil->reruns = queue_rerun_count(queue);
     for (; vigil->passed < vigil->names->len; vigil->passed++) {
         if (queue_holds(queue, g_array_index(vigil->names, struct job_name, vigil->passed), NULL))
             return false;
@@ -27,12 +32,13 @@ static int add_outcomes(const struct request *request, struct job_range range, i
                         struct job_tally *total, struct error *err)
 {
     struct store *store = request->daemon->store;
+    const struct vigil *vigil = request->state;
     struct job_tally tally;
-    if (store_tally(store, range, uid, &tally, err) < 0)
+    if (store_tally_news(store, range, uid, vigil->since_ms, &tally, err) < 0)
         return -1;
     /* If this fails, the next wait only tells of them again. */
     if (tally.unsuccessful > 0)
-        store_mark_reported(store, range, request->uid, NULL);
+        store_mark_reported(store, range, request->uid, clock_now().wall_ms, NULL);
     if (total->unsuccessful == 0)
         total->worst = tally.worst;
     total->count += tally.count;
@@ -116,6 +122,7 @@ static int find_own_jobs(const struct request *request, struct vigil *vigil,
 {
     int64_t oldest = queue_oldest_of(queue, request->uid), failed;
     vigil->last = queue_last_id(queue);
+    vigil->since_ms = clock_now().wall_ms;
     struct job_range ended = {.last = {oldest ? oldest - 1 : vigil->last, INT_MAX}};
     if (queue_settle(request, err) < 0 ||
         store_first_unreported(request->daemon->store, ended, request->uid, &failed, err) < 0)
@@ -128,12 +135,14 @@ static int find_own_jobs(const struct request *request, struct vigil *vigil,
 static int choose_own_jobs(struct request *request, struct vigil *vigil, const struct queue *queue,
                            struct error *err)
 {
-    json_unpack(request->body, "{s:I, s:I}", "first", &vigil->first, "last", &vigil->last);
+    json_unpack(request->body, "{s:I, s:I, s?I}", "first", &vigil->first, "last", &vigil->last,
+                "since_ms", &vigil->since_ms);
     bool chosen =
         vigil->first >= 1 && vigil->first <= vigil->last && vigil->last <= queue_last_id(queue);
     if (!chosen && find_own_jobs(request, vigil, queue, err) < 0)
         return -1;
-    request_send_item(request, json_pack("{s:I, s:I}", "first", vigil->first, "last", vigil->last));
+    request_send_item(request, json_pack("{s:I, s:I, s:I}", "first", vigil->first, "last",
+                                         vigil->last, "since_ms", vigil->since_ms));
     return 0;
 }
 

@@ -19,10 +19,16 @@ const char *local_jobs_boot(const struct local_jobs *jobs);
 /* Before a queue is restored: stores as running the jobs that have begun, if the database is too
  * old to know it. */
 int local_jobs_take_stock(struct local_jobs *jobs, struct error *err);
+void local_jobs_configure(struct local_jobs *jobs, const struct queue_config *config);
+/* For each row that the queue restores or makes. `jobs` may be NULL. */
+void local_jobs_note_row(struct local_jobs *jobs, const struct row *row);
 /* Outcomes go to `queue`, which may be NULL, from now on. It is told of the jobs that it lacks. */
 void local_jobs_serve(struct local_jobs *jobs, struct queue *queue);
 /* `calls` (struct job_call *) are those of a step that is committed. */
 void local_jobs_perform(struct local_jobs *jobs, const GPtrArray *calls);
+/* Fails if one running job could not be given a new limit or a signal. */
+int local_jobs_check_steerable(const struct local_jobs *jobs, struct job_name name,
+                               struct error *err);
 
 /* For the queue on Slurm too. A runner that uses the store's journal, which it opens. */
 struct runner *runner_for_store(struct event_base *events, const char *state_dir,

@@ -5,10 +5,15 @@
 #include "base/each.h"
 #include "base/log.h"
 #include "base/protocol.h"
+#include "daemon/queue/gpu_watch.h"
 #include "daemon/queue/local_jobs.h"
 #include "daemon/queue/slurm_jobs.h"
+#include "daemon/queue/stored_dependencies.h"
+#include "queue/local/drain.h"
+#include "queue/local/looks.h"
 #include "store/jobs.h"
 #include "store/journal.h"
+#include "store/settings.h"
 
 /* A scrub costs several syncs, so it waits for a lull. */
 #define SCRUB_LULL_MS 250
@@ -51,6 +56,8 @@ static void on_prune(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED,
     struct error err;
     if (store_forget_jobs(io->store, clock_now().wall_ms - JOB_MEMORY_MS, &err) < 0)
         log_warning("cannot forget old jobs: %s", err.text);
+    /* Those that did not complete had kept their environments. */
+    plan_scrub(io);
     set_timer(io->prune, PRUNE_EVERY_MS);
 }
 
@@ -73,37 +80,19 @@ struct queue_io *queue_io_create(struct event_base *events, const struct config 
     return io;
 }
 
-int queue_find_failed_need(struct store *store, const struct queue *queue, const char *after,
-                           struct job_label *failed, struct error *err)
-{
-    g_autoptr(GArray) names = job_names_parse(after, err);
-    *failed = (struct job_label){""};
-    for (guint i = 0; names && i < names->len; i++) {
-        struct job_name name = g_array_index(names, struct job_name, i);
-        struct job_tally tally;
-        if (queue_holds(queue, name, NULL))
-            continue;
-        if (store_tally(store, job_range_of(name), ANY_USER, &tally, err) < 0)
-            return -1;
-        if (tally.count == 0)
-            return error_set(err, ERROR_NOT_FOUND, "there is no job %s to run after",
-                             job_label(name).text);
-        if (tally.unsuccessful > 0)
-            *failed = job_label(name);
-    }
-    return names ? 0 : -1;
-}
-
 struct restoring {
     struct queue *queue;
     GPtrArray *dependents; /* ROW_SUBMISSION; NULL unless the database was behind the journal */
+    struct local_jobs *local_jobs;
 };
 
 static void restore_row(const struct row *row, void *arg)
 {
     struct restoring *restoring = arg;
+    local_jobs_note_row(restoring->local_jobs, row);
     queue_restore(restoring->queue, row);
-    if (restoring->dependents && row->kind == ROW_SUBMISSION && row->as.submission.after)
+    if (restoring->dependents && row->kind == ROW_SUBMISSION &&
+        (row->as.submission.after || row->as.submission.after_not_ok))
         g_ptr_array_add(restoring->dependents, row_new(ROW_SUBMISSION, &row->as));
 }
 
@@ -111,19 +100,27 @@ static int restore_queue(const struct queue_io *io, struct error *err)
 {
     const struct journal_report *journal = store_open_journal(io->store, clock_now().wall_ms, err);
     g_autoptr(GPtrArray) dependents = g_ptr_array_new_with_free_func((GDestroyNotify)row_free);
-    struct restoring restoring = {io->queue, journal && journal->caught_up ? dependents : NULL};
+    struct restoring restoring = {io->queue, journal && journal->caught_up ? dependents : NULL,
+                                  io->local_jobs};
     if (!journal || store_load_queue(io->store, restore_row, &restoring, err) < 0 ||
         queue_check_restored(io->queue, err) < 0)
         return -1;
     /* A need can have failed under a database that lacked these jobs. */
     EACH (const struct row, row, dependents) {
-        struct job_label failed;
-        if (queue_find_failed_need(io->store, io->queue, row->as.submission.after, &failed, NULL) ==
-                0 &&
-            *failed.text)
-            queue_cancel_for_need(io->queue, row->as.submission.id, failed.text, clock_now());
+        g_autofree char *why = NULL;
+        dependencies_find_impossible(io->store, io->queue, &row->as.submission, &why, NULL);
+        if (why)
+            queue_cancel_for_need(io->queue, row->as.submission.id, why, clock_now());
     }
     return 0;
+}
+
+static int restore_drains(const struct queue_io *io, struct error *err)
+{
+    g_autoptr(GPtrArray) settings = store_read_settings(io->store, DRAIN_SETTING, err);
+    if (settings)
+        drain_restore(io->queue, settings, clock_now());
+    return settings ? 0 : -1;
 }
 
 int queue_io_restore(struct queue_io *io, struct error *err)
@@ -146,20 +143,22 @@ int queue_io_restore(struct queue_io *io, struct error *err)
     if (store_last_submission(io->store, &options.last_id, err) < 0)
         return -1;
     io->queue = queue_create(&options, clock_now());
-    if (restore_queue(io, err) < 0)
+    if (restore_queue(io, err) < 0 || (io->local_jobs && restore_drains(io, err) < 0))
         return -1;
     for (guint i = 0; io->inventory && i < io->inventory->warnings->len; i++)
         log_warning("queue: %s", (const char *)io->inventory->warnings->pdata[i]);
     on_prune(-1, 0, io);
-    plan_scrub(io);
     return 0;
 }
 
-void queue_io_begin(struct queue_io *io, struct engine *engine)
+void queue_io_begin(struct queue_io *io, struct engine *engine, void (*fed)(void *arg), void *arg)
 {
     io->serving = true;
     if (io->local_jobs) {
+        local_jobs_configure(io->local_jobs, &io->config->queue);
         local_jobs_serve(io->local_jobs, io->queue);
+        io->gpu_watch = gpu_watch_create(event_get_base(io->scrub), io->queue, io->inventory->nodes,
+                                         io->config->state_dir, fed, arg);
         return;
     }
     slurm_backend_use_engine(io->queue, engine);
@@ -174,6 +173,7 @@ void queue_io_destroy(struct queue_io *io)
         local_jobs_serve(io->local_jobs, NULL);
     else if (io->serving)
         slurm_jobs_serve(io->slurm_jobs, NULL, NULL);
+    gpu_watch_destroy(io->gpu_watch);
     queue_destroy(io->queue);
     g_clear_pointer(&io->inventory, inventory_free);
     g_clear_pointer(&io->calls, g_ptr_array_unref);
@@ -187,10 +187,13 @@ void queue_io_step(struct queue_io *io, bool may_start, struct step *step)
     struct queue_step own = queue_step(io->queue, may_start, clock_now());
     EACH (const struct row, row, own.rows)
         io->deletes_command |= row->kind == ROW_COMMAND && row->deleted;
+    EACH (const struct row, row, own.rows)
+        local_jobs_note_row(io->local_jobs, row);
     g_ptr_array_extend_and_steal(step->rows, own.rows);
     step->wake_mono_ms = MIN(step->wake_mono_ms, own.wake_mono_ms);
     g_clear_pointer(&io->calls, g_ptr_array_unref);
     io->calls = own.calls;
+    gpu_watch_plan(io->gpu_watch);
 }
 
 void queue_io_perform(struct queue_io *io)
@@ -207,8 +210,23 @@ void queue_io_perform(struct queue_io *io)
     io->deletes_command = false;
 }
 
+void queue_io_look(struct queue_io *io)
+{
+    if (io->gpu_watch)
+        looks_request(io->queue, clock_now());
+    gpu_watch_plan(io->gpu_watch);
+}
+
+bool queue_io_awaits_look(const struct queue_io *io)
+{
+    return io->gpu_watch && looks_are_awaited(io->queue, clock_now());
+}
+
 void queue_io_report(const struct queue_io *io, json_t *status)
 {
+    if (io->gpu_watch)
+        looks_refresh(io->queue, clock_now());
+    gpu_watch_plan(io->gpu_watch);
     json_object_set_new(status, "queue", queue_status(io->queue));
     json_t *warnings = json_object_get(status, "warnings");
     if (io->inventory) {

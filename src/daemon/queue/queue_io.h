@@ -9,6 +9,7 @@
 #include "queue/queue.h"
 #include "store/store.h"
 
+struct gpu_watch;
 struct local_jobs;
 struct slurm_jobs;
 
@@ -20,6 +21,7 @@ struct queue_io {
     struct store *store;
     struct local_jobs *local_jobs; /* one of the two is NULL */
     struct slurm_jobs *slurm_jobs;
+    struct gpu_watch *gpu_watch; /* NULL unless it serves GPUs of this machine */
     bool serving;
     GPtrArray *calls; /* of the step that is not yet performed, as is the next */
     bool deletes_command;
@@ -34,8 +36,9 @@ struct queue_io *queue_io_create(struct event_base *events, const struct config 
                                  struct slurm_jobs *slurm_jobs, struct error *err);
 /* Creates the queue from the stored rows. */
 int queue_io_restore(struct queue_io *io, struct error *err);
-/* It takes over, once the one before is destroyed. `engine` is NULL where there is no Slurm. */
-void queue_io_begin(struct queue_io *io, struct engine *engine);
+/* It takes over, once the one before is destroyed. `engine` is NULL where there is no Slurm.
+ * `fed` is called when the queue has learned who is on the GPUs. */
+void queue_io_begin(struct queue_io *io, struct engine *engine, void (*fed)(void *arg), void *arg);
 void queue_io_destroy(struct queue_io *io);
 
 /* Adds the queue's rows, and its time to wake, to `step`. */
@@ -45,10 +48,9 @@ void queue_io_perform(struct queue_io *io);
 /* Leaves no copy on disk of an ended job's environment. It happens by itself within seconds. */
 void queue_io_scrub(struct queue_io *io);
 
+/* Has it look at who is on the GPUs. A report is worth putting off while that is awaited, and a
+ * turn of the driver follows when it no longer is. */
+void queue_io_look(struct queue_io *io);
+bool queue_io_awaits_look(const struct queue_io *io);
 /* Sets "queue" in what `freshet status --json` prints, and adds to its "warnings". */
 void queue_io_report(const struct queue_io *io, json_t *status);
-
-/* Of the jobs in `after` that the queue no longer holds, sets `failed` to one that did not succeed,
- * or to "". Fails if one does not exist. */
-int queue_find_failed_need(struct store *store, const struct queue *queue, const char *after,
-                           struct job_label *failed, struct error *err);

@@ -102,34 +102,51 @@ static json_t *number_if(bool known, json_int_t number)
     return known ? json_integer(number) : json_null();
 }
 
-static json_t *pack_needs(const struct submission_row *row)
+static json_t *pack_needs(const struct submission_row *row, const struct task_row *job)
 {
-    return json_pack("{s:i, s:i, s:i, s:o, s:o, s:o, s:b, s:o}", "nodes", row->nodes, "cpus",
-                     row->cpus, "gpus", row->gpus, "gpu_type", protocol_text(row->gpu_type),
+    int64_t time_ms = job->time_ms ? MAX(job->time_ms, 0) : row->time_ms;
+    return json_pack("{s:i, s:i, s:i, s:o, s:o, s:o, s:b, s:o, s:o, s:o, s:o}", "nodes", row->nodes,
+                     "cpus", row->cpus, "gpus", row->gpus, "gpu_type", protocol_text(row->gpu_type),
                      "memory_mib", number_if(row->memory_mib, row->memory_mib), "scratch_mib",
                      number_if(row->scratch_mib, row->scratch_mib), "exclusive", row->exclusive,
-                     "time_s", number_if(row->time_ms, (row->time_ms + SECOND_MS - 1) / SECOND_MS));
+                     "time_s", number_if(time_ms, (time_ms + SECOND_MS - 1) / SECOND_MS),
+                     "gpu_memory_mib", number_if(row->gpu_memory_mib, row->gpu_memory_mib), "tasks",
+                     number_if(row->tasks, row->tasks), "cpus_per_task",
+                     number_if(row->cpus_per_task, row->cpus_per_task));
 }
 
 json_t *queue_job_to_json(const struct submission_row *submission, const struct task_row *job)
 {
     g_autofree char *output = output_path(submission, job->task);
+    g_autofree char *error = output_expand(submission, submission->error, job->task);
     json_t *item = json_object();
     json_object_set_new(item, "id",
                         json_string(job_label((struct job_name){job->id, job->task}).text));
     json_object_set_new(item, "name", protocol_text(submission->name));
     json_object_set_new(item, "user", protocol_text(submission->user));
+    json_object_set_new(item, "uid", json_integer(submission->uid));
     json_object_set_new(item, "state", json_string(job_state_name(job->state)));
     json_object_set_new(item, "exit_code", number_if(job->exit_code >= 0, job->exit_code));
     json_object_set_new(item, "signal", number_if(job->signal, job->signal));
     json_object_set_new(item, "detail", protocol_text(job->detail));
     json_object_set_new(item, "output", protocol_text(output));
+    json_object_set_new(item, "error", protocol_text(error));
+    json_object_set_new(item, "directory", protocol_text(submission->directory));
     json_object_set_new(item, "submitted", protocol_time(submission->submitted_ms));
     json_object_set_new(item, "started", protocol_time(job->started_ms));
     json_object_set_new(item, "ended", protocol_time(job->ended_ms));
     json_object_set_new(item, "slurm_job",
                         job->slurm_id ? json_sprintf("%u", (unsigned)job->slurm_id) : json_null());
-    json_object_set_new(item, "needs", pack_needs(submission));
+    json_object_set_new(item, "needs", pack_needs(submission, job));
+    json_object_set_new(item, "priority", json_integer(job->priority));
+    json_object_set_new(item, "held", json_boolean(job->held));
+    json_object_set_new(item, "attempts", json_integer(job->attempts));
+    json_object_set_new(item, "cpu_seconds",
+                        job->cpu_micros ? json_real((double)job->cpu_micros / 1e6) : json_null());
+    json_object_set_new(item, "max_rss_mib",
+                        number_if(job->max_rss_kib, (job->max_rss_kib + 1023) / 1024));
+    json_object_set_new(item, "max_gpu_memory_mib",
+                        number_if(job->max_gpu_memory_mib, job->max_gpu_memory_mib));
     json_object_set_new(item, "allocation", queue_allocation_to_json(job->allocation));
     return item;
 }

@@ -5,6 +5,8 @@
 #include "base/each.h"
 #include "daemon/queue/local_jobs.h"
 #include "daemon/queue/outputs.h"
+#include "daemon/queue/task_commands.h"
+#include "slurm/job_usage.h"
 #include "slurm/layout.h"
 #include "slurm/sbatch.h"
 #include "slurm/survey.h"
@@ -16,6 +18,7 @@ struct slurm_jobs {
     struct event_base *events;
     struct runner *runner;
     struct store *store;
+    struct task_commands *commands;
     bool as_submitter;
     bool tidied;
     void (*fed)(void *arg);
@@ -151,6 +154,25 @@ static void on_held(struct process_result *result, void *arg)
         slurm_chain_run(&task->chain, slurm_cancel_words(task->ids, true), NULL, on_cancelled);
 }
 
+static void on_signalled(struct process_result *result, void *arg)
+{
+    struct task *task = arg;
+    struct error err;
+    slurm_backend_signalled(task->jobs->queue, slurm_cancel_result(result, &err) < 0 ? &err : NULL,
+                            clock_now());
+    finish(task);
+}
+
+static void on_usage(struct process_result *result, void *arg)
+{
+    struct task *task = arg;
+    g_autoptr(GArray) usages = process_result_check(result, NULL) == 0
+                                   ? slurm_job_usage_parse(span_of(result->output->str))
+                                   : NULL;
+    slurm_backend_usage_read(task->jobs->queue, usages, clock_now());
+    finish(task);
+}
+
 static int take_records(struct task *task, const struct process_result *result, struct error *err)
 {
     if (process_result_check(result, err) < 0)
@@ -245,7 +267,7 @@ static void on_sbatch_ended(const char *mark, const struct run_end *end, void *a
 static int submit(const struct slurm_jobs *jobs, const struct queue_call *call, struct error *err)
 {
     g_autoptr(row_t) submission = store_read_by_id(jobs->store, ROW_SUBMISSION, call->name.id, err);
-    g_autoptr(row_t) command = store_read_by_id(jobs->store, ROW_COMMAND, call->name.id, err);
+    g_autoptr(row_t) command = task_commands_read(jobs->commands, call->name, err);
     if (!submission || !command ||
         submitter_check(jobs->as_submitter, &submission->as.submission, &command->as.command, err) <
             0)
@@ -300,6 +322,15 @@ static void perform(struct slurm_jobs *jobs, const struct queue_call *call)
         slurm_chain_run(&task_new(jobs, call)->chain, slurm_cancel_words(call->ids, false), NULL,
                         on_cancelled);
         break;
+    case QUEUE_CALL_SIGNAL:
+        slurm_chain_run(&task_new(jobs, call)->chain,
+                        slurm_signal_words(call->ids, call->signal, call->leader_only), NULL,
+                        on_signalled);
+        break;
+    case QUEUE_CALL_USAGE:
+        slurm_chain_run(&task_new(jobs, call)->chain, slurm_job_usage_words(call->ids), NULL,
+                        on_usage);
+        break;
     case QUEUE_CALL_RECALL:
         begin_recall(jobs, call);
         break;
@@ -315,6 +346,7 @@ void slurm_jobs_perform(struct slurm_jobs *jobs, const GPtrArray *calls)
 {
     EACH (const struct queue_call, call, calls)
         perform(jobs, call);
+    task_commands_tidy(jobs->commands, jobs->queue);
     /* The first step has all the adoptions. */
     if (!jobs->tidied)
         runner_forget_others(jobs->runner);
@@ -330,6 +362,7 @@ struct slurm_jobs *slurm_jobs_create(struct event_base *events, const char *stat
         .events = events,
         .runner = runner_for_store(events, state_dir, store, spawner, on_sbatch_ended, jobs, err),
         .store = store,
+        .commands = task_commands_new(store),
         .as_submitter = spawner != NULL,
         .fed = fed,
         .arg = arg,
@@ -345,6 +378,7 @@ void slurm_jobs_destroy(struct slurm_jobs *jobs)
         return;
     slurm_chains_destroy(jobs->chains);
     runner_destroy(jobs->runner);
+    task_commands_free(jobs->commands);
     g_free(jobs);
 }
 

@@ -6,9 +6,9 @@
 #define HOURS 24
 #define EVENTS_PER_BATCH 256
 
-enum outcome { LAUNCHED, REFUSED, BOOT_FAILED, LOST, OUTCOMES };
+enum outcome { LAUNCHED, REFUSED, BOOT_FAILED, LOST, NOTICED, OUTCOMES };
 static const char *const event_kinds[OUTCOMES] = {"launched", "refused", "boot-failed",
-                                                  "instance-lost"};
+                                                  "instance-lost", "notice"};
 
 struct hour {
     int64_t number; /* since the epoch */
@@ -72,6 +72,10 @@ static void add_to_totals(struct activity *activity, const struct event_row *eve
 static void take(struct activity *activity, struct row *row, int64_t number)
 {
     const struct event_row *event = &row->as.event;
+    if (event->job) {
+        row_free(row);
+        return;
+    }
     for (enum outcome outcome = 0; outcome < OUTCOMES; outcome++) {
         if (g_strcmp0(event->kind, event_kinds[outcome]) != 0)
             continue;

@@ -88,7 +88,7 @@ static bool read_count(const struct evkeyvalq *query, const char *key, int64_t *
 static json_t *make_events(struct daemon *daemon, const struct evkeyvalq *query,
                            struct refusal *refusal)
 {
-    int64_t newest = store_last_event(daemon->store), last = STORE_EVENTS_KEPT, after = -1;
+    int64_t newest = store_last_event(daemon->store), last = newest, after = -1;
     if (!read_count(query, "last", &last) || !read_count(query, "after", &after))
         return refuse(refusal, HTTP_BADREQUEST, "`last` and `after` must be counts");
     if (after < 0)
@@ -102,8 +102,11 @@ static json_t *make_events(struct daemon *daemon, const struct evkeyvalq *query,
     if (!rows)
         return refuse(refusal, HTTP_INTERNAL, "the events cannot be read from the database");
     json_t *items = json_array();
-    EACH (const struct row, row, rows)
-        json_array_append_new(items, event_to_json(&row->as.event, snapshot_hides_jobs(daemon)));
+    EACH (const struct row, row, rows) {
+        if (!row->as.event.job) /* nobody knows who asks */
+            json_array_append_new(items,
+                                  event_to_json(&row->as.event, snapshot_hides_jobs(daemon)));
+    }
     if (rows->len > 0)
         snapshot_clean(daemon->config, items);
     return json_pack("{s:o, s:I, s:I, s:b}", "events", items, "reached",

@@ -2,16 +2,16 @@
 
 #include <glib.h>
 #include <stdbool.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/each.h"
 #include "base/protocol.h"
 #include "base/text.h"
+#include "engine/tally.h"
 
-#define MAX_LABEL_BYTES 128
+#define MAX_LABEL_BYTES 256
 
-enum scope { DAEMON, BUDGET, SLURM, QUEUE, CLOUD, NODESET, POOL, SCOPES };
+enum scope { DAEMON, BUDGET, SLURM, QUEUE, CLOUD, NODESET, POOL, RECEIVER, SCOPES };
 
 /* An object of the snapshot, and the labels that name it. */
 struct subject {
@@ -90,12 +90,9 @@ static void write_text(GString *out, const struct metric *metric, const struct s
 
 static void write_nodes(GString *out, const struct metric *metric, const struct subject *nodeset)
 {
-    const char *state;
-    const json_t *count;
-    json_object_foreach ((json_t *)nodeset->object, state, count) {
-        if (json_is_integer(count) && strcmp(state, "nodes") != 0)
-            write_labelled(out, metric, nodeset->labels, state, json_number_value(count));
-    }
+    for (enum node_tally tally = 0; tally < TALLY_COUNT; tally++)
+        write_labelled(out, metric, nodeset->labels, tally_name(tally),
+                       (double)protocol_get_integer(nodeset->object, tally_name(tally)));
 }
 
 static void write_pool_state(GString *out, const struct metric *metric, const struct subject *pool)
@@ -115,6 +112,17 @@ static void write_pool_cause(GString *out, const struct metric *metric, const st
         write_labelled(out, metric, labels, protocol_get_text(pool->object, "code"), 1);
 }
 
+static void write_incidents(GString *out, const struct metric *metric, const struct subject *daemon)
+{
+    size_t i;
+    const json_t *incident;
+    json_array_foreach (json_object_get(daemon->object, metric->key), i, incident) {
+        g_autofree char *labels =
+            with_label(daemon->labels, "kind", protocol_get_text(incident, "kind"));
+        write_labelled(out, metric, labels, protocol_get_text(incident, "incident"), 1);
+    }
+}
+
 static const struct metric metrics[] = {
     {DAEMON, "build_info", "version", "Freshet's version.", "version", write_text},
     {DAEMON, "stale", "stale", "1 while Slurm or a cloud cannot be read."},
@@ -122,6 +130,12 @@ static const struct metric metrics[] = {
     {DAEMON, "paused", "paused", "1 while an administrator has stopped launches."},
     {DAEMON, "observing", "observing", "1 if freshetd runs with --observe."},
     {DAEMON, "cost_per_hour", "cost_per_hour", "The instances' configured prices, added up."},
+    {DAEMON, "incident", "incidents", "1 while a trouble needs a person.", "incident",
+     write_incidents},
+    {DAEMON, "nodes_idle_too_long", "idle_too_long",
+     "Nodes that are still up after twice their idle time.", "nodeset"},
+    {DAEMON, "outdated_instances", "outdated",
+     "Nodes whose instance differs from its pool's settings.", "nodeset"},
     {BUDGET, "budget_per_hour", "per_hour", "The hourly cap."},
     {BUDGET, "budget_committed_per_hour", "committed_per_hour",
      "What counts against the hourly cap."},
@@ -146,6 +160,7 @@ static const struct metric metrics[] = {
     {CLOUD, "longest_termination_seconds", "longest_termination_s",
      "How long the oldest unconfirmed termination has taken."},
     {NODESET, "nodes", NULL, "A nodeset's nodes.", "state", write_nodes},
+    {NODESET, "nodes_floor", "floor", "The static or warm nodes that are to be up now."},
     {POOL, "pool_state", NULL, "1 for the state that the pool is in.", "state", write_pool_state},
     {POOL, "pool_cause", NULL, "Why the pool refuses, with the cloud's code.", "code",
      write_pool_cause},
@@ -156,6 +171,11 @@ static const struct metric metrics[] = {
     {POOL, "pool_boot_failures_total", "totals.boot-failed", "Instances that never became a node."},
     {POOL, "pool_lost_instances_total", "totals.instance-lost",
      "Instances lost under a live node."},
+    {POOL, "pool_notices_total", "totals.notice", "Notices that an instance will be taken back."},
+    {RECEIVER, "notify_failing", "failing", "1 while the receiver cannot be told."},
+    {RECEIVER, "notify_waiting_messages", "waiting", "Messages that it has yet to take."},
+    {RECEIVER, "notify_delivered_messages_total", "delivered", "Messages that it took."},
+    {RECEIVER, "notify_dropped_messages_total", "dropped", "Messages that were given up."},
 };
 
 static void subject_free(void *arg)
@@ -188,7 +208,12 @@ static void find_subjects(const json_t *snapshot, GPtrArray **subjects)
     add_subject(subjects[SLURM], json_object_get(snapshot, "slurm"), g_strdup(""));
     add_subject(subjects[QUEUE], json_object_get(snapshot, "queue"), g_strdup(""));
     size_t i, k;
-    const json_t *cloud, *nodeset, *pool;
+    const json_t *cloud, *nodeset, *pool, *receiver;
+    json_array_foreach (json_object_get(snapshot, "receivers"), i, receiver) {
+        /* One path may be listed twice. */
+        g_autofree char *item = g_strdup_printf("item=\"%zu\"", i + 1);
+        add_named(subjects[RECEIVER], receiver, item, "receiver");
+    }
     json_array_foreach (json_object_get(snapshot, "clouds"), i, cloud)
         add_named(subjects[CLOUD], cloud, "", "cloud");
     json_array_foreach (json_object_get(snapshot, "nodesets"), i, nodeset) {

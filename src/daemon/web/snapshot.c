@@ -4,6 +4,8 @@
 #include "base/protocol.h"
 #include "base/secrets.h"
 #include "base/text.h"
+#include "daemon/known_secrets.h"
+#include "daemon/notify/notifier.h"
 #include "daemon/status_json.h"
 #include "daemon/web/snapshot_queue.h"
 
@@ -62,24 +64,11 @@ static json_t *snapshot_take(struct daemon *daemon, struct activity *activity, i
     const struct queue_io *queue_io = driver_queue_io(daemon->driver);
     if (queue_io)
         json_object_set_new(snapshot, "queue", queue_json(queue_io));
+    notifier_report(daemon->notifier, snapshot);
     struct error err;
     if (activity_update(activity, &err) < 0)
         note_stale(snapshot, "the events cannot be read from the database");
     return snapshot;
-}
-
-static struct secrets *find_secrets(const struct config *config)
-{
-    struct secrets *secrets = secrets_new();
-    EACH (const struct nodeset_config, nodeset, config->nodesets) {
-        EACH (const struct pool_config, pool, nodeset->pools) {
-            json_auto_t *settings = json_pack("{s:o?}", "extra", json_deep_copy(pool->extra));
-            secrets_take_from_config(secrets, settings);
-            EACH (const struct tag, tag, pool->tags)
-                secrets_remember(secrets, tag->value);
-        }
-    }
-    return secrets;
 }
 
 /* Only in what may quote a cloud or a user: a name of ours can be the same as a tag's value. */
@@ -104,7 +93,7 @@ static void clean_texts(const struct secrets *secrets, json_t *value, bool quote
 
 void snapshot_clean(const struct config *config, json_t *value)
 {
-    struct secrets *secrets = find_secrets(config);
+    struct secrets *secrets = known_secrets(config);
     clean_texts(secrets, value, false);
     secrets_free(secrets);
 }
@@ -164,6 +153,9 @@ json_t *snapshot_for_page(struct daemon *daemon, struct activity *activity)
     json_object_set_new(snapshot, "hours", activity_hours(activity, clock_now().wall_ms));
     json_object_set_new(snapshot, "events", activity_recent(activity, private));
     json_object_del(snapshot, "clouds");
+    json_object_del(snapshot, "idle_too_long");
+    json_object_del(snapshot, "outdated");
+    json_object_del(snapshot, "incidents");
     limit_nodesets(snapshot);
     limit_notes(json_object_get(snapshot, "warnings"));
     limit_notes(json_object_get(snapshot, "stale_reasons"));
@@ -185,7 +177,7 @@ json_t *snapshot_for_status(struct daemon *daemon)
 json_t *snapshot_for_metrics(struct daemon *daemon, struct activity *activity)
 {
     json_t *snapshot = snapshot_take(daemon, activity, 0);
-    struct secrets *secrets = find_secrets(daemon->config);
+    struct secrets *secrets = known_secrets(daemon->config);
     size_t i, k;
     json_t *nodeset, *pool;
     json_array_foreach (json_object_get(snapshot, "nodesets"), i, nodeset) {

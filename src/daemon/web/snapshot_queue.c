@@ -20,6 +20,17 @@ static void add_job_name(json_t *item, struct store *store)
     json_object_set_new(item, "name", json_string(name));
 }
 
+static bool is_held(const json_t *device)
+{
+    return protocol_get_text(device, "job") || json_array_size(json_object_get(device, "outside"));
+}
+
+static void hide_holders(json_t *device)
+{
+    json_array_clear(json_object_get(device, "jobs"));
+    json_array_clear(json_object_get(device, "outside"));
+}
+
 void snapshot_queue_for_page(json_t *queue, struct queue_io *queue_io, int most_jobs)
 {
     json_t *devices = json_object_get(queue, "devices"), *item;
@@ -27,11 +38,12 @@ void snapshot_queue_for_page(json_t *queue, struct queue_io *queue_io, int most_
         json_array_remove(devices, json_array_size(devices) - 1);
     size_t i;
     json_array_foreach (devices, i, item) {
-        json_object_set_new(item, "held", json_boolean(protocol_get_text(item, "job")));
+        json_object_set_new(item, "held", json_boolean(is_held(item)));
         if (most_jobs == 0) {
             json_object_del(item, "job");
             json_object_del(item, "user");
             json_object_del(item, "since");
+            hide_holders(item);
         }
         add_job_name(item, queue_io->store);
     }
@@ -46,8 +58,8 @@ void snapshot_queue_hide_jobs(json_t *queue)
     size_t i;
     json_t *device;
     json_array_foreach (json_object_get(queue, "devices"), i, device) {
-        json_object_update_new(device, json_pack("{s:b, s:n, s:n, s:n}", "held",
-                                                 protocol_get_text(device, "job") != NULL, "job",
-                                                 "user", "since"));
+        json_object_update_new(device, json_pack("{s:b, s:n, s:n, s:n}", "held", is_held(device),
+                                                 "job", "user", "since"));
+        hide_holders(device);
     }
 }

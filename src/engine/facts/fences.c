@@ -43,20 +43,57 @@ static int64_t sleeping_nodes_fence_ms(const struct engine *engine, const struct
     return unknown && latest_ms != NEVER_MS ? AS_IT_IS : latest_ms ? latest_ms : NEVER_MS;
 }
 
-/* The nodes (struct node) that the fence which begins then should have. */
-static GPtrArray *nodes_to_fence(const struct engine *engine, int64_t start_ms)
+static int64_t instance_fence_ms(const struct engine *engine, const struct node *node)
 {
-    GPtrArray *nodes = g_ptr_array_new();
+    int64_t fence_ms = pool_fence_ms(engine, node->instance->pool);
+    struct ending ending = node_ending(engine, node);
+    if (ending.kind != ENDING_MAINTENANCE)
+        return node_notice_is_unproven(node) ? AS_IT_IS : fence_ms;
+    return fence_ms == AS_IT_IS ? ending.last_call_ms : MIN(fence_ms, ending.last_call_ms);
+}
+
+struct fence {
+    int64_t start_ms;
+    GPtrArray *wanted; /* struct node */
+    GPtrArray *fenced; /* likewise; NULL if Slurm has no such reservation */
+};
+
+static int start_compare(const void *a, const void *b, void *unused G_GNUC_UNUSED)
+{
+    int64_t first = *(const int64_t *)a, second = *(const int64_t *)b;
+    return (first > second) - (first < second);
+}
+
+static void fence_free(void *data)
+{
+    struct fence *fence = data;
+    g_ptr_array_unref(fence->wanted);
+    g_clear_pointer(&fence->fenced, g_ptr_array_unref);
+    g_free(fence);
+}
+
+static struct fence *fence_at(GTree *fences, int64_t start_ms)
+{
+    struct fence *fence = g_tree_lookup(fences, &start_ms);
+    if (!fence) {
+        fence = g_new(struct fence, 1);
+        *fence = (struct fence){start_ms, g_ptr_array_new()};
+        g_tree_insert(fences, &fence->start_ms, fence);
+    }
+    return fence;
+}
+
+static void find_wanted(const struct engine *engine, GTree *fences)
+{
     EACH (const struct nodeset, nodeset, engine->nodesets) {
         int64_t sleeping_ms = sleeping_nodes_fence_ms(engine, nodeset);
         EACH (struct node, node, nodeset->nodes) {
-            int64_t fence_ms =
-                node->instance ? pool_fence_ms(engine, node->instance->pool) : sleeping_ms;
-            if (node->known && (fence_ms == AS_IT_IS ? node->fenced_ms : fence_ms) == start_ms)
-                g_ptr_array_add(nodes, node);
+            int64_t fence_ms = node->instance ? instance_fence_ms(engine, node) : sleeping_ms;
+            fence_ms = fence_ms == AS_IT_IS ? node->fenced_ms : fence_ms;
+            if (node->known && fence_ms > 0 && fence_ms != NEVER_MS)
+                g_ptr_array_add(fence_at(fences, fence_ms)->wanted, node);
         }
     }
-    return nodes;
 }
 
 static void add_change(struct batch *batch, enum slurm_change_kind kind, const GPtrArray *nodes,
@@ -65,17 +102,6 @@ static void add_change(struct batch *batch, enum slurm_change_kind kind, const G
     g_autofree char *name = g_strdup_printf(FENCE_PREFIX "%" G_GINT64_FORMAT, start_ms / SECOND_MS);
     EACH (const struct node, node, nodes)
         batch_add(batch, kind, node->name, name, start_ms / SECOND_MS);
-}
-
-static GPtrArray *nodes_fenced(const struct engine *engine, int64_t start_ms)
-{
-    GArray *all = engine->slurm->view->reservations;
-    for (guint i = 0; i < all->len; i++) {
-        const struct reservation *each = &g_array_index(all, struct reservation, i);
-        if (fence_start_ms(each->name) == start_ms)
-            return nodes_in(engine, each->nodes);
-    }
-    return NULL;
 }
 
 static bool are_same(const GPtrArray *nodes, const GPtrArray *others)
@@ -90,40 +116,32 @@ static bool are_same(const GPtrArray *nodes, const GPtrArray *others)
     return g_hash_table_size(set) == 0;
 }
 
-static void decide_fence(struct engine *engine, struct batch *batch, int64_t start_ms)
+static void decide_fence(struct engine *engine, struct batch *batch, const struct fence *fence)
 {
-    if (engine->now_ms + engine->skew_ms >= start_ms + FENCE_LASTS_MS - MINUTE_MS)
+    if (engine->now_ms + engine->skew_ms >= fence->start_ms + FENCE_LASTS_MS - MINUTE_MS)
         return;
-    g_autoptr(GPtrArray) wanted = nodes_to_fence(engine, start_ms);
-    g_autoptr(GPtrArray) fenced = nodes_fenced(engine, start_ms);
-    if (!fenced)
-        add_change(batch, CHANGE_FENCE_CREATE, wanted, start_ms);
-    else if (wanted->len == 0)
-        add_change(batch, CHANGE_FENCE_DELETE, fenced, start_ms);
-    else if (!are_same(wanted, fenced))
-        add_change(batch, CHANGE_FENCE_UPDATE, wanted, start_ms);
-}
-
-static void add_once(GArray *starts, int64_t start_ms)
-{
-    for (guint i = 0; i < starts->len; i++) {
-        if (g_array_index(starts, int64_t, i) == start_ms)
-            return;
-    }
-    if (start_ms && start_ms != NEVER_MS)
-        g_array_append_val(starts, start_ms);
+    if (!fence->fenced)
+        add_change(batch, CHANGE_FENCE_CREATE, fence->wanted, fence->start_ms);
+    else if (fence->wanted->len == 0)
+        add_change(batch, CHANGE_FENCE_DELETE, fence->fenced, fence->start_ms);
+    else if (!are_same(fence->wanted, fence->fenced))
+        add_change(batch, CHANGE_FENCE_UPDATE, fence->wanted, fence->start_ms);
 }
 
 void fence_changes_decide(struct engine *engine, struct batch *batch)
 {
-    g_autoptr(GArray) starts = g_array_new(FALSE, FALSE, sizeof(int64_t));
-    EACH (const struct facts, facts, engine->facts)
-        add_once(starts, pool_last_job_ms(engine, facts->pools->pdata[0]));
+    g_autoptr(GTree) fences = g_tree_new_full(start_compare, NULL, NULL, fence_free);
+    find_wanted(engine, fences);
     GArray *all = engine->slurm->view->reservations;
-    for (guint i = 0; i < all->len; i++)
-        add_once(starts, fence_start_ms(g_array_index(all, struct reservation, i).name));
-    for (guint i = 0; i < starts->len; i++)
-        decide_fence(engine, batch, g_array_index(starts, int64_t, i));
+    for (guint i = 0; i < all->len; i++) {
+        const struct reservation *each = &g_array_index(all, struct reservation, i);
+        int64_t start_ms = fence_start_ms(each->name);
+        struct fence *fence = start_ms ? fence_at(fences, start_ms) : NULL;
+        if (fence && !fence->fenced)
+            fence->fenced = nodes_in(engine, each->nodes);
+    }
+    for (GTreeNode *at = g_tree_node_first(fences); at; at = g_tree_node_next(at))
+        decide_fence(engine, batch, g_tree_node_value(at));
 }
 
 void fence_change_begins(struct engine *engine, const struct slurm_change *change)

@@ -115,8 +115,8 @@ static int64_t use_of(const struct engine *engine, const struct pool *pool)
     int64_t used = 0;
     EACH (const struct instance, instance, engine->instances) {
         const struct cloud_quota *its = instance->pool ? instance->pool->facts->binding : NULL;
-        if (its && instance_live(instance) && instance->cloud == pool->cloud &&
-            strcmp(its->name, quota->name) == 0)
+        if (its && (instance_live(instance) || instance_is_kept(&instance->row)) &&
+            instance->cloud == pool->cloud && strcmp(its->name, quota->name) == 0)
             used += its->each;
     }
     return used;

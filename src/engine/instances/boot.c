@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "engine/boots/boots.h"
 #include "engine/instances/instances.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
@@ -46,9 +47,12 @@ static void observe_booting_instance(struct engine *engine, struct node *node)
         instance->restored = false;
         instance_set_ready(instance, engine->now_ms);
         pool_booted(engine, instance);
+        boot_succeeded(engine, instance);
     } else if (node_undersized(node)) {
         g_autofree char *message = g_strconcat("Slurm refused it: ", node->slurm.reason, NULL);
         node_lose_instance(engine, node, CAUSE_BOOT_FAILURE, "InvalidRegistration", message);
+    } else if (instance->report) {
+        boot_report_judge(engine, node);
     } else if (engine->slurm->read_sent_ms >= node_boot_deadline_ms(node) &&
                slurm_view_is_fresh_or_request_read(engine)) {
         g_autofree char *timeout = units_format_duration(timeout_ms);

@@ -1,6 +1,7 @@
 /* The books of instances. Every change to an instance's row is made here. */
 #include "base/text.h"
 #include "capacity/ledger.h"
+#include "engine/boots/boots.h"
 #include "engine/instances/instances.h"
 #include "engine/money/money.h"
 #include "engine/nodes/nodes.h"
@@ -12,6 +13,7 @@ void instance_free(struct instance *instance)
 {
     row_fields_clear(ROW_INSTANCE, &instance->row);
     cloud_error_copy(&instance->end, &(struct cloud_error){0});
+    boot_report_free(instance->report);
     g_free(instance);
 }
 
@@ -37,6 +39,10 @@ struct instance *instance_add(struct engine *engine, struct cloud *cloud,
     instance->pool = engine_pool(engine, row->nodeset, row->pool);
     if (instance->pool && instance->pool->cloud != cloud)
         instance->pool = NULL;
+    if (instance->pool && !row->settings && instance_live(instance)) {
+        instance->row.settings = g_strconcat(SETTINGS_ASSUMED, instance->pool->settings, NULL);
+        instance->dirty = true;
+    }
     instance_reprice(engine, instance);
     g_hash_table_insert(cloud->instances, instance->row.id, instance);
     g_ptr_array_add(engine->instances, instance);
@@ -47,7 +53,7 @@ struct instance *instance_add(struct engine *engine, struct cloud *cloud,
         node->in_books = true;
         node->last_ready_ms = MAX(node->last_ready_ms, row->ready_ms);
     }
-    if (node && row->state == INSTANCE_TERMINATING) {
+    if (node && row->state == INSTANCE_TERMINATING && !instance_is_kept(row)) {
         node->previous = instance;
     } else if (node && instance_live(instance) && row->state != INSTANCE_SPARE && !node->instance) {
         node->instance = instance;
@@ -99,10 +105,14 @@ struct instance *instance_from_launch(struct engine *engine, const struct launch
     /* Instances of one launch count as one for boot failures and for lag. */
     instance->row.launched_ms = engine->now_ms;
     instance->restored = !launch->serial;
+    if (launch->serial)
+        text_replace(&instance->row.settings, launch->pool->settings);
+    instance->held_back = !instance->restored;
     if (!instance->row.zone) {
         instance->row.zone = g_strdup(launch->row.zone);
         instance_reprice(engine, instance);
     }
+    instance_set_group(instance, launch->row.placement_group);
     if (launch->row.names)
         instance_set_name(instance, record->name ? record->name : "");
     return instance;
@@ -111,6 +121,24 @@ struct instance *instance_from_launch(struct engine *engine, const struct launch
 void instance_set_name(struct instance *instance, const char *node)
 {
     text_replace(&instance->row.node, node);
+    instance->dirty = true;
+}
+
+void instance_set_made_for(struct instance *instance, const char *node)
+{
+    text_replace(&instance->row.made_for, node);
+    instance->dirty = true;
+}
+
+const char *spare_made_for(const struct instance *spare)
+{
+    bool placed = spare->pool && spare->pool->config->placement_per_job;
+    return spare->row.node || !placed ? spare->row.node : spare->row.made_for;
+}
+
+void instance_set_group(struct instance *instance, const char *group)
+{
+    text_replace(&instance->row.placement_group, group);
     instance->dirty = true;
 }
 
@@ -154,10 +182,21 @@ void instance_reprice(struct engine *engine, struct instance *instance)
     instance->dirty = true;
 }
 
+void instance_set_reclaim_counted(struct instance *instance)
+{
+    instance->row.reclaim_counted = instance->dirty = true;
+}
+
 void instance_set_ready(struct instance *instance, int64_t ready_ms)
 {
     instance->row.state = INSTANCE_RUNNING;
     instance->row.ready_ms = ready_ms;
+    instance->dirty = true;
+}
+
+void instance_set_rolled(struct instance *instance, bool rolled)
+{
+    instance->row.rolled = rolled;
     instance->dirty = true;
 }
 
@@ -215,6 +254,24 @@ static void detach(struct engine *engine, struct instance *instance, enum instan
 void instance_discard(struct engine *engine, struct instance *instance, const char *why)
 {
     detach(engine, instance, INSTANCE_TERMINATING);
+    instance->why_terminated = why;
+    instance->terminate_ms = instance->discarded_ms = engine->now_ms;
+}
+
+void instance_keep(struct engine *engine, struct instance *instance, int64_t until_ms)
+{
+    /* It cannot come up as its node, so the node need not wait for its end. */
+    struct node *node = engine_node(engine, instance->row.node);
+    if (node && node->previous == instance)
+        node->previous = NULL;
+    instance->row.kept_until_ms = until_ms;
+    instance->dirty = true;
+}
+
+void instance_release(struct engine *engine, struct instance *instance, const char *why)
+{
+    instance->row.kept_until_ms = 0;
+    instance->dirty = true;
     instance->why_terminated = why;
     instance->terminate_ms = instance->discarded_ms = engine->now_ms;
 }

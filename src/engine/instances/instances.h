@@ -39,6 +39,13 @@ struct cloud {
         char *list_error; /* why the last one was not whole */
         int missing;      /* running instances that it lacked */
     };
+    OWNED_BY(groups) struct {
+        bool may_have_groups;   /* placement groups of ours; this is stored */
+        int64_t groups_seen_ms; /* when this engine last had reason to think so, or 0 */
+        int64_t swept_ms;       /* 0 before this engine's first sweep */
+        bool sweeping;
+        bool sweep_fails;
+    };
     OWNED_BY(facts) struct {
         int fact_calls; /* in flight */
     };
@@ -111,7 +118,16 @@ struct instance {
         struct cloud_error end; /* of a restored one, until it is clear whether its node cares */
 
         int64_t terminate_ms;
+        bool was_orphan;
         const char *why_terminated; /* until that has been told */
+        bool held_back; /* this engine launched it, and has not let it go on to start slurmd */
+    };
+    OWNED_BY(boots) struct {
+        struct boot_report *report; /* that its boot has failed, until Slurm has been read */
+        uint64_t reported_read;     /* reads up to this one began before that */
+        int64_t console_due_ms;     /* its termination waits for its console until then */
+        bool may_register;          /* it has failed, but nothing keeps its slurmd from starting */
+        bool told_kept;
     };
 };
 
@@ -150,6 +166,12 @@ struct launch *launch_find(const struct engine *engine, const char *token);
 bool cloud_takes_launch(struct engine *engine, const struct cloud *cloud);
 /* `names` (char *) is NULL unless the pool names its instances after their nodes. */
 void launch_begin(struct engine *engine, const struct plan_ask *ask, const GPtrArray *names);
+/* The same in a pool with `placement_per_job`, for those nodes (char *). If `grouped`, it goes into
+ * `group`, or into a new one if that is NULL. Returns the launch, or NULL for an observer. */
+struct launch *launch_begin_placed(struct engine *engine, const struct plan_ask *ask,
+                                   const GPtrArray *nodes, bool grouped, const char *group);
+/* The hostlist of the only nodes that it can serve, or NULL for any. */
+const char *launch_made_for(const struct launch *launch);
 void launches_advance(struct engine *engine);
 /* Finishes each launch that has had no answer, but whose instances are all in this listing. */
 void launches_recover(struct engine *engine, struct cloud *cloud,
@@ -172,18 +194,28 @@ void instance_free(struct instance *instance);
 bool instance_live(const struct instance *instance);
 /* A spare that was made under a node's name can serve only that node. */
 void instance_set_name(struct instance *instance, const char *node);
+/* So can one that was made for a node in a pool with `placement_per_job`. */
+void instance_set_made_for(struct instance *instance, const char *node);
+/* The name of that only node, or NULL. */
+const char *spare_made_for(const struct instance *spare);
+void instance_set_group(struct instance *instance, const char *group);
 void instance_set_address(struct engine *engine, struct instance *instance, const char *address);
 /* Its type has been found out. */
 void instance_set_type(struct engine *engine, struct instance *instance, const char *type);
 /* Charges it from now on what it costs now, if that is not what it did. */
 void instance_reprice(struct engine *engine, struct instance *instance);
+void instance_set_reclaim_counted(struct instance *instance);
 void instance_set_ready(struct instance *instance, int64_t ready_ms);
+void instance_set_rolled(struct instance *instance, bool rolled);
 void instance_set_idle_since(struct instance *spare, int64_t idle_ms);
 void instance_assign(struct instance *instance, struct node *node, bool for_job);
 /* The node turns out to have the instance already. */
 void instance_pair(struct engine *engine, struct instance *instance, struct node *node);
 /* Has it terminated. `why` is static text. */
 void instance_discard(struct engine *engine, struct instance *instance, const char *why);
+/* Puts the termination of a discarded one off, and lets it go ahead. */
+void instance_keep(struct engine *engine, struct instance *instance, int64_t until_ms);
+void instance_release(struct engine *engine, struct instance *instance, const char *why);
 /* It is gone, or ours no more. */
 void instance_forget(struct engine *engine, struct instance *instance);
 /* Notes that the cloud has no such id, and returns whether that can be believed now. */
@@ -197,6 +229,13 @@ void instance_follow_node(struct engine *engine, struct node *node);
 /* Slurm has taken the addresses in this change. */
 void instances_note_addressed(struct engine *engine, const struct slurm_change *change);
 
+/* outdated.c */
+/* Begins the settings of an instance that we did not see launched: they are its pool's when we
+ * first saw it, so only later changes can be told. */
+#define SETTINGS_ASSUMED "?"
+/* What the pool's instances get from the configuration. The caller frees it. */
+char *launch_settings(const struct engine *engine, const struct pool_config *pool);
+
 /* publish.c */
 bool instance_unpublished(const struct instance *instance);
 void publish_due(struct engine *engine, struct cloud *cloud);
@@ -209,11 +248,20 @@ void instances_note_described(struct engine *engine, const struct slurm_change *
 /* whoami.c */
 /* To be called when a live instance's address comes or goes. */
 void whoami_drop_addresses(struct engine *engine);
+/* The one live instance that has the address, or NULL. */
+struct instance *instance_at(struct engine *engine, const char *address);
+struct instance *instance_by_id(const struct engine *engine, const char *id);
 
 /* listing.c */
 void cloud_read_if_due(struct engine *engine, struct cloud *cloud);
 /* Whether it has failed the cloud's health checks for long enough to act on. */
 bool instance_impaired(const struct engine *engine, const struct instance *instance);
+
+/* groups.c */
+void groups_restore(struct engine *engine, const struct setting_row *row, GHashTable *lost_clouds);
+/* The cloud has a placement group of ours, or is about to. */
+void groups_note(struct engine *engine, struct cloud *cloud);
+void groups_sweep_if_due(struct engine *engine, struct cloud *cloud);
 
 /* terminate.c */
 void instances_terminate_due(struct engine *engine, struct cloud *cloud);

@@ -111,6 +111,8 @@ int launches_open(const struct engine *engine, const struct pool *pool, int zone
 static int take_instances(struct engine *engine, struct launch *launch, const GPtrArray *records)
 {
     struct pool *pool = launch->pool;
+    g_autoptr(GPtrArray) nodes =
+        launch->row.made_for ? hostlist_expand(launch->row.made_for, NULL) : NULL;
     int count = 0;
     EACH (struct cloud_instance, record, records) {
         const struct instance *known = g_hash_table_lookup(pool->cloud->instances, record->id);
@@ -118,6 +120,8 @@ static int take_instances(struct engine *engine, struct launch *launch, const GP
         if (known)
             continue;
         struct instance *instance = instance_from_launch(engine, launch, record);
+        if (nodes && record_at < nodes->len)
+            instance_set_made_for(instance, nodes->pdata[record_at]);
         if (record->state > CLOUD_STATE_RUNNING)
             instance_discard(engine, instance, "it ended before it was used");
     }
@@ -320,6 +324,7 @@ static void launch_send(struct engine *engine, struct launch *launch)
     request->zone = g_strdup(launch->row.zone);
     request->one_zone = launch->row.one_zone;
     request->names = launch->row.names ? hostlist_expand(launch->row.names, NULL) : NULL;
+    request->placement_group = g_strdup(launch->row.placement_group);
     request->handle = g_strdup(launch->handle);
     request->tags.nodeset = g_strdup(launch->row.nodeset);
     request->tags.pool = g_strdup(launch->row.pool);
@@ -346,18 +351,23 @@ bool cloud_takes_launch(struct engine *engine, const struct cloud *cloud)
     return cloud_has_room(engine, cloud);
 }
 
-void launch_begin(struct engine *engine, const struct plan_ask *ask, const GPtrArray *names)
+struct launch *launch_begin_placed(struct engine *engine, const struct plan_ask *ask,
+                                   const GPtrArray *nodes, bool grouped, const char *group)
 {
     struct pool *pool = ask->pool->owner;
-    g_autofree char *hostlist = names ? hostlist_compress(names) : NULL;
+    bool named = pool->config->naming == NAMING_NODE;
+    g_autofree char *hostlist = nodes ? hostlist_compress(nodes) : NULL;
     g_autofree char *token = new_token(engine);
+    g_autofree char *joined = !grouped ? NULL : group ? g_strdup(group) : job_group_name(token);
     struct launch_row row = {
         .token = token,
         .cloud = pool->cloud->config->name,
         .nodeset = pool->row.nodeset,
         .pool = pool->row.name,
         .zone = ask->zone_slot > 0 ? pool->config->subnets->pdata[ask->zone_slot - 1] : NULL,
-        .names = hostlist,
+        .names = named ? hostlist : NULL,
+        .made_for = named ? NULL : hostlist,
+        .placement_group = joined,
         .count = ask->count,
         .minimum = ask->minimum,
         .one_zone = ask->one_zone,
@@ -365,15 +375,32 @@ void launch_begin(struct engine *engine, const struct plan_ask *ask, const GPtrA
         .created_ms = engine->now_ms,
     };
     outbox_tell(engine, "launch", (struct about){.pool = pool, .count = row.count, .action = true},
-                "asking %s/%s for %d instance%s, at least %d", row.nodeset, row.pool, row.count,
-                plural(row.count), row.minimum);
+                "asking %s/%s for %d instance%s, at least %d%s", row.nodeset, row.pool, row.count,
+                plural(row.count), row.minimum,
+                !grouped ? ""
+                : group  ? ", in their job's placement group"
+                         : ", in a new placement group");
     if (engine->observe)
-        return;
+        return NULL;
+    if (grouped)
+        groups_note(engine, pool->cloud);
     struct launch *launch = launch_add(engine, &row);
     launch->serial = engine->next_call_id;
     outbox_save(engine, ROW_LAUNCH, &launch->row);
     pool_launch_sent(engine, pool);
     launch_send(engine, launch);
+    return launch;
+}
+
+void launch_begin(struct engine *engine, const struct plan_ask *ask, const GPtrArray *names)
+{
+    launch_begin_placed(engine, ask, names, false, NULL);
+}
+
+const char *launch_made_for(const struct launch *launch)
+{
+    bool placed = launch->pool && launch->pool->config->placement_per_job;
+    return launch->row.names || !placed ? launch->row.names : launch->row.made_for;
 }
 
 /* It would wait for ever for a namesake that has turned up and been given its node. */
@@ -391,17 +418,28 @@ static bool launch_blocked(const struct engine *engine, const struct launch *lau
     return false;
 }
 
-/* What it may have made would come up as its nodes, whichever pool is to serve them now. */
-static bool launch_may_claim_nodes(const struct engine *engine, const struct launch *launch)
+static bool any_needs_instance(const struct engine *engine, const char *hostlist)
 {
-    if (!cloud_may_have_acted(launch) || !launch->row.names || engine->paused)
-        return false;
-    g_autoptr(GPtrArray) nodes = nodes_in(engine, launch->row.names);
+    g_autoptr(GPtrArray) nodes = nodes_in(engine, hostlist);
     EACH (struct node, node, nodes) {
         if (node_needs_instance(node))
             return true;
     }
     return false;
+}
+
+/* What it may have made would come up as its nodes, whichever pool is to serve them now. */
+static bool launch_may_claim_nodes(const struct engine *engine, const struct launch *launch)
+{
+    return cloud_may_have_acted(launch) && launch->row.names && !engine->paused &&
+           any_needs_instance(engine, launch->row.names);
+}
+
+/* Other nodes may want as many, but could use none of these. */
+static bool launch_lost_its_nodes(const struct engine *engine, const struct launch *launch)
+{
+    return launch->row.made_for && launch_made_for(launch) &&
+           !any_needs_instance(engine, launch->row.made_for);
 }
 
 static void refuse_as_late(struct engine *engine, const struct launch *launch)
@@ -424,7 +462,8 @@ static void advance_open(struct engine *engine, struct launch *launch)
      * instances are found; one that made nothing is planned afresh if it has become too large. */
     int needed = cloud_may_have_acted(launch) ? 1 : launches_open(engine, pool, -1);
     bool must_finish = launch->outcome == LAUNCH_ACCEPTED || launch_may_claim_nodes(engine, launch);
-    bool unwanted = !must_finish && !engine->demand_unclear && pool->wanted < needed;
+    bool unwanted = !must_finish && !engine->demand_unclear &&
+                    (pool->wanted < needed || launch_lost_its_nodes(engine, launch));
     if (launch_blocked(engine, launch)) {
         launch_give_up(engine, launch, "one of its nodes has an instance already");
     } else if (due_or_wake_at(engine, deadline_ms)) {

@@ -47,13 +47,15 @@ static void observe_ended(struct engine *engine, struct instance *instance,
                         : booting         ? ""
                                           : ", and not by Freshet",
                         booting ? " before slurmd registered" : "");
+    if (record->end_cause == CAUSE_NO_CAPACITY && instance->node)
+        pool_reclaimed(engine, instance);
     /* Whoever ended it: a pool whose instances never live to register must not be paid for ever.
      * Where the cloud says why, the pool is closed for that, and its image is not blamed. */
     if (booting && record->end_cause && !instance->restored)
         pool_boot_failed(engine, instance,
                          &(struct cloud_error){record->end_cause, .code = (char *)code});
     lose(engine, instance, booting && !record->end_cause ? CAUSE_BOOT_FAILURE : CAUSE_NODES_DOWN,
-         code, message);
+         code, !booting && record->end_cause == CAUSE_NO_CAPACITY ? TAKEN_BACK : message);
 }
 
 /* By Slurm's own word: a late hook makes a node that is up look as if it were booting. One that
@@ -98,6 +100,10 @@ static void observe_record(struct engine *engine, struct instance *instance,
         instance_set_address(engine, instance, record->address);
     if (record->type && !instance->row.type)
         instance_set_type(engine, instance, record->type);
+    if (record->placement_group && !instance->row.placement_group) {
+        instance_set_group(instance, record->placement_group);
+        groups_note(engine, instance->cloud);
+    }
     if (record->state < CLOUD_STATE_STOPPED) {
         instance->seen_alive = true;
         instance->end.cause = CAUSE_NONE;
@@ -109,6 +115,8 @@ static void observe_record(struct engine *engine, struct instance *instance,
         return;
     if (record->state == CLOUD_STATE_ENDED)
         instance_forget(engine, instance);
+    else if (record->state >= CLOUD_STATE_STOPPED && instance_is_kept(&instance->row))
+        instance_release(engine, instance, "it failed to boot, and runs no more");
     else if (record->state != CLOUD_STATE_ENDING)
         instance->terminate_ms =
             MIN(instance->terminate_ms, engine->now_ms + engine->config->reconcile.interval_ms);
@@ -310,6 +318,7 @@ static void on_listing(struct engine *engine, struct cloud *cloud, const struct 
 void cloud_read_if_due(struct engine *engine, struct cloud *cloud)
 {
     describe_if_due(engine, cloud);
+    groups_sweep_if_due(engine, cloud);
     if (cloud->listing || !due_or_wake_at(engine, cloud->list.at_ms))
         return;
     cloud->listing = true;

@@ -170,11 +170,16 @@ static GHashTable *survey_addresses(const struct engine *engine)
     return addresses;
 }
 
+static bool has_a_nodes_name(const struct engine *engine, const struct cloud_instance *record)
+{
+    const struct pool *pool = engine_pool(engine, record->tags.nodeset, record->tags.pool);
+    return pool && pool->config->naming == NAMING_NODE && record->name;
+}
+
 /* The node under whose name its pool made it, or NULL. */
 static struct node *node_made_for(const struct engine *engine, const struct cloud_instance *record)
 {
-    const struct pool *pool = engine_pool(engine, record->tags.nodeset, record->tags.pool);
-    return pool && pool->config->naming == NAMING_NODE ? engine_node(engine, record->name) : NULL;
+    return has_a_nodes_name(engine, record) ? engine_node(engine, record->name) : NULL;
 }
 
 /* The one node that has the stray's address, or that has none and is up under its name. */
@@ -187,8 +192,11 @@ static struct node *node_behind(const struct engine *engine, const struct stray 
         return namesake;
     if (!residents || residents->nodes != 1 || residents->strays != 1)
         return NULL;
-    /* A booting node may still show a former instance's address, which has gone to another. */
-    return !namesake || namesake == residents->node ? residents->node : NULL;
+    /* A booting node may still show a former instance's address, which has gone to another: even to
+     * the namesake of a node that has since left the configuration. */
+    struct node *node = residents->node;
+    bool may_be_stale = node && node_booting(node) && has_a_nodes_name(engine, stray->record);
+    return namesake == node || (!namesake && !may_be_stale) ? node : NULL;
 }
 
 GHashTable *nodes_expecting_namesakes(const struct engine *engine)
@@ -274,10 +282,12 @@ static bool judge(struct engine *engine, struct cloud *cloud, struct stray *stra
             "%s has our tags and no known node, but a live node might be running on it; it is "
             "left alone until that node is powered down",
             record->id);
-    if (!stray->doubtful)
-        instance_discard(engine, instance_from_record(engine, cloud, record, &record->tags),
-                         "it is an orphan: ours by its tags, but behind no node");
-    return !stray->doubtful;
+    if (stray->doubtful)
+        return false;
+    struct instance *orphan = instance_from_record(engine, cloud, record, &record->tags);
+    orphan->was_orphan = true;
+    instance_discard(engine, orphan, "it is an orphan: ours by its tags, but behind no node");
+    return true;
 }
 
 static void judge_all(struct engine *engine)

@@ -65,7 +65,8 @@ void instances_terminate_due(struct engine *engine, struct cloud *cloud)
     g_autoptr(GPtrArray) due = g_ptr_array_new();
     EACH (struct instance, instance, engine->instances) {
         if (instance->cloud == cloud && instance->row.state == INSTANCE_TERMINATING &&
-            due_or_wake_at(engine, instance->terminate_ms))
+            !instance_is_kept(&instance->row) &&
+            due_or_wake_at(engine, MAX(instance->terminate_ms, instance->console_due_ms)))
             g_ptr_array_add(due, instance);
     }
     if (due->len == 0 || !due_or_wake_at(engine, cloud->terminate.at_ms))

@@ -86,13 +86,16 @@ static bool parking_is_ending(struct engine *engine, const struct slurm_job *job
                           (job->eligible_s - REPARK_MARGIN_S) * SECOND_MS - engine->skew_ms);
 }
 
-static void decide_exclusion(struct batch *batch, const struct displaced_row *row,
-                             const struct slurm_job *job, bool exclude)
+static void decide_exclusion(struct batch *batch, const struct displaced *displaced,
+                             const struct slurm_job *job, const char *avoid)
 {
+    const struct displaced_row *row = &displaced->row;
     const char *own = row->own_excluded ? row->own_excluded : job->request.excluded_nodes;
     g_autofree char *wanted =
-        exclude ? g_strconcat(own, *own ? "," : "", row->avoid, NULL) : g_strdup(own);
-    if (exclude ? !row->own_excluded || row->phase == DISPLACED_LEAVING : row->own_excluded != NULL)
+        avoid ? g_strconcat(own, *own ? "," : "", avoid, NULL) : g_strdup(own);
+    bool outdated = !row->own_excluded || row->phase == DISPLACED_LEAVING ||
+                    displaced->sent_exclusion_hash != g_str_hash(wanted);
+    if (avoid ? outdated : row->own_excluded != NULL)
         batch_add(batch, CHANGE_JOB_EXCLUDE, job->label, wanted, 0);
 }
 
@@ -126,8 +129,11 @@ static void decide_pending(struct engine *engine, struct batch *batch, struct di
     struct displaced_row *row = &displaced->row;
     int64_t now_s = (engine->now_ms + engine->skew_ms) / SECOND_MS;
     bool delayed = job->eligible_s > now_s;
-    if (job->held || !displaced->pending_ms || (delayed && !displaced_by_our_delay(engine, job)) ||
-        !safe_to_release(engine, displaced))
+    /* Any change ends such a hold. */
+    if (displaced_is_held_for_our_list(displaced, job))
+        batch_add(batch, CHANGE_JOB_EXCLUDE, job->label, row->own_excluded, 0);
+    if (job->held || !displaced->pending_ms || displaced->awaits_gathering ||
+        (delayed && !displaced_by_our_delay(engine, job)) || !safe_to_release(engine, displaced))
         return;
     struct job_request request = job->request;
     if (row->own_excluded)
@@ -135,15 +141,21 @@ static void decide_pending(struct engine *engine, struct batch *batch, struct di
     const char *avoid = still_avoids(engine, row, kept) || displaced_outlasts_offer(engine, job)
                             ? row->avoid
                             : NULL;
+    if (displaced->gathering)
+        avoid = displaced->gathering->avoid;
+    if (displaced->gathering && displaced->gathering->fewer_nodes)
+        request.nodes = displaced->gathering->fewer_nodes;
     enum fit fit = census_fit(engine, &request, avoid, REACH_NOW, NULL);
-    if (fit == FIT_NO && may_fit_fewer_nodes(engine, displaced, job, &request, avoid))
+    /* Slurm holds a job whose ExcNodeList leaves it too few nodes. */
+    if (fit == FIT_NO && !(displaced->gathering && avoid) &&
+        may_fit_fewer_nodes(engine, displaced, job, &request, avoid))
         fit = FIT_UNKNOWN;
     /* A job that lacks nodes for reasons not ours is left to Slurm. */
     bool blocked =
         fit == FIT_NO && census_fit(engine, &request, NULL, REACH_UNBLOCKED, NULL) != FIT_NO;
     struct job_request least = job_request_least(&request);
     blocked |= displaced_lacks_money(engine, job) || census_barred(engine, &least, BAR_QUOTAS);
-    decide_exclusion(batch, row, job, avoid && fit != FIT_NO);
+    decide_exclusion(batch, displaced, job, fit != FIT_NO ? avoid : NULL);
     if (!blocked && (delayed || row->phase != DISPLACED_RELEASED)) {
         batch_add(batch, CHANGE_JOB_START, job->label, NULL, 0);
     } else if (blocked && (row->phase != DISPLACED_PARKED || job->eligible_s != row->start_s ||
@@ -176,6 +188,8 @@ void job_changes_decide(struct engine *engine, struct batch *batch)
     g_autoptr(GHashTable) kept = g_hash_table_new(g_str_hash, g_str_equal);
     EACH_JOB (job, engine->slurm->view) {
         struct displaced *displaced = displaced_find(engine, job->id);
+        if (misplaced_changes_decide(engine, batch, job))
+            continue;
         if (job->state == JOB_CONFIGURING && !job->requeued_at_boot_only &&
             must_be_moved(engine, demand_find(engine, job->id)))
             batch_add(batch, CHANGE_JOB_REQUEUE, job->label, NULL, 0);
@@ -188,6 +202,11 @@ void job_changes_decide(struct engine *engine, struct batch *batch)
 static void note_change(struct engine *engine, const struct slurm_change *change,
                         const struct slurm_job *job)
 {
+    if (change->kind == CHANGE_JOB_MAY_REQUEUE ||
+        (change->kind == CHANGE_JOB_REQUEUE && change->text)) {
+        misplaced_change_begins(engine, change, job);
+        return;
+    }
     struct displaced *displaced = displaced_find(engine, job->id);
     const struct demand *demand = demand_find(engine, job->id);
     if (change->kind == CHANGE_JOB_REQUEUE && demand &&
@@ -205,7 +224,7 @@ static void note_change(struct engine *engine, const struct slurm_change *change
     } else if (change->start_s) {
         row->phase = DISPLACED_PARKED;
         row->left_ms = 0;
-        displaced->previous_start_s = job->eligible_s;
+        row->previous_start_s = job->eligible_s;
         row->start_s = change->start_s;
     } else {
         row->phase = DISPLACED_RELEASED;
@@ -229,8 +248,10 @@ void job_change_succeeded(struct engine *engine, const struct slurm_change *chan
     g_autoptr(GHashTable) labels = labels_of(change);
     EACH_JOB (job, engine->slurm->view) {
         struct displaced *displaced = displaced_find(engine, job->id);
-        if (displaced && g_hash_table_contains(labels, job->label) &&
-            g_strcmp0(displaced->row.own_excluded, change->text) == 0) {
+        if (!displaced || !g_hash_table_contains(labels, job->label))
+            continue;
+        displaced->sent_exclusion_hash = g_str_hash(change->text);
+        if (g_strcmp0(displaced->row.own_excluded, change->text) == 0) {
             g_clear_pointer(&displaced->row.own_excluded, g_free);
             g_clear_pointer(&displaced->row.added_excluded, g_free);
             outbox_save(engine, ROW_DISPLACED, &displaced->row);
@@ -240,7 +261,7 @@ void job_change_succeeded(struct engine *engine, const struct slurm_change *chan
 
 void job_change_begins(struct engine *engine, const struct slurm_change *change)
 {
-    if (change->kind == CHANGE_JOB_COMMENT)
+    if (change->kind == CHANGE_JOB_COMMENT || change->kind == CHANGE_JOB_PRIORITY)
         return;
     g_autoptr(GHashTable) labels = labels_of(change);
     bool news = change->kind == CHANGE_JOB_REQUEUE;
@@ -252,10 +273,14 @@ void job_change_begins(struct engine *engine, const struct slurm_change *change)
         note_change(engine, change, job);
     }
     g_autofree char *list = ids_summary(change->targets);
-    g_autofree char *time = clock_time_of_day(change->start_s * SECOND_MS);
+    g_autofree char *time =
+        clock_time_seen_from(change->start_s * SECOND_MS, engine_wall_ms(engine, engine->now_ms));
     struct about about = {.count = (int)change->targets->len, .action = true};
     const char *s = plural(about.count);
-    if (change->kind == CHANGE_JOB_REQUEUE)
+    if (change->kind == CHANGE_JOB_REQUEUE && change->text)
+        outbox_tell(engine, "moved", about, "requeueing job%s %s before %s: %s", s, list,
+                    about.count == 1 ? "it begins" : "they begin", change->text);
+    else if (change->kind == CHANGE_JOB_REQUEUE)
         outbox_tell(engine, "moved", about,
                     "requeueing job%s %s, off nodes that end too soon or are kept for a job that "
                     "cannot be requeued",

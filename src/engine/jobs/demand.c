@@ -24,6 +24,10 @@ void jobs_create(struct engine *engine)
     engine->displaced = OWNING_TABLE(displaced_free);
     engine->avoided = OWNING_TABLE(g_free);
     engine->drained = g_hash_table_new(NULL, NULL);
+    engine->prologs = OWNING_TABLE(g_free);
+    engine->placed = g_hash_table_new(NULL, NULL);
+    engine->precedences = OWNING_TABLE(precedence_free);
+    gatherings_create(engine);
     engine->unseen = slurm_view_new();
     engine->queued_ids = g_hash_table_new(NULL, NULL);
 }
@@ -31,6 +35,10 @@ void jobs_create(struct engine *engine)
 void jobs_destroy(struct engine *engine)
 {
     census_invalidate(engine);
+    g_hash_table_unref(engine->gatherings);
+    g_hash_table_unref(engine->precedences);
+    g_hash_table_unref(engine->placed);
+    g_hash_table_unref(engine->prologs);
     g_hash_table_unref(engine->queued_ids);
     slurm_view_free(engine->unseen);
     g_hash_table_unref(engine->drained);
@@ -49,6 +57,18 @@ bool demand_fails(const struct demand *demand)
     return demand && demand->verdict != DEMAND_STANDS;
 }
 
+bool job_is_rerunnable(const struct engine *engine, const struct slurm_job *job)
+{
+    const struct displaced *displaced = displaced_find(engine, job->id);
+    return job->requeueable && !job->requeued_at_boot_only &&
+           !(displaced && displaced->row.requeue_lent);
+}
+
+bool demand_is_off_spot(const struct demand *demand, const struct nodeset *nodeset)
+{
+    return !demand->rerunnable && nodeset->config->spot_for == SPOT_FOR_REQUEUEABLE;
+}
+
 /* By majority vote. */
 const struct instance *demand_tie(const struct demand *demand, const struct nodeset *nodeset)
 {
@@ -61,10 +81,7 @@ const struct instance *demand_tie(const struct demand *demand, const struct node
             continue;
         if (lead == 0)
             leader = voter;
-        bool agrees =
-            voter->pool == leader->pool && pool_zone_slot(voter->pool, voter->row.zone) ==
-                                               pool_zone_slot(leader->pool, leader->row.zone);
-        lead += agrees ? 1 : -1;
+        lead += place_equal(place_of(voter), place_of(leader)) ? 1 : -1;
     }
     return leader;
 }
@@ -108,7 +125,9 @@ static void take_in_job(struct engine *engine, const struct slurm_job *job, cons
         demand->order = order;
     }
     demand->restarts = job->restarts;
-    demand->requeueable = job->requeueable;
+    demand->rerunnable = job_is_rerunnable(engine, job);
+    demand->requeueable = demand->rerunnable || job->requeued_at_boot_only;
+    demand->movable = job->is_batch && !het_job_leader(job);
     demand->time_limit_ms = job_request_time_ms(&job->request);
     /* Of a heterogeneous job's nodes, only one part's count is known. */
     demand->has_other_nodes = nodes != job->nodes || job->request.nodes > (int)demand->nodes->len;
@@ -152,7 +171,7 @@ static void count_jobs(struct engine *engine)
         node->jobs = 0;
         node->jobs_end_ms = 0;
         node->jobs_end_unknown = false;
-        node->has_unrequeueable_job = false;
+        node->has_unrequeueable_job = node->has_job_off_spot = false;
         provision_forget_job_on(node);
     }
     GHashTableIter iter;
@@ -168,12 +187,14 @@ static void count_jobs(struct engine *engine)
             node->jobs_end_unknown |= !demand->time_limit_ms;
             node->had_job |= node_booting(node) || node_asleep(node);
             node->has_unrequeueable_job |= !demand->requeueable;
+            node->has_job_off_spot |= demand_is_off_spot(demand, node->nodeset);
         }
     }
 }
 
 void demands_from_view(struct engine *engine)
 {
+    gatherings_invalidate(engine);
     g_autoptr(GHashTable) joined = het_jobs_join(engine->slurm->view);
     EACH_JOB (job, engine->slurm->view) {
         if (job->state == JOB_CONFIGURING)
@@ -191,6 +212,8 @@ void demands_from_view(struct engine *engine)
         /* Any job that we cannot see may be one that cannot be requeued. */
         node->has_unrequeueable_job |=
             unexplained || (node_booting(node) && busy && engine->slurm->view->job_error);
+        node->has_job_off_spot |=
+            unexplained && node->nodeset->config->spot_for == SPOT_FOR_REQUEUEABLE;
         node_reconsider_loss(engine, node);
         if (!node_booting(node) || busy)
             node->jobless_ms = 0;

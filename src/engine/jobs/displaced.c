@@ -12,6 +12,8 @@
 #include "engine/slurm/slurm.h"
 
 #define LEAVING_FOR_MS (2 * MINUTE_MS)
+/* So that `why` can tell of it, though the rerun began in seconds. */
+#define TAKEN_BACK_KEPT_MS (10 * MINUTE_MS)
 
 void displaced_free(struct displaced *job)
 {
@@ -104,18 +106,22 @@ static int64_t cost_unseen_by_gates(const struct engine *engine, const struct de
     const struct pool *pinned = demand->pinned;
     int64_t cost = 0;
     int parts = 0;
+    bool off_spot = false;
     EACH (struct nodeset, nodeset, engine->nodesets) {
         int count = counts[nodeset->index];
         parts += count > 0;
         const struct pool *tie =
             pinned && pinned->nodeset == nodeset ? pinned : tying_pool(demand, nodeset);
+        off_spot |= count > 0 && demand_is_off_spot(demand, nodeset);
         if (tie)
             cost += count * MAX(0, pool_price(tie));
+        else if (demand_is_off_spot(demand, nodeset))
+            cost += count * nodeset_offer_off_spot(nodeset, count);
         else if (count > 0)
             cost += count * nodeset_offer(engine, nodeset, count);
     }
     g_free(counts);
-    return parts > 1 || pinned ? cost : 0;
+    return parts > 1 || pinned || off_spot ? cost : 0;
 }
 
 /* Once another pool or price is on offer, only a new try can tell what the job would cost. */
@@ -132,8 +138,8 @@ bool displaced_lacks_money(const struct engine *engine, const struct slurm_job *
            displaced_row_lacks_money(engine, &displaced->row);
 }
 
-static void displace(struct engine *engine, uint32_t id, int restarts, const GPtrArray *nodes,
-                     const struct blame *blame)
+void displace_job(struct engine *engine, uint32_t id, int restarts, const GPtrArray *nodes,
+                  const struct blame *blame)
 {
     if (!displaced_find(engine, id))
         displaced_restore(
@@ -172,6 +178,7 @@ static void displace(struct engine *engine, uint32_t id, int restarts, const GPt
     text_replace(&row->avoid, nodes_to_avoid(engine, demand));
     job->pending_ms = 0;
     job->passed_over_ms = 0;
+    job->eviction = EVICTION_NOT_BEGUN;
     outbox_save(engine, ROW_DISPLACED, row);
 }
 
@@ -187,7 +194,7 @@ static void displace_other_parts(struct engine *engine, const struct slurm_view 
             (part->state != JOB_CONFIGURING && part->state != JOB_RUNNING))
             continue;
         g_autoptr(GPtrArray) nodes = nodes_in(engine, part->nodes);
-        displace(engine, part->id, part->restarts, nodes, blame);
+        displace_job(engine, part->id, part->restarts, nodes, blame);
     }
 }
 
@@ -204,7 +211,7 @@ void displace_jobs_on(struct engine *engine, const struct slurm_view *view, GHas
             struct blame blame = demand_fails(demand) && !node_lost(node)
                                      ? demand_blame(engine, demand)
                                      : node_blame(engine, node);
-            displace(engine, job->id, job->restarts, nodes, &blame);
+            displace_job(engine, job->id, job->restarts, nodes, &blame);
             displace_other_parts(engine, view, job, &blame);
             break;
         }
@@ -217,8 +224,21 @@ void displace_unserved_job(struct engine *engine, const struct slurm_job *job,
     struct blame blame = demand_fails(demand)
                              ? demand_blame(engine, demand)
                              : outlast_blame(demand_outlasted_pool(engine, demand));
-    displace(engine, job->id, job->restarts, demand->nodes, &blame);
+    displace_job(engine, job->id, job->restarts, demand->nodes, &blame);
     displace_other_parts(engine, engine->slurm->view, job, &blame);
+}
+
+void displace_evicted_job(struct engine *engine, const struct slurm_job *job,
+                          const struct blame *blame)
+{
+    g_autoptr(GPtrArray) nodes = nodes_in(engine, job->nodes);
+    displace_job(engine, job->id, job->restarts, nodes, blame);
+    displace_other_parts(engine, engine->slurm->view, job, blame);
+}
+
+bool displaced_was_taken_back(const struct displaced *job)
+{
+    return job->row.message && g_str_has_prefix(job->row.message, TAKEN_BACK);
 }
 
 void displaced_note_drain(struct engine *engine, struct nodeset *nodeset)
@@ -278,7 +298,7 @@ static void displace_those_requeued(struct engine *engine, const struct slurm_vi
         if (!nodeset)
             continue;
         struct blame blame = nodeset_blame(engine, nodeset);
-        displace(engine, job->id, job->restarts - 1, no_nodes, &blame);
+        displace_job(engine, job->id, job->restarts - 1, no_nodes, &blame);
     }
     /* The census was taken before the rest of this read has had its effect. */
     census_invalidate(engine);
@@ -309,15 +329,25 @@ bool displaced_outlasts_offer(struct engine *engine, const struct slurm_job *job
 bool displaced_by_our_delay(const struct engine *engine, const struct slurm_job *job)
 {
     const struct displaced *displaced = displaced_find(engine, job->id);
-    return displaced && (job->eligible_s == displaced->row.start_s ||
-                         job->eligible_s == displaced->previous_start_s);
+    if (!displaced)
+        return false;
+    /* Who asks why may have seen our requeue before we have, and so its delay. */
+    bool unseen = displaced->row.phase == DISPLACED_LEAVING && !displaced->pending_ms &&
+                  job->restarts > displaced->row.restarts;
+    return unseen || job->eligible_s == displaced->row.start_s ||
+           job->eligible_s == displaced->row.previous_start_s;
+}
+
+bool displaced_is_held_for_our_list(const struct displaced *displaced, const struct slurm_job *job)
+{
+    return job->held && displaced->row.own_excluded && g_str_equal(job->reason, "BadConstraints");
 }
 
 bool displaced_is_tended(const struct engine *engine, const struct displaced *job)
 {
     return engine->config->breaker.enabled || job->row.avoid || job->row.own_excluded ||
            job->row.cause == CAUSE_PAUSED || job->row.cause == CAUSE_BUDGET ||
-           job->row.phase == DISPLACED_PARKED;
+           job->row.phase == DISPLACED_PARKED || job->gathering || displaced_was_taken_back(job);
 }
 
 /* The user may change the list while it holds our additions. */
@@ -341,7 +371,7 @@ static void observe_job(struct engine *engine, struct displaced *displaced,
     struct displaced_row *row = &displaced->row;
     bool requeued = job->restarts > row->restarts;
     bool leaving = row->phase == DISPLACED_LEAVING;
-    displaced->done = job->state == JOB_RUNNING &&
+    displaced->done = job->state == JOB_RUNNING && !job_is_frozen_by_us(engine, job) &&
                       (requeued || !leaving || engine->now_ms > row->left_ms + LEAVING_FOR_MS);
     displaced->seen_read = engine->slurm->reads;
     if (job->state != JOB_PENDING) {
@@ -367,7 +397,8 @@ static void observe_job(struct engine *engine, struct displaced *displaced,
         row->left_ms = 0;
         outbox_save(engine, ROW_DISPLACED, row);
     }
-    displaced->settled = job->held;
+    displaced->needs_all_nodes |= displaced_is_held_for_our_list(displaced, job);
+    displaced->settled = job->held || (displaced->done && displaced_was_taken_back(displaced));
     observe_exclusion(engine, displaced, job->request.excluded_nodes);
 }
 
@@ -376,7 +407,10 @@ static gboolean forget_if_over(void *key G_GNUC_UNUSED, void *value, void *arg)
     struct displaced *job = value;
     struct engine *engine = arg;
     /* Slurm changes the ExcNodeList only of a pending job, so ours is remembered until it ends. */
-    bool over = (job->done && !job->row.own_excluded) || job->seen_read + 2 <= engine->slurm->reads;
+    bool kept =
+        job->row.own_excluded || job->row.requeue_lent ||
+        (displaced_was_taken_back(job) && engine->now_ms < job->row.since_ms + TAKEN_BACK_KEPT_MS);
+    bool over = (job->done && !kept) || job->seen_read + 2 <= engine->slurm->reads;
     job->settled |= job->seen_read < engine->slurm->reads;
     if (over)
         outbox_delete(engine, ROW_DISPLACED, &job->row);

@@ -3,6 +3,7 @@
 
 #include "capacity/fit.h"
 #include "engine/core.h"
+#include "engine/provision/provision.h"
 
 /* What the last plan made of a job. */
 enum demand_verdict { DEMAND_STANDS, DEMAND_LACKS_INSTANCES, DEMAND_LACKS_MONEY };
@@ -20,6 +21,9 @@ struct demand {
         int64_t time_limit_ms; /* NEVER_MS for none; 0 while it is not known */
         bool has_other_nodes;  /* in no nodeset */
         int64_t since_ms;
+        bool rerunnable;      /* even once it has begun */
+        bool movable;         /* a batch job, and no part of a heterogeneous one */
+        int64_t misplaced_ms; /* since when it has been to be moved, or 0 */
     };
     OWNED_BY(provision) struct {
         GPtrArray *cleared; /* struct nodeset, or NULL: the plan's memory */
@@ -29,17 +33,29 @@ struct demand {
     };
 };
 
+enum eviction_stage {
+    EVICTION_NOT_BEGUN,
+    EVICTION_FROZEN,
+    EVICTION_STEPS_SAVE,
+    EVICTION_SIGNALLED
+};
+
 /* A job that lost its nodes through us. */
 struct displaced {
     OWNED_BY(jobs) struct {
         struct displaced_row row;
-        int64_t pending_ms; /* since when it has been seen pending */
-        int64_t previous_start_s;
+        int64_t pending_ms;  /* since when it has been seen pending */
         guint excluded_hash; /* of the ExcNodeList that was last looked at */
         bool settled;        /* held or gone, so that no nodeset stays closed for it */
         bool done;
         int64_t passed_over_ms; /* since when Slurm has not placed it on fewer nodes than it had */
         uint64_t seen_read;
+        guint sent_exclusion_hash;         /* of the last ExcNodeList that Slurm took from us */
+        const struct gathering *gathering; /* or NULL */
+        bool needs_all_nodes;              /* Slurm has held it for want of as many as it had */
+        bool awaits_gathering;             /* it needs one, and there are too many */
+        enum eviction_stage eviction;      /* a restart begins again */
+        int64_t evict_next_ms;
     };
 };
 
@@ -53,6 +69,9 @@ bool demand_fails(const struct demand *demand);
 const struct instance *demand_tie(const struct demand *demand, const struct nodeset *nodeset);
 /* The pool of an instance that the job has and would outlast, or NULL. */
 struct pool *demand_outlasted_pool(const struct engine *engine, const struct demand *demand);
+/* Whether it could be requeued once it has begun, as its user submitted it. */
+bool job_is_rerunnable(const struct engine *engine, const struct slurm_job *job);
+bool demand_is_off_spot(const struct demand *demand, const struct nodeset *nodeset);
 void demands_from_view(struct engine *engine);
 /* The node is up, or asleep again. */
 void demand_note_boot_over(struct node *node);
@@ -71,6 +90,13 @@ void displace_jobs_on(struct engine *engine, const struct slurm_view *view, GHas
 /* So is this one, which the plan cannot serve or which would outlast its nodes. */
 void displace_unserved_job(struct engine *engine, const struct slurm_job *job,
                            const struct demand *demand);
+void displace_job(struct engine *engine, uint32_t id, int restarts, const GPtrArray *nodes,
+                  const struct blame *blame);
+/* And this one, off an instance that the cloud takes back. */
+struct blame;
+void displace_evicted_job(struct engine *engine, const struct slurm_job *job,
+                          const struct blame *blame);
+bool displaced_was_taken_back(const struct displaced *job);
 /* Slurm may give a node to a job between our read and our drain, which then requeues it. The next
  * view shows those jobs. */
 void displaced_note_drain(struct engine *engine, struct nodeset *nodeset);
@@ -80,6 +106,8 @@ void displaced_from_view(struct engine *engine);
 bool displaced_outlasts_offer(struct engine *engine, const struct slurm_job *job);
 /* Whether the job's begin time is Slurm's requeue delay or our own, and not its user's. */
 bool displaced_by_our_delay(const struct engine *engine, const struct slurm_job *job);
+/* Whether Slurm holds it because what we added to its ExcNodeList may leave it too few nodes. */
+bool displaced_is_held_for_our_list(const struct displaced *displaced, const struct slurm_job *job);
 /* Whether we release or park it. With the breaker off, most are left to Slurm's own delay. */
 bool displaced_is_tended(const struct engine *engine, const struct displaced *job);
 bool displaced_row_lacks_money(const struct engine *engine, const struct displaced_row *row);
@@ -92,6 +120,61 @@ bool displaced_closes(struct engine *engine, const struct nodeset *nodeset);
 void job_changes_decide(struct engine *engine, struct batch *batch);
 void job_change_begins(struct engine *engine, const struct slurm_change *change);
 void job_change_succeeded(struct engine *engine, const struct slurm_change *change);
+
+/* misplaced.c */
+#define CODE_SPANS_POOLS "SpansPools"
+#define CODE_ON_SPOT "OnSpot"
+#define MAX_MOVES 8
+#define MOVE_WITHIN_MS (45 * SECOND_MS)
+void misplaced_judge(struct engine *engine);
+/* Tells of the jobs that begin where they should not. */
+void misplaced_from_view(struct engine *engine, bool is_first);
+bool demand_is_being_moved(const struct engine *engine, const struct demand *demand);
+/* Returns whether the job is requeued by that. */
+bool misplaced_changes_decide(struct engine *engine, struct batch *batch,
+                              const struct slurm_job *job);
+void misplaced_change_begins(struct engine *engine, const struct slurm_change *change,
+                             const struct slurm_job *job);
+
+/* gathering.c */
+
+/* How waiting jobs that are alike come by nodes that they may run on. */
+struct gathering {
+    OWNED_BY(jobs) struct {
+        struct slurm_job job; /* the first of them, with its user's ExcNodeList; only meanwhile */
+        int job_count;
+        struct nodeset *nodeset;    /* where it was let down; NULL for a job of the queue's */
+        const struct pool *refused; /* a pool that has just failed to complete it, or NULL */
+        int64_t since_ms;
+        bool rerunnable;
+        int fewer_nodes;      /* that it is taken to need, if Slurm had spread it over more; or 0 */
+        bool makes_way;       /* only nodes hold it back, so some may be replaced for it */
+        struct place *places; /* by nodeset; with no pool where no live node is kept for it */
+        bool has_source;      /* some pool would complete it in `nodeset` */
+        char *avoid;          /* a hostlist, or NULL */
+        char *awaited;        /* the nodes whose other jobs have to end first, or NULL */
+    };
+};
+
+void gatherings_create(struct engine *engine);
+void gatherings_invalidate(struct engine *engine);
+void gatherings_decide(struct engine *engine);
+bool job_lacks_only_nodes(const struct engine *engine, const struct slurm_job *job);
+
+/* precedence.c */
+struct precedence;
+void precedence_begin(struct engine *engine, const struct demand *demand);
+void precedence_keep_priority(const struct engine *engine, struct batch *batch,
+                              const struct slurm_job *job);
+void precedence_free(struct precedence *precedence);
+void precedences_decide(struct engine *engine);
+
+/* eviction.c */
+void evictions_decide(struct engine *engine, struct batch *batch);
+void eviction_begins(struct engine *engine, const struct slurm_change *change);
+/* Records the change's jobs as having had it now. Safe to repeat. */
+void eviction_note(struct engine *engine, const struct slurm_change *change);
+bool job_is_frozen_by_us(const struct engine *engine, const struct slurm_job *job);
 
 /* exclusion.c: the arguments are hostlists, or NULL, and the caller frees the results */
 /* `added` with those of `avoid` that are not in `own`. */

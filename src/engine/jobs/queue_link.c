@@ -4,9 +4,19 @@
 #include "engine/provision/provision.h"
 #include "engine/slurm/slurm.h"
 
+static bool has_job_of_several_nodes(const struct slurm_view *view)
+{
+    EACH_JOB (job, view) {
+        if (job->request.nodes > 1)
+            return true;
+    }
+    return false;
+}
+
 bool engine_set_queued(struct engine *engine, struct slurm_view *unseen, GHashTable *ids)
 {
     bool changes_demand = unseen->jobs->len > 0 || engine->unseen->jobs->len > 0;
+    bool regathers = has_job_of_several_nodes(unseen) || has_job_of_several_nodes(engine->unseen);
     slurm_view_free(engine->unseen);
     g_hash_table_unref(engine->queued_ids);
     engine->unseen = unseen;
@@ -14,6 +24,10 @@ bool engine_set_queued(struct engine *engine, struct slurm_view *unseen, GHashTa
     EACH (struct nodeset, nodeset, engine->nodesets) {
         if (changes_demand && nodeset->gated)
             engine_need_step(engine);
+        if (regathers && nodeset_can_misplace(nodeset)) {
+            gatherings_invalidate(engine);
+            engine_need_step(engine);
+        }
     }
     return engine->step_needed;
 }

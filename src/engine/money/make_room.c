@@ -76,7 +76,8 @@ static int64_t cost_to_start(const struct bid *bid, GHashTable **kept)
             *kept = g_steal_pointer(&taken);
         }
     }
-    if (spreads && displaced_lacks_money(engine, job))
+    /* Spot may be on offer for less, and be of no use to a job that cannot be rerun. */
+    if ((spreads || !job_is_rerunnable(engine, job)) && displaced_lacks_money(engine, job))
         return displaced_find(engine, job->id)->row.cost_micros;
     return spreads ? job_lowest_cost(engine, job) : lowest;
 }

@@ -128,6 +128,18 @@ int64_t nodeset_offer(const struct engine *engine, const struct nodeset *nodeset
     return price == NO_CAP ? nodeset_lowest_price(nodeset) : MAX(0, price);
 }
 
+int64_t nodeset_offer_off_spot(const struct nodeset *nodeset, int count)
+{
+    int64_t price = NO_CAP;
+    EACH (struct pool, pool, nodeset->pools) {
+        const struct breaker *breaker = &pool->row.breaker;
+        if (!pool_is_spot(pool) &&
+            (breaker_allowance(breaker) >= count || breaker_admits_any_job(breaker)))
+            price = MIN(price, pool_price(pool));
+    }
+    return price == NO_CAP ? 0 : MAX(0, price);
+}
+
 int64_t offers_sum(const struct engine *engine)
 {
     int64_t sum = 0;
@@ -137,6 +149,8 @@ int64_t offers_sum(const struct engine *engine)
             dearest = MAX(dearest, pool_price(pool));
         int64_t price = price_on_offer(engine, nodeset, UNLIMITED);
         sum += MIN(price, dearest);
+        if (nodeset->config->spot_for == SPOT_FOR_REQUEUEABLE)
+            sum += nodeset_offer_off_spot(nodeset, UNLIMITED);
     }
     return sum;
 }

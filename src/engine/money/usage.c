@@ -1,4 +1,4 @@
-/* Records which jobs ran on which priced instances, for `freshet cost`. No decision depends on it,
+/* Records which jobs ran on which instances, for `freshet cost`. No decision depends on it,
  * so it has a read of its own, which also shows the jobs that ended since the last. */
 #include "capacity/ledger.h"
 #include "engine/instances/instances.h"
@@ -102,8 +102,7 @@ void usage_restore(struct engine *engine, const struct row *row)
 
 static bool may_have_run_jobs(const struct instance *instance)
 {
-    return instance->row.price_micros > 0 && instance->row.node &&
-           (instance->row.ready_ms || instance_live(instance));
+    return instance->row.node && (instance->row.ready_ms || instance_live(instance));
 }
 
 /* The node's name -> its instances (GSList), the newest first. */
@@ -147,6 +146,11 @@ static int share_of_node(const struct slurm_run *job, const struct nodeset_confi
     return MAX(MAX(cpus, gpus), memory < WHOLE_NODE ? memory : 0);
 }
 
+static int64_t thousandths(int64_t part, int64_t whole)
+{
+    return MIN(part, INT32_MAX) * 1000 / MAX(whole, 1);
+}
+
 static void run_begin(struct engine *engine, struct run *run, const struct slurm_run *job,
                       struct period period, GHashTable *by_node)
 {
@@ -173,6 +177,10 @@ static void run_begin(struct engine *engine, struct run *run, const struct slurm
             .account = *job->account ? (char *)job->account : NULL,
             .uid = job->uid,
             .share = share_of_node(job, node->nodeset->config),
+            .millicores =
+                thousandths(job->cpus, (int64_t)job->node_count *
+                                           MAX(node->nodeset->config->threads_per_core, 1)),
+            .milligpus = thousandths(job->gpus, job->node_count),
             .start_ms = too_early ? ready_ms : period.start_ms,
         };
         if (use.start_ms <= period.end_ms)

@@ -126,7 +126,7 @@ static enum preference preference_of(const struct node *node, const struct job_n
         return UNSUITED;
     if (g_hash_table_contains(wanted->reserved, node))
         return RESERVED_FOR_JOB;
-    if (node->is_static && !node->suspended_static)
+    if (node_kept_up(node) && !node->suspended_static)
         return STATIC;
     if (node->drew_reservation)
         return wanted->job || (node->slurm.flags & NODE_RESERVED) ? DREW_RESERVATION

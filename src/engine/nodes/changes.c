@@ -60,7 +60,7 @@ static void fail_node(struct engine *engine, struct batch *batch, const struct n
 
 static bool node_abandoned(struct engine *engine, const struct node *node)
 {
-    if (!node_booting(node) || node->slurm.base != NODE_BASE_IDLE || node->is_static)
+    if (!node_booting(node) || node->slurm.base != NODE_BASE_IDLE || node_kept_up(node))
         return false;
     if (!node->instance)
         return node->had_job;
@@ -94,15 +94,6 @@ static void decide_faulty(struct engine *engine, struct batch *batch, const stru
     batch_add(batch, CHANGE_POWER_DOWN, node->name, reason, 0);
 }
 
-/* A drain can be taken back, which a power-down that waits for jobs cannot. */
-static void retire(struct batch *batch, const struct node *node, const char *reason)
-{
-    if (node->slurm.base == NODE_BASE_IDLE && !node->has_suspended_job)
-        batch_add(batch, CHANGE_POWER_DOWN, node->name, reason, 0);
-    else if (node->hold == HOLD_NONE)
-        batch_add(batch, CHANGE_DRAIN, node->name, reason, 0);
-}
-
 static bool loss_holds_jobs(const struct node *node)
 {
     return node_lost(node) && node->slurm.base != NODE_BASE_DOWN &&
@@ -112,7 +103,7 @@ static bool loss_holds_jobs(const struct node *node)
 static void decide_awake(struct engine *engine, struct batch *batch, struct node *node,
                          struct reason_cache *cache)
 {
-    bool busy = node->slurm.base == NODE_BASE_BUSY;
+    const struct retirement *retirement = node_retirement(engine, node);
     bool jobs_known = !engine->slurm->view->job_error;
     if ((node->slurm.flags & NODE_POWER_DOWN) && !loss_holds_jobs(node))
         return;
@@ -128,18 +119,12 @@ static void decide_awake(struct engine *engine, struct batch *batch, struct node
                        "Slurm set it down; it gets a new instance when needed");
     else if (node_abandoned(engine, node))
         power_down_for(batch, node, "JobGone", "let go, as its job left while it was booting");
-    else if (node->too_dear)
-        retire(batch, node,
-               "(Code:Budget)" MARK "the budget has no room for it at the present prices");
-    else if (node->hold == HOLD_OURS && node->instance)
+    else if (retirement)
+        node_retire(batch, node, retirement);
+    else if (node->hold == HOLD_OURS && node->instance && !node_notice_is_unproven(node))
         batch_add(batch, CHANGE_UNDRAIN, node->name, NULL, 0);
-    else if (node->instance && instance_impaired(engine, node->instance) && node_registered(node) &&
-             !busy)
-        batch_add(batch, CHANGE_POWER_DOWN, node->name,
-                  "(Code:InstanceImpaired)" MARK "the instance fails the cloud health checks", 0);
-    else if (node->makes_room)
-        batch_add(batch, CHANGE_POWER_DOWN, node->name,
-                  "(Code:Budget)" MARK "idle, and let go to make room in the budget", 0);
+    else if (node->warm && node_registered(node))
+        node_keep_warm(engine, batch, node);
     else
         watch_boot_timeout(engine, node);
 }
@@ -153,13 +138,15 @@ static void decide_closed(struct batch *batch, const struct node *node)
         batch_add(batch, CHANGE_DRAIN, node->name, reason, 0);
 }
 
-/* RESUME skips the rest of SuspendTimeout, which is safe once the old instance is gone. */
+/* RESUME skips the rest of SuspendTimeout, which is safe once the old instance is gone. A change of
+ * the Comment erases our Reason by then, so a notice there has to stand for it. */
 static void decide_powering_down(struct engine *engine, struct batch *batch,
                                  const struct node *node)
 {
     g_autofree char *code = reason_code(node->slurm.reason);
     bool may_hurry = engine->config->breaker.enabled || g_strcmp0(code, CODE_REPAIR) == 0;
-    if ((code || node->hold != HOLD_NONE) && !node->previous && may_hurry)
+    bool ours = code || node->hold != HOLD_NONE || node->slurm.notice.kind;
+    if (ours && !node->previous && may_hurry)
         batch_add(batch, CHANGE_RESUME, node->name, NULL, 0);
 }
 
@@ -168,6 +155,21 @@ static bool static_node_is_due(struct engine *engine, const struct node *node)
     /* With the breaker off, nothing else keeps a static node from failing again at once. */
     int64_t pause_ms = engine->config->breaker.enabled ? 0 : engine->config->breaker.cooldown_ms;
     return !node->suspended_static && due_or_wake_at(engine, node->failed_ms + pause_ms);
+}
+
+/* Slurm accepts a late slurmd on a node that is powered down, and with ReturnToService=2 even on
+ * one that is DOWN. Only a drain keeps jobs off an instance that is about to be terminated. */
+static bool keep_jobs_off_failed_boot(struct engine *engine, struct batch *batch,
+                                      const struct node *node)
+{
+    const struct instance *failed = node->previous;
+    if (!failed || !failed->may_register || (node->slurm.flags & NODE_POWERING_DOWN) ||
+        due_or_wake_at(engine, failed->console_due_ms))
+        return false;
+    if (!(node->slurm.flags & NODE_DRAIN))
+        batch_add(batch, CHANGE_DRAIN, node->name,
+                  "(Code:BootFailed)" MARK "reading the console of its failed instance", 0);
+    return true;
 }
 
 static void decide_open(struct engine *engine, struct batch *batch, const struct node *node,
@@ -181,7 +183,7 @@ static void decide_open(struct engine *engine, struct batch *batch, const struct
                   "(Code:" CODE_REPAIR ")" MARK "it has no machine to reboot", 0);
     else if (node->hold != HOLD_NONE)
         batch_add(batch, CHANGE_IDLE, node->name, NULL, 0);
-    else if (node->is_static && static_node_is_due(engine, node))
+    else if (node_kept_up(node) && static_node_is_due(engine, node))
         batch_add(batch, CHANGE_POWER_UP, node->name, NULL, 0);
     /* Only a power-down clears the flag for good. */
     else if (node->repair_ms && due_or_wake_at(engine, node->repair_ms) && --*repairs_left >= 0)
@@ -199,6 +201,8 @@ void node_changes_decide(struct engine *engine, struct batch *batch)
         if (!node->known || node->hooked || node->changed || node->slurm.base == NODE_BASE_OTHER)
             continue;
         bool busy = node->slurm.base == NODE_BASE_BUSY;
+        if (node->slurm.notice.is_whole_comment && node_asleep(node) && !node->previous)
+            batch_add(batch, CHANGE_CLEAR_COMMENT, node->name, NULL, 0);
         if (node->erased_reason) {
             batch_add(batch, node->erased_drain ? CHANGE_DRAIN : CHANGE_DOWN, node->name,
                       node->erased_reason, 0);
@@ -213,6 +217,8 @@ void node_changes_decide(struct engine *engine, struct batch *batch)
             if (node->failed_job && !engine->slurm->view->job_error)
                 fail_node(engine, batch, node, &cache);
         } else if (!(node->slurm.flags & (NODE_POWER_UP | NODE_POWER_DOWN))) {
+            if (keep_jobs_off_failed_boot(engine, batch, node))
+                continue;
             if (node->open)
                 decide_open(engine, batch, node, &repairs_left);
             else
@@ -234,7 +240,7 @@ static void tell_change(struct engine *engine, const struct slurm_change *change
         [CHANGE_POWER_DOWN_FORCE] = {"node-failed", "taking out of service"},
         [CHANGE_UNDRAIN] = {"undrain", "undraining"},
         [CHANGE_RESUME] = {"resume", "returning to service"},
-        [CHANGE_POWER_UP] = {"power-up", "powering up static"},
+        [CHANGE_POWER_UP] = {"power-up", "powering up"},
         [CHANGE_IDLE] = {"undrain", "undraining"},
     };
     const char *text = change->text ? change->text : "";
@@ -251,7 +257,7 @@ static void tell_change(struct engine *engine, const struct slurm_change *change
 
 void node_change_begins(struct engine *engine, const struct slurm_change *change)
 {
-    if (change->kind == CHANGE_ADDRESS)
+    if (change->kind == CHANGE_ADDRESS || change->kind == CHANGE_CLEAR_COMMENT)
         return;
     tell_change(engine, change);
     if (engine->observe)
@@ -260,7 +266,7 @@ void node_change_begins(struct engine *engine, const struct slurm_change *change
     EACH (char, name, change->targets) {
         struct node *node = engine_node(engine, name);
         node->changed = true;
-        if (change->kind == CHANGE_DRAIN && !node->too_dear)
+        if (change->kind == CHANGE_DRAIN && !node_retirement(engine, node))
             displaced_note_drain(engine, node->nodeset);
         node->powered_down_by_us |=
             change->kind == CHANGE_POWER_DOWN || change->kind == CHANGE_POWER_DOWN_FORCE;

@@ -1,4 +1,5 @@
 /* A node that has lost its instance is taken out of service. Its row says why until it is back. */
+#include "engine/boots/boots.h"
 #include "engine/instances/instances.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
@@ -33,6 +34,13 @@ void node_lose_instance(struct engine *engine, struct node *node, enum cause cau
                         const char *code, const char *message)
 {
     struct instance *instance = node->instance;
+    struct ending ending = node_ending(engine, node);
+    /* A cloud that has given notice need not say why the instance has gone. */
+    if (cause == CAUSE_NODES_DOWN && ending_is_near(engine, &ending)) {
+        struct blame blame = ending_blame(node, ending.kind);
+        code = blame.code;
+        message = blame.message;
+    }
     bool boot_failed = cause == CAUSE_BOOT_FAILURE;
     outbox_tell(engine, boot_failed ? "boot-failed" : "instance-lost",
                 (struct about){node->nodeset, instance->pool, code, 1, .warning = true},
@@ -44,6 +52,8 @@ void node_lose_instance(struct engine *engine, struct node *node, enum cause cau
     if (!node_gets_replacement(engine, node))
         record_loss(engine, node, cause, code, message, instance->row.pool);
     instance_discard(engine, instance, boot_failed ? "it failed to boot" : "its node has lost it");
+    if (boot_failed)
+        failed_boot_note(engine, instance, node, code, message);
 }
 
 static void observe_loss(struct engine *engine, struct node *node, bool made_good)

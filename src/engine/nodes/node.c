@@ -89,7 +89,7 @@ bool node_needs_instance(const struct node *node)
         return node_asleep(node) && node->jobs > 0;
     if (node->slurm.base == NODE_BASE_BUSY)
         return true;
-    return !node->had_job || (node->is_static && node->hold == HOLD_NONE);
+    return !node->had_job || (node_kept_up(node) && node->hold == HOLD_NONE);
 }
 
 bool node_on_unknown_machine(const struct node *node)

@@ -19,6 +19,14 @@ struct nodeset {
         struct machine_layout other_layout;   /* the last that was not as slurm.conf says */
         const struct node *other_layout_node; /* whose machine had it; or NULL */
     };
+    OWNED_BY(warm) struct {
+        int warm_count;      /* that its hours ask for */
+        int64_t warm_minute; /* of the wall clock, in which they did */
+    };
+    OWNED_BY(jobs) struct {
+        const struct gathering *gathering; /* for which nodes here are replaced, or NULL */
+        bool sought; /* some job gathers nodes here, and a pool would complete it */
+    };
     OWNED_BY(instances) struct {
         bool awaits_listing; /* it is not known yet which of its nodes have instances */
     };
@@ -72,6 +80,8 @@ struct node {
         struct node_row *loss;
         bool loss_restored; /* and not yet compared with Slurm */
 
+        int64_t told_end_ms; /* of the notice that has been told, or 0 */
+
         bool open;               /* jobs may have it */
         bool changed;            /* we changed it after the last read */
         bool powered_down_by_us; /* and Slurm has not been seen to begin with that */
@@ -84,10 +94,17 @@ struct node {
         bool suspended_static; /* Slurm powered it down, and is not known to spare it from now on */
         bool not_exempt;       /* and the controller has said that it does not */
     };
+    OWNED_BY(warm) struct {
+        bool warm;            /* it is among those that are kept up for now */
+        int64_t kept_warm_ms; /* when we last restarted its SuspendTime */
+    };
     OWNED_BY(jobs) struct {
         int jobs; /* waiting for it to boot */
         bool has_unrequeueable_job;
-        int64_t jobs_end_ms; /* the latest that their time limits allow, leaving out the boot */
+        bool has_job_off_spot; /* one that `spot_for` keeps off spot */
+        bool in_the_way;       /* a waiting job needs it on another instance */
+        bool kept_for_job;     /* a job that is being moved had it, and is to have it first */
+        int64_t jobs_end_ms;   /* the latest that their time limits allow, leaving out the boot */
         bool jobs_end_unknown;
         bool had_job;          /* during this boot */
         int64_t jobless_ms;    /* since when it has been booting for no job */
@@ -181,6 +198,26 @@ void node_reconsider_loss(struct engine *engine, struct node *node);
 void node_observe_loss(struct engine *engine, struct node *node);
 void node_restore_loss(struct engine *engine, const struct node_row *row);
 
+/* ending.c */
+#define TAKEN_BACK "the cloud took the instance back" /* begins the message of every such loss */
+#define CODE_SPOT "SpotInterruption"
+#define CODE_MAINTENANCE "Maintenance"
+#define CODE_RESERVATION_ENDING "ReservationEnding"
+enum ending_kind { ENDING_NONE, ENDING_SPOT, ENDING_MAINTENANCE, ENDING_RESERVATION };
+/* The times are by the wall clock, and NEVER_MS if no end is known. */
+struct ending {
+    enum ending_kind kind;
+    int64_t end_ms;
+    int64_t last_call_ms; /* the latest at which a job can be told, and have its time to save */
+};
+struct ending node_ending(const struct engine *engine, const struct node *node);
+/* Whether the node is to be left now. */
+bool ending_is_near(const struct engine *engine, const struct ending *ending);
+struct blame ending_blame(const struct node *node, enum ending_kind kind);
+/* Whether it has a notice for an instance that only the stored rows say is its own. */
+bool node_notice_is_unproven(const struct node *node);
+void node_observe_notice(struct engine *engine, struct node *node);
+
 /* admission.c */
 void admission_decide(struct engine *engine);
 bool nodeset_has_closed_nodes(const struct nodeset *nodeset);
@@ -188,6 +225,26 @@ bool nodeset_has_closed_nodes(const struct nodeset *nodeset);
 /* changes.c */
 void node_changes_decide(struct engine *engine, struct batch *batch);
 void node_change_begins(struct engine *engine, const struct slurm_change *change);
+
+/* retire.c */
+struct retirement {
+    const char *reason; /* for Slurm */
+    bool drains;        /* or else it goes only if it is found idle */
+    bool stays;         /* it is only drained for a while */
+};
+/* Why a node that is up is to go, or NULL. */
+const struct retirement *node_retirement(const struct engine *engine, const struct node *node);
+bool node_was_kept_for_job(const struct node *node);
+void node_retire(struct batch *batch, const struct node *node, const struct retirement *retirement);
+
+/* warm.c */
+/* How many of its nodes are to be up now, whether jobs want them or not. */
+int nodeset_floor(const struct nodeset *nodeset);
+/* Whether it is one of those. */
+bool node_kept_up(const struct node *node);
+void warm_nodes_decide(struct engine *engine);
+void node_keep_warm(struct engine *engine, struct batch *batch, const struct node *node);
+void nodes_note_kept_warm(struct engine *engine, const struct slurm_change *change);
 
 /* odd_state.c */
 void odd_states_tell(struct engine *engine);

@@ -65,6 +65,7 @@ static void node_observe(struct engine *engine, struct node *node, const struct 
     node->hooked = node->changed = false;
     if (node->instance)
         instance_follow_node(engine, node);
+    node_observe_notice(engine, node);
     node_observe_loss(engine, node);
     if (node_booting(node) && !was_booting) {
         node->wanted_ms = engine->now_ms;
@@ -84,6 +85,7 @@ static void take_in_node(struct engine *engine, struct node *node, const struct 
         node->slurm.reason = seen->reason;
         node->slurm.shape = seen->shape;
         node->slurm.state = seen->state;
+        node->slurm.notice = seen->notice;
         return;
     }
     bool was_gated = node->known && !node->changed && !node->open && node->hold == HOLD_OURS &&

@@ -5,12 +5,14 @@
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
 
-int64_t pool_opens_ms(const struct pool *pool)
+static int64_t opening_ms(const struct pool *pool, bool off_spot)
 {
     int64_t opens_ms = 0;
     EACH (struct pool, earlier, pool->nodeset->pools) {
         if (earlier == pool || pool->config->after_ms == 0)
             break;
+        if (off_spot && pool_is_spot(earlier))
+            continue;
         int64_t since_ms = earlier->row.breaker.refusing_since_ms;
         if (!since_ms)
             since_ms = earlier->facts->closed_ms;
@@ -19,6 +21,16 @@ int64_t pool_opens_ms(const struct pool *pool)
         opens_ms = MAX(opens_ms, since_ms + pool->config->after_ms);
     }
     return opens_ms;
+}
+
+int64_t pool_opens_ms(const struct pool *pool)
+{
+    return opening_ms(pool, false);
+}
+
+int64_t pool_opens_off_spot_ms(const struct pool *pool)
+{
+    return opening_ms(pool, true);
 }
 
 /* After boot failures, only a registration shows that the pool works again. */

@@ -64,16 +64,19 @@ struct blame pool_blame(const struct engine *engine, struct pool *pool)
     return (struct blame){CAUSE_NONE, .nodeset = pool->nodeset, .pool = pool};
 }
 
-struct blame nodeset_blame(const struct engine *engine, struct nodeset *nodeset)
+static struct blame pools_blame(const struct engine *engine, struct nodeset *nodeset, bool off_spot)
 {
     struct blame lead = {CAUSE_NONE, .nodeset = nodeset};
     int64_t next_try_ms = NEVER_MS;
     EACH (struct pool, pool, nodeset->pools) {
+        if (off_spot && pool_is_spot(pool))
+            continue;
         struct blame blame = pool_blame(engine, pool);
         if (blame.cause &&
             (!lead.cause || (lead.cause == CAUSE_THROTTLED && blame.cause != lead.cause)))
             lead = blame;
-        int64_t try_ms = MAX(blame.next_try_ms, pool_opens_ms(pool));
+        int64_t try_ms =
+            MAX(blame.next_try_ms, off_spot ? pool_opens_off_spot_ms(pool) : pool_opens_ms(pool));
         if (try_ms > engine->now_ms && !engine->paused)
             next_try_ms = MIN(next_try_ms, try_ms);
     }
@@ -81,12 +84,28 @@ struct blame nodeset_blame(const struct engine *engine, struct nodeset *nodeset)
     return lead;
 }
 
+struct blame nodeset_blame(const struct engine *engine, struct nodeset *nodeset)
+{
+    return pools_blame(engine, nodeset, false);
+}
+
+struct blame off_spot_blame(const struct engine *engine, struct nodeset *nodeset)
+{
+    EACH (const struct pool, pool, nodeset->pools) {
+        if (!pool_is_spot(pool))
+            return pools_blame(engine, nodeset, true);
+    }
+    return (struct blame){CAUSE_BAD_CONFIG, CODE_ONLY_SPOT, "all its pools are spot", nodeset};
+}
+
 struct blame demand_blame(const struct engine *engine, const struct demand *demand)
 {
     if (demand->verdict == DEMAND_LACKS_MONEY)
         return budget_blame(engine, demand->blamed);
-    struct blame blame =
-        demand->pinned ? pool_blame(engine, demand->pinned) : nodeset_blame(engine, demand->blamed);
+    struct blame blame = demand->pinned ? pool_blame(engine, demand->pinned)
+                         : demand_is_off_spot(demand, demand->blamed)
+                             ? off_spot_blame(engine, demand->blamed)
+                             : nodeset_blame(engine, demand->blamed);
     EACH (struct pool, pool, demand->blamed->pools) {
         if (!blame.cause && pool_lasts_ms(engine, pool) != NEVER_MS)
             blame = outlast_blame(pool);
@@ -136,9 +155,19 @@ static char *pool_goods(const struct pool_config *pool)
 
 const char *blame_quote(const struct blame *blame)
 {
-    static const char *const own_codes[] = {"LaunchTimeout", "LimitedCapacity", "NameInUse",
-                                            "NoAddress",     CODE_OVER_QUOTA,   CODE_NOT_BEGUN,
-                                            CODE_ENDED,      CODE_OUTLASTED,    NULL};
+    static const char *const own_codes[] = {"LaunchTimeout",
+                                            "LimitedCapacity",
+                                            "NameInUse",
+                                            "NoAddress",
+                                            CODE_OVER_QUOTA,
+                                            CODE_NOT_BEGUN,
+                                            CODE_ENDED,
+                                            CODE_OUTLASTED,
+                                            CODE_RECLAIMED,
+                                            CODE_ONLY_SPOT,
+                                            CODE_SPANS_POOLS,
+                                            CODE_ON_SPOT,
+                                            NULL};
     bool own = blame->cause == CAUSE_NODES_DOWN || blame->cause == CAUSE_BOOT_FAILURE ||
                (blame->code && g_strv_contains(own_codes, blame->code));
     return own ? NULL : blame->message;
@@ -158,7 +187,8 @@ static char *cause_phrase(const struct blame *blame)
     g_autofree char *goods = pool_goods(pool);
     switch (blame->cause) {
     case CAUSE_NO_CAPACITY:
-        return g_strdup_printf("no %s", goods);
+        return g_strdup_printf(
+            "no %s%s", g_strcmp0(blame->code, CODE_RECLAIMED) == 0 ? "lasting " : "", goods);
     case CAUSE_QUOTA:
         return g_strdup_printf("the quota allows no more %s", goods);
     case CAUSE_THROTTLED:
@@ -201,7 +231,8 @@ char *blame_next_try(const struct engine *engine, const struct blame *blame)
     if (!blame->next_try_ms || blame->monthly ||
         blame->next_try_ms - engine->now_ms >= 23 * HOUR_MS)
         return g_strdup("");
-    g_autofree char *time = clock_time_of_day(blame->next_try_ms + engine->skew_ms);
+    g_autofree char *time = clock_time_seen_from(blame->next_try_ms + engine->skew_ms,
+                                                 engine_wall_ms(engine, engine->now_ms));
     return g_strconcat("; next try ", time, NULL);
 }
 

@@ -1,4 +1,5 @@
 /* Describes the pools, spares, nodes and jobs that one plan is about. */
+#include "engine/boots/boots.h"
 #include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
@@ -7,6 +8,8 @@
 #include "engine/provision/provision.h"
 
 #define PROVEN_FOR_MS MINUTE_MS
+/* The clouds bill a minute for an instance, however soon its boot fails. */
+#define BOOT_RETRY_MS MINUTE_MS
 #define STALLED_AFTER_MS (15 * SECOND_MS)
 /* We hear of a job a moment after Slurm has found that it ends in time. */
 #define DEMAND_LAG_MS (5 * SECOND_MS)
@@ -32,9 +35,11 @@ static void describe_pool(struct engine *engine, struct pool *pool, struct plan_
     bool early = !due_or_wake_at(engine, opens_ms);
     int64_t last_ms = pool_last_job_ms(engine, pool);
     bool halted = pool_halted(engine, pool);
+    const struct failed_boot *failure = pool_failing_boot(engine, pool);
     *out = (struct plan_pool){
         .owner = pool,
         .allowance = halted ? 0 : breaker_allowance(&pool->row.breaker),
+        .resting = failure && !due_or_wake_at(engine, failure->row.launched_ms + BOOT_RETRY_MS),
         .admits_any_job = !halted && breaker_admits_any_job(&pool->row.breaker),
         .forbidden = pool_forbidden(engine, pool),
         .undescribed = facts_awaited(engine, pool),
@@ -44,12 +49,14 @@ static void describe_pool(struct engine *engine, struct pool *pool, struct plan_
         .too_early = early,
         .opens_soon =
             !pool_forbidden(engine, pool) && early && opens_ms - engine->now_ms <= WORTH_WAITING_MS,
+        .early_off_spot = !due_or_wake_at(engine, pool_opens_off_spot_ms(pool)),
+        .spot = pool_is_spot(pool),
         .proven = pool->granted_ms && engine->now_ms - pool->granted_ms < PROVEN_FOR_MS,
         .just_refused = pool->round.just_refused,
         .fell_short = pool_fell_short(pool),
         .over_quota = pool_fell_short(pool) && (pool->row.breaker.cause == CAUSE_QUOTA ||
                                                 pool->round.error.cause == CAUSE_QUOTA),
-        .names_nodes = pool->config->naming == NAMING_NODE,
+        .names_nodes = pool->config->naming == NAMING_NODE || pool->config->placement_per_job,
         .max_batch = pool->cloud->config->max_batch,
         .price_micros = pool_price(pool),
         .zone_slots = g_new0(struct plan_zone_slot, pool->zone_slot_count),
@@ -103,7 +110,7 @@ static void describe_supply(struct engine *engine, struct plan_input *input)
             continue;
         }
         g_ptr_array_add(input->spares, instance);
-        if (!instance->row.node)
+        if (!spare_made_for(instance))
             planned_pool(input, instance->pool)
                 ->zone_slots[pool_zone_slot(instance->pool, instance->row.zone)]
                 .spares++;
@@ -117,7 +124,7 @@ static void pin_part(const struct plan_input *input, const struct demand *demand
     if (!tie)
         return;
     part->pinned = planned_pool(input, tie->pool);
-    part->pinned_zone_slot = pool_zone_slot(tie->pool, tie->row.zone);
+    part->pinned_zone_slot = place_of(tie).zone_slot;
     part->has_siblings = true;
     EACH (const struct node, node, demand->nodes)
         part->pinned_count +=
@@ -139,6 +146,7 @@ static void add_link(struct plan_input *input, struct plan_part *part, const str
     input->links[input->link_count++] = &input->nodes[node->plan_index];
     part->node_count++;
     part->ends_ms = MAX(part->ends_ms, node->jobs_end_ms);
+    part->off_spot |= node->has_job_off_spot;
     part->end_unknown |=
         node->jobs_end_unknown || (node->jobs == 0 && node->slurm.base == NODE_BASE_BUSY);
 }
@@ -201,6 +209,8 @@ static enum readiness demand_readiness(struct engine *engine, const struct deman
 {
     enum readiness readiness = NEEDS_NOTHING;
     bool begun = false;
+    if (demand_is_being_moved(engine, demand))
+        return NOT_YET;
     EACH (struct node, node, demand->nodes) {
         if (!node_ready_to_plan(engine, node) || node_lost(node) ||
             node->slurm.base != NODE_BASE_BUSY)
@@ -261,14 +271,33 @@ static void give_own(const struct plan_input *input, const struct node *node,
 static void describe_named_supply(const struct engine *engine, const struct plan_input *input)
 {
     EACH (struct instance, spare, input->spares)
-        give_own(input, engine_node(engine, spare->row.node), spare->pool, true);
+        give_own(input, engine_node(engine, spare_made_for(spare)), spare->pool, true);
     EACH (struct launch, launch, engine->launches) {
-        if (!launch->row.names || launch->row.state != LAUNCH_OPEN)
+        if (!launch_made_for(launch) || launch->row.state != LAUNCH_OPEN)
             continue;
-        g_autoptr(GPtrArray) nodes = nodes_in(engine, launch->row.names);
+        g_autoptr(GPtrArray) nodes = nodes_in(engine, launch_made_for(launch));
         EACH (struct node, node, nodes)
             give_own(input, node, launch->pool, false);
     }
+}
+
+/* A static node comes back at once, and is to come from where the job that it made way for can use
+ * it. After a failure it takes what it can get. */
+static void follow_gathering(const struct engine *engine, const struct plan_input *input,
+                             const struct node *node, struct plan_part *part)
+{
+    const struct nodeset *nodeset = node->nodeset;
+    const struct gathering *gathering = nodeset->gathering;
+    if (!gathering || node->slurm.base == NODE_BASE_BUSY ||
+        (node->failed_ms && engine->now_ms < node->failed_ms + engine->config->breaker.cooldown_ms))
+        return;
+    struct place place = gathering->places[nodeset->index];
+    part->off_spot = !gathering->rerunnable && nodeset->config->spot_for == SPOT_FOR_REQUEUEABLE;
+    if (!place.pool)
+        return;
+    part->pinned = planned_pool(input, place.pool);
+    part->pinned_zone_slot = place.zone_slot;
+    part->has_siblings = true;
 }
 
 static void describe_demand(struct engine *engine, struct plan_input *input, GHashTable *spared,
@@ -293,7 +322,9 @@ static void describe_demand(struct engine *engine, struct plan_input *input, GHa
             continue;
         struct plan_job *job = add_job(input, NULL);
         job->unrequeueable = node->has_unrequeueable_job;
-        add_link(input, add_part(input, job, node->nodeset), node);
+        struct plan_part *part = add_part(input, job, node->nodeset);
+        add_link(input, part, node);
+        follow_gathering(engine, input, node, part);
     }
 }
 

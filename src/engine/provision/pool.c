@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "config/descriptor.h"
 #include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
@@ -31,7 +32,7 @@ static char *stock_of(const struct pool_config *config)
     g_string_append_printf(text, "%d|%" G_GINT64_FORMAT "|", config->ocpus,
                            config->shape_memory_mib);
     append_field(text, config->reservation);
-    append_field(text, config->placement);
+    append_field(text, config->placement_per_job ? "(per job)" : config->placement);
     if (config->types->len == 0 || (config->subnets->len == 0 && !config->zone))
         append_field(text, config->template);
     /* Such a pool has a capacity of its own, or asks for something that we cannot compare. */
@@ -56,6 +57,7 @@ static struct pool *pool_create(struct engine *engine, struct nodeset *nodeset,
     pool->nodeset = nodeset;
     pool->cloud = engine_cloud(engine, config->cloud->name);
     pool->stock = stock_of(config);
+    pool->settings = launch_settings(engine, config);
     pool->zone_slot_count = config->subnets->len > 1 ? (int)config->subnets->len + 1 : 1;
     pool->round.left = g_new(int, pool->zone_slot_count);
     round_forget(pool);
@@ -76,6 +78,7 @@ static void pool_free(struct pool *pool)
     cloud_error_copy(&pool->round.error, &(struct cloud_error){0});
     g_free(pool->round.left);
     g_free(pool->stock);
+    g_free(pool->settings);
     g_free(pool);
 }
 
@@ -122,7 +125,7 @@ void pool_restore(struct engine *engine, const struct pool_row *row)
 void pools_save(struct engine *engine)
 {
     EACH (struct pool, pool, engine->pools) {
-        if (pool->row.breaker.changed_ms)
+        if (pool->row.breaker.changed_ms || pool->row.reclaim_ms)
             outbox_save(engine, ROW_POOL, &pool->row);
     }
 }
@@ -173,7 +176,8 @@ static void tell_state(struct engine *engine, struct pool *pool)
     if (waits) {
         struct blame blame = pool_blame(engine, pool);
         g_autofree char *phrase = blame_phrase(&blame);
-        g_autofree char *time = clock_time_of_day(breaker->next_try_ms + engine->skew_ms);
+        g_autofree char *time = clock_time_seen_from(breaker->next_try_ms + engine->skew_ms,
+                                                     engine_wall_ms(engine, engine->now_ms));
         g_string_printf(detail, ": %s; next try %s", phrase, time);
     }
     if (breaker->state == BREAKER_LIMITED || breaker->state == BREAKER_RECOVERING)
@@ -253,6 +257,12 @@ static void round_granted(struct pool *pool, const struct launch *launch, int co
         *left = MAX(0, *left - count);
 }
 
+/* Such a pool grants launches all the while, so only its wait reopens it. */
+static bool closed_for_reclaims(const struct pool *pool)
+{
+    return breaker_waits(&pool->row.breaker) && g_strcmp0(pool->row.code, CODE_RECLAIMED) == 0;
+}
+
 void pool_granted(struct engine *engine, const struct launch *launch, int count)
 {
     EACH (struct pool, pool, engine->pools) {
@@ -262,7 +272,7 @@ void pool_granted(struct engine *engine, const struct launch *launch, int count)
             pool->granted_ms = engine->now_ms;
             round_granted(pool, launch, count);
         }
-        if (cause != CAUSE_BOOT_FAILURE && is_news(pool, launch) &&
+        if (cause != CAUSE_BOOT_FAILURE && !closed_for_reclaims(pool) && is_news(pool, launch) &&
             pools_share(launch->pool, pool, cause, SCOPE_POOL))
             succeed(engine, pool, count);
     }
@@ -379,6 +389,36 @@ void pool_boot_failed(struct engine *engine, const struct instance *instance,
         return;
     }
     trip(engine, pool, error, 1);
+}
+
+/* The two times are kept apart from the breaker, so that a pool which has reopened is closed again
+ * by its next reclaim. */
+static void count_reclaim(struct engine *engine, struct pool *pool)
+{
+    int64_t first_ms = pool->row.earlier_reclaim_ms;
+    pool->row.earlier_reclaim_ms = pool->row.reclaim_ms;
+    pool->row.reclaim_ms = engine->now_ms;
+    outbox_save(engine, ROW_POOL, &pool->row);
+    int64_t within_ms = engine->now_ms - first_ms;
+    if (!first_ms || within_ms > RECLAIMS_COUNT_FOR_MS || closed_for_reclaims(pool))
+        return;
+    g_autofree char *within =
+        units_format_duration((MAX(within_ms, 0) / SECOND_MS + 1) * SECOND_MS);
+    g_autofree char *message = g_strdup_printf("3 instances were taken back within %s", within);
+    trip(engine, pool,
+         &(struct cloud_error){CAUSE_NO_CAPACITY, .code = CODE_RECLAIMED, .message = message}, 1);
+}
+
+void pool_reclaimed(struct engine *engine, const struct instance *instance)
+{
+    if (!instance->pool || instance->row.reclaim_counted || !engine->config->breaker.enabled)
+        return;
+    instance_set_reclaim_counted(g_hash_table_lookup(instance->cloud->instances, instance->row.id));
+    engine_need_step(engine);
+    EACH (struct pool, pool, engine->pools) {
+        if (pools_share(instance->pool, pool, CAUSE_NO_CAPACITY, SCOPE_POOL))
+            count_reclaim(engine, pool);
+    }
 }
 
 bool pool_fell_short(const struct pool *pool)

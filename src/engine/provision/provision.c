@@ -20,7 +20,7 @@ static struct instance *take_spare(GPtrArray *spares, guint *first, const struct
         struct instance *spare = spares->pdata[i];
         const char *name =
             node->own_exists && node->own == node->pool ? ((struct node *)node->owner)->name : NULL;
-        if (spare && spare->pool == pool && g_strcmp0(spare->row.node, name) == 0 &&
+        if (spare && spare->pool == pool && g_strcmp0(spare_made_for(spare), name) == 0 &&
             (name || pool_zone_slot(pool, spare->row.zone) == node->zone_slot)) {
             spares->pdata[i] = NULL;
             return spare;
@@ -111,6 +111,8 @@ static void launch_for_pool(struct engine *engine, struct plan_pool *planned)
     g_assert(pool);
     g_autoptr(GArray) asks = g_array_new(FALSE, FALSE, sizeof(struct plan_ask));
     plan_asks(planned, pool->nodeset->config->strategy, asks);
+    if (pool->config->placement_per_job)
+        placement_launch(engine, pool, asks);
     for (guint i = 0; i < asks->len && cloud_takes_launch(engine, pool->cloud); i++) {
         const struct plan_ask *ask = &g_array_index(asks, struct plan_ask, i);
         if (!spending_take(engine, pool, ask->count))

@@ -20,7 +20,8 @@ struct pool {
         const struct pool_config *config;
         struct nodeset *nodeset;
         struct cloud *cloud;
-        char *stock; /* equal for pools that ask the cloud for the same thing */
+        char *stock;    /* equal for pools that ask the cloud for the same thing */
+        char *settings; /* as an instance's row has them */
         struct pool_row row;
         struct round round;
         int zone_slot_count;
@@ -63,15 +64,39 @@ void pool_booted(struct engine *engine, const struct instance *instance);
 /* The instance ended, or was given up, before it registered. */
 void pool_boot_failed(struct engine *engine, const struct instance *instance,
                       const struct cloud_error *error);
+#define CODE_RECLAIMED "Reclaimed"
+#define RECLAIMS_COUNT_FOR_MS (30 * MINUTE_MS)
+/* The cloud has taken the instance back, or is about to. An instance counts only once. */
+void pool_reclaimed(struct engine *engine, const struct instance *instance);
 /* Whether it has refused, and has not shown since that it is well again. */
 bool pool_fell_short(const struct pool *pool);
 bool pool_has_transient_error(const struct pool *pool);
 void pools_quota_freed(struct engine *engine, const struct cloud *cloud);
 void pools_advance(struct engine *engine);
 
+/* place.c */
+
+/* Where an instance came from. With `single_pool`, a job's instances have one. */
+struct place {
+    struct pool *pool;
+    int zone_slot;
+};
+
+/* The node's instance has to have a pool. */
+struct place place_of(const struct instance *instance);
+bool place_equal(struct place a, struct place b);
+/* Whether the node has an instance of which it is known. */
+bool node_has_place(const struct node *node);
+bool pool_is_spot(const struct pool *pool);
+bool node_is_on_spot(const struct node *node);
+/* Whether a job could be misplaced there at all. */
+bool nodeset_can_misplace(const struct nodeset *nodeset);
+
 /* allowance.c */
 /* When its `after` lets it be used; NEVER_MS while an earlier pool is not refusing. */
 int64_t pool_opens_ms(const struct pool *pool);
+/* The same for a job that is kept off spot, and so waits for no spot pool to refuse. */
+int64_t pool_opens_off_spot_ms(const struct pool *pool);
 bool pool_probe_is_booting(const struct engine *engine, const struct pool *pool);
 /* Whether no job at all may have it asked. */
 bool pool_forbidden(const struct engine *engine, const struct pool *pool);
@@ -116,6 +141,11 @@ void provision_forget_job_on(struct node *node);
 /* Until the next plan. */
 void pool_note_short_of_money(struct pool *pool);
 
+/* placement.c */
+/* Begins the launches for the asks (struct plan_ask) of a pool with `placement_per_job`, as far as
+ * there is room, and takes them all out. */
+void placement_launch(struct engine *engine, struct pool *pool, GArray *asks);
+
 /* blame.c */
 
 /* Why nodes could not be had. The text belongs to others. */
@@ -134,6 +164,9 @@ struct blame budget_blame(const struct engine *engine, struct nodeset *nodeset);
 struct blame outlast_blame(struct pool *pool);
 struct blame pool_blame(const struct engine *engine, struct pool *pool);
 struct blame nodeset_blame(const struct engine *engine, struct nodeset *nodeset);
+#define CODE_ONLY_SPOT "OnlySpot"
+/* Of its pools that are not spot. */
+struct blame off_spot_blame(const struct engine *engine, struct nodeset *nodeset);
 struct blame demand_blame(const struct engine *engine, const struct demand *demand);
 /* Why the node is being failed. */
 struct blame node_blame(const struct engine *engine, const struct node *node);

@@ -2,6 +2,7 @@
  */
 #include <string.h>
 
+#include "engine/boots/boots.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
 #include "engine/report/report.h"
@@ -14,6 +15,10 @@ static bool anything_amiss(const struct engine *engine)
 {
     EACH (struct nodeset, nodeset, engine->nodesets) {
         if (nodeset->gated || nodeset_blame(engine, nodeset).cause)
+            return true;
+    }
+    EACH (const struct pool, pool, engine->pools) {
+        if (pool_failing_boot(engine, pool))
             return true;
     }
     return g_hash_table_size(engine->displaced) > 0;

@@ -1,7 +1,9 @@
 /* What the page and the metrics show beyond the status: who waits, and what may be leaking. */
 #include "base/protocol.h"
 #include "base/text.h"
+#include "engine/incidents/incidents.h"
 #include "engine/instances/instances.h"
+#include "engine/nodes/nodes.h"
 #include "engine/report/report.h"
 #include "engine/slurm/slurm.h"
 
@@ -24,18 +26,22 @@ static json_t *strays_json(const struct cloud *cloud)
 
 static json_t *cloud_json(const struct engine *engine, const struct cloud *cloud)
 {
-    int counts[INSTANCE_GONE + 1] = {0};
+    int counts[INSTANCE_GONE + 1] = {0}, kept = 0;
     int64_t oldest_discard_ms = engine->now_ms;
     GHashTableIter iter;
     const struct instance *instance;
     g_hash_table_iter_init(&iter, cloud->instances);
     while (g_hash_table_iter_next(&iter, NULL, (void **)&instance)) {
+        if (instance_is_kept(&instance->row)) {
+            kept++;
+            continue;
+        }
         counts[instance->row.state]++;
         if (instance->row.state == INSTANCE_TERMINATING)
             oldest_discard_ms =
                 MIN(oldest_discard_ms, MAX(instance->discarded_ms, engine->started_ms));
     }
-    json_t *instances = json_object();
+    json_t *instances = json_pack("{s:i}", "kept", kept);
     for (enum instance_state state = 0; state < INSTANCE_GONE; state++)
         json_object_set_new(instances, instance_state_name(state), json_integer(counts[state]));
     return json_pack("{s:o, s:o, s:o, s:o, s:I}", "name", protocol_text(cloud->config->name),
@@ -88,6 +94,17 @@ static json_t *waiting_json(struct engine *engine, int most_jobs, struct moment 
                      counts_json(counts), "waiting", jobs);
 }
 
+static int count_outdated(const struct engine *engine, const struct nodeset *nodeset)
+{
+    int count = 0;
+    EACH (const struct node, node, nodeset->nodes) {
+        g_autoptr(GPtrArray) keys =
+            node->instance ? engine_instance_differences(engine, &node->instance->row) : NULL;
+        count += keys && keys->len > 0;
+    }
+    return count;
+}
+
 json_t *engine_overview(struct engine *engine, int most_jobs, struct moment now)
 {
     engine_set_time(engine, now);
@@ -96,5 +113,13 @@ json_t *engine_overview(struct engine *engine, int most_jobs, struct moment now)
         json_array_append_new(clouds, cloud_json(engine, cloud));
     json_t *slurm = waiting_json(engine, most_jobs, now);
     json_object_set_new(slurm, "read", time_json(engine, engine->slurm->good_read_ms));
-    return json_pack("{s:o, s:o}", "clouds", clouds, "slurm", slurm);
+    json_t *idle = json_object(), *outdated = json_object();
+    EACH (const struct nodeset, nodeset, engine->nodesets) {
+        g_autoptr(GPtrArray) names = nodes_idle_too_long(engine, nodeset);
+        json_object_set_new(idle, nodeset->config->name, json_integer(names->len));
+        json_object_set_new(outdated, nodeset->config->name,
+                            json_integer(count_outdated(engine, nodeset)));
+    }
+    return json_pack("{s:o, s:o, s:o, s:o}", "clouds", clouds, "slurm", slurm, "idle_too_long",
+                     idle, "outdated", outdated);
 }

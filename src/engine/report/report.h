@@ -1,4 +1,4 @@
-/* Answers to people's questions. Nothing here owns any state; most of it is in engine.h. */
+/* Answers to people's questions. Only messages.c owns any state. Most of it is in engine.h. */
 #pragma once
 
 #include "engine/provision/provision.h"
@@ -7,8 +7,23 @@
 /* Returns whether the cause is one that Slurm could not tell. */
 bool why_job(struct engine *engine, const struct slurm_job *job, struct explanation *out);
 
+/* why_moved.c */
+/* Returns false, and says nothing, unless `single_pool` or `spot_for` is what the job waits for. */
+bool why_moved(struct engine *engine, const struct slurm_job *job, struct explanation *out);
+
+/* why_taken_back.c */
+/* Adds a sentence if the job has lately lost a run to its cloud. */
+void why_add_taken_back(const struct engine *engine, const struct slurm_job *job,
+                        struct explanation *out);
+
 /* comments.c */
 void comment_changes_decide(struct engine *engine, struct batch *batch);
+
+/* messages.c */
+void messages_create(struct engine *engine);
+void messages_destroy(struct engine *engine);
+void message_changes_decide(struct engine *engine, struct batch *batch);
+void message_change_begins(struct engine *engine, const struct slurm_change *change);
 
 /* why_barred.c */
 /* Returns false, and says nothing, unless a quota or a fence keeps the job out for good. */

@@ -2,6 +2,7 @@
 #include "base/protocol.h"
 #include "base/text.h"
 #include "engine/facts/facts.h"
+#include "engine/incidents/incidents.h"
 #include "engine/instances/instances.h"
 #include "engine/money/money.h"
 #include "engine/nodes/nodes.h"
@@ -51,8 +52,8 @@ static json_t *nodeset_json(const struct engine *engine, const struct nodeset *n
     int counts[TALLY_COUNT] = {0};
     EACH (struct node, node, nodeset->nodes)
         counts[tally_of_node(node)]++;
-    json_t *result = json_pack("{s:o, s:i}", "name", protocol_text(nodeset->config->name), "nodes",
-                               (int)nodeset->nodes->len);
+    json_t *result = json_pack("{s:o, s:i, s:i}", "name", protocol_text(nodeset->config->name),
+                               "nodes", (int)nodeset->nodes->len, "floor", nodeset_floor(nodeset));
     for (enum node_tally i = 0; i < TALLY_COUNT; i++)
         json_object_set_new(result, tally_name(i), json_integer(counts[i]));
     json_t *pools = json_array();
@@ -187,10 +188,10 @@ json_t *engine_status(struct engine *engine, struct moment now)
     EACH (struct nodeset, nodeset, engine->nodesets)
         json_array_append_new(nodesets, nodeset_json(engine, nodeset, by_pool));
     json_t *reasons = stale_reasons(engine);
-    return json_pack("{s:b, s:o, s:b, s:b, s:i, s:i, s:o, s:o, s:o, s:o}", "stale",
+    return json_pack("{s:b, s:o, s:b, s:b, s:i, s:i, s:o, s:o, s:o, s:o, s:o}", "stale",
                      json_array_size(reasons) > 0, "stale_reasons", reasons, "paused",
                      engine->paused, "observing", engine->observe, "instances", instances,
                      "unpriced_instances", unpriced, "cost_per_hour", protocol_money(cost_micros),
                      "budget", spending_json(engine), "nodesets", nodesets, "warnings",
-                     warnings_json(engine));
+                     warnings_json(engine), "incidents", incidents_json(engine));
 }

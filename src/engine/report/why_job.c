@@ -1,6 +1,7 @@
 /* Works out why a Slurm job waits. */
 #include "base/text.h"
 #include "base/units.h"
+#include "engine/boots/boots.h"
 #include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
@@ -97,7 +98,8 @@ static int quota_ceiling(const struct nodeset *nodeset)
 static enum actor actor_for(const struct engine *engine, const struct nodeset *nodeset)
 {
     EACH (struct pool, pool, nodeset->pools) {
-        if (!cause_needs_administrator(pool_blame(engine, pool).cause))
+        if (!cause_needs_administrator(pool_blame(engine, pool).cause) &&
+            !pool_failing_boot(engine, pool))
             return ACTOR_NOBODY;
     }
     return ACTOR_ADMINISTRATOR;
@@ -164,11 +166,20 @@ static void explain_cause(struct engine *engine, const struct slurm_job *job,
                         blame->cause == CAUSE_NO_CAPACITY ? "the cloud has " : "", phrase, outlook);
 }
 
+/* Nobody need wait for the pool to be closed to hear of it, even if another may serve the job. */
+static void blame_failing_boots(const struct engine *engine, const struct blame *blame,
+                                struct explanation *out)
+{
+    if (out->cause == CAUSE_BOOT_FAILURE && pool_failing_boot(engine, blame->pool))
+        out->actor = ACTOR_ADMINISTRATOR;
+}
+
 static void explain_blame(struct engine *engine, const struct slurm_job *job,
                           const struct blame *blame, const char *outlook, struct explanation *out)
 {
     if (!explain_too_dear(engine, job, out))
         explain_cause(engine, job, blame, outlook, out);
+    blame_failing_boots(engine, blame, out);
     text_replace(&out->code, blame->code);
     text_replace(&out->message, blame_quote(blame));
     text_replace(&out->nodeset, blame->nodeset->config->name);
@@ -189,6 +200,39 @@ static const char *taken_name(const struct engine *engine, GPtrArray *nodes)
     return NULL;
 }
 
+/* A node with no instance will get one from the first pool that is open. */
+static struct pool *likely_pool(const struct engine *engine, const struct node *node)
+{
+    if (node->instance)
+        return node->instance->row.state == INSTANCE_BOOTING ? node->instance->pool : NULL;
+    if (node_lost(node))
+        return engine_pool(engine, node->nodeset->config->name, node->loss->pool);
+    EACH (struct pool, pool, node->nodeset->pools) {
+        if (node_needs_instance(node) && pool_would_give(engine, pool, 1))
+            return pool;
+    }
+    return NULL;
+}
+
+static bool explain_failing_boots(struct engine *engine, const struct slurm_job *job,
+                                  const GPtrArray *nodes, struct explanation *out)
+{
+    const struct pool *last = NULL;
+    for (guint i = 0; i < nodes->len && engine->boots->failures->len > 0; i++) {
+        struct pool *pool = likely_pool(engine, nodes->pdata[i]);
+        const struct failed_boot *failure = pool != last ? pool_failing_boot(engine, pool) : NULL;
+        last = pool;
+        if (!failure)
+            continue;
+        struct blame blame = {
+            CAUSE_BOOT_FAILURE,    failure->row.code, failure->row.message, pool->nodeset, pool,
+            failure->row.failed_ms};
+        explain_blame(engine, job, &blame, "; Freshet is trying again", out);
+        return true;
+    }
+    return false;
+}
+
 static bool explain_booting(struct engine *engine, const struct slurm_job *job,
                             struct explanation *out)
 {
@@ -205,14 +249,19 @@ static bool explain_booting(struct engine *engine, const struct slurm_job *job,
         if (!node_needs_instance(node) || !blame.cause ||
             !(kept || resending || demand_fails(demand)))
             continue;
-        g_autofree char *time =
-            clock_time_of_day(engine_wall_ms(engine, node_deadline_ms(engine, node)));
+        /* Slurm gives a job its nodes a moment before it begins to power them up. */
+        int64_t deadline_ms =
+            node_deadline_ms(engine, node) + (node->wanted_ms ? 0 : engine->now_ms);
+        g_autofree char *time = clock_time_seen_from(engine_wall_ms(engine, deadline_ms),
+                                                     engine_wall_ms(engine, engine->now_ms));
         g_autofree char *outlook = g_strdup_printf("; Freshet keeps trying until %s", time);
         explain_blame(engine, job, &blame, !job->requeueable || resending ? outlook : NULL, out);
         /* Counting them would rewrite the comment at every try. */
         out->attempts = kept ? 0 : out->attempts;
         return true;
     }
+    if (explain_failing_boots(engine, job, nodes, out))
+        return true;
     if (nodes->len > 0) {
         const char *taken = taken_name(engine, nodes);
         if (taken)
@@ -282,11 +331,17 @@ static bool explain_pending(struct engine *engine, const struct slurm_job *job,
         return true;
     }
     struct nodeset *last = displaced ? engine_nodeset(engine, displaced->row.nodeset) : NULL;
-    if (!last || !delayed)
+    if (!last)
         return false;
     const struct displaced_row *row = &displaced->row;
+    /* Between two tries it is no better off than during them. */
+    bool boots_fail = row->cause == CAUSE_BOOT_FAILURE &&
+                      pool_failing_boot(engine, engine_pool(engine, row->nodeset, row->pool));
+    if (!delayed && !boots_fail)
+        return false;
     /* Slurm's requeue delay says nothing of a job that we are about to release. */
-    bool waits = row->phase == DISPLACED_PARKED || !displaced_is_tended(engine, displaced);
+    bool waits =
+        delayed && (row->phase == DISPLACED_PARKED || !displaced_is_tended(engine, displaced));
     struct blame blame = {row->cause,
                           row->code,
                           row->message,
@@ -308,6 +363,8 @@ bool why_job(struct engine *engine, const struct slurm_job *job, struct explanat
         find_alternative(engine, job, engine_nodeset(engine, out->nodeset), out);
         return true;
     }
+    if (why_moved(engine, job, out))
+        return true;
     if (job->state == JOB_CONFIGURING)
         return explain_booting(engine, job, out);
     return job->state == JOB_PENDING && engine->slurm->view && explain_pending(engine, job, out);
@@ -345,12 +402,13 @@ void engine_explain(struct engine *engine, const struct slurm_job *job, struct m
                         "The job waits for its nodes to start, which Freshet leaves to others "
                         "while freshetd runs with --observe.");
     }
-    if (ours || !engine->slurm->view || !job_waits_for_nodes(engine, job))
-        return;
-    struct nodes_seen sight = {engine->slurm->view->nodes, hidden_node(engine, job),
-                               .ours = engine->node_by_name};
-    why_from_nodes_without_launches(&sight, job, out);
-    explain_odd_node(engine, job, out);
+    if (!ours && engine->slurm->view && job_waits_for_nodes(engine, job)) {
+        struct nodes_seen sight = {engine->slurm->view->nodes, hidden_node(engine, job),
+                                   .ours = engine->node_by_name};
+        why_from_nodes_without_launches(&sight, job, out);
+        explain_odd_node(engine, job, out);
+    }
+    why_add_taken_back(engine, job, out);
 }
 
 const struct slurm_job *engine_job(const struct engine *engine, uint32_t id)

@@ -7,6 +7,7 @@
 
 #define SHORTEST_READ_GAP_MS 50
 #define EXPECTANT_READ_GAP_MS 400
+#define HINTED_READ_GAP_MS SECOND_MS
 #define BOOT_READ_GAP_MS (2 * SECOND_MS)
 /* Polling keeps the controller busy for at most one part in this many. */
 #define READ_DUTY 8
@@ -81,6 +82,8 @@ static int64_t next_read_ms(const struct engine *engine)
         gap_ms = SHORTEST_READ_GAP_MS;
     else if (slurm->expect_until_ms > engine->now_ms)
         gap_ms = MIN(gap_ms, MAX(EXPECTANT_READ_GAP_MS, polite_ms));
+    else if (slurm->hinted)
+        gap_ms = MIN(gap_ms, MAX(HINTED_READ_GAP_MS, polite_ms / 2));
     else if (slurm->watch_boots || g_hash_table_size(engine->displaced) > 0)
         gap_ms = MIN(gap_ms, MAX(BOOT_READ_GAP_MS * (slurm->watch_boots ? 1 : 3), polite_ms));
     return MAX(slurm->read_done_ms + gap_ms, slurm->read.at_ms);
@@ -97,7 +100,7 @@ void slurm_read_if_due(struct engine *engine)
     if (slurm->reading || slurm->sent || !due_or_wake_at(engine, next_read_ms(engine)))
         return;
     slurm->reading = true;
-    slurm->want_read = false;
+    slurm->want_read = slurm->hinted = false;
     slurm->reads++;
     slurm->read_sent_ms = engine->now_ms;
     outbox_call(engine, CALL_SLURM_READ);
@@ -163,6 +166,7 @@ void engine_slurm_read_done(struct engine *engine, struct slurm_view *view, cons
     if (!view->job_error) {
         displace_drain_victims(engine, old);
         displaced_from_view(engine);
+        misplaced_from_view(engine, !old);
     }
     nodesets_probe_resumed(engine, now);
     slurm_view_free(old);
@@ -172,6 +176,15 @@ void engine_nudge(struct engine *engine)
 {
     slurm_request_read(engine);
     engine_need_step(engine);
+}
+
+bool engine_hint(struct engine *engine)
+{
+    if (engine->slurm->hinted)
+        return false;
+    engine->slurm->hinted = true;
+    engine_need_step(engine);
+    return true;
 }
 
 void engine_watch_boots(struct engine *engine, bool watch)

@@ -10,6 +10,7 @@ struct slurm_link {
         uint64_t good_read;      /* the number of the one that gave `view` */
         bool reading;
         bool want_read;
+        bool hinted; /* someone who may be anyone has asked for one */
         bool just_read;
         int64_t read_sent_ms;
         int64_t read_done_ms;

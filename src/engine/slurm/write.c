@@ -61,14 +61,38 @@ void batch_add(struct batch *batch, enum slurm_change_kind kind, const char *tar
         g_ptr_array_add(change->addresses, g_strdup(text));
 }
 
-/* Close the gates before any job is displaced; open them before any is released. */
+/* Close the gates before any job is displaced; open them before any is released. Keeping a node
+ * warm would lift a drain that is newer than the view, so it has the least time to wait. Tell an
+ * srun why before its node is failed. */
 static int change_rank(const struct slurm_change *change)
 {
-    static const enum slurm_change_kind order[] = {
-        CHANGE_DRAIN,      CHANGE_FENCE_CREATE, CHANGE_FENCE_UPDATE, CHANGE_FENCE_DELETE,
-        CHANGE_ADDRESS,    CHANGE_JOB_REQUEUE,  CHANGE_DOWN,         CHANGE_POWER_DOWN_FORCE,
-        CHANGE_POWER_DOWN, CHANGE_RESUME,       CHANGE_IDLE,         CHANGE_UNDRAIN,
-        CHANGE_POWER_UP,   CHANGE_JOB_EXCLUDE,  CHANGE_JOB_START,    CHANGE_JOB_COMMENT};
+    static const enum slurm_change_kind order[] = {CHANGE_KEEP_WARM,
+                                                   CHANGE_DRAIN,
+                                                   CHANGE_JOB_FREEZE,
+                                                   CHANGE_JOB_SIGNAL,
+                                                   CHANGE_JOB_SIGNAL_STEPS,
+                                                   CHANGE_JOB_SIGNAL_SHELL,
+                                                   CHANGE_JOB_EVICT,
+                                                   CHANGE_JOB_CANCEL,
+                                                   CHANGE_FENCE_CREATE,
+                                                   CHANGE_FENCE_UPDATE,
+                                                   CHANGE_FENCE_DELETE,
+                                                   CHANGE_ADDRESS,
+                                                   CHANGE_JOB_MESSAGE,
+                                                   CHANGE_JOB_MAY_REQUEUE,
+                                                   CHANGE_JOB_REQUEUE,
+                                                   CHANGE_JOB_PRIORITY,
+                                                   CHANGE_DOWN,
+                                                   CHANGE_POWER_DOWN_FORCE,
+                                                   CHANGE_POWER_DOWN,
+                                                   CHANGE_RESUME,
+                                                   CHANGE_IDLE,
+                                                   CHANGE_UNDRAIN,
+                                                   CHANGE_POWER_UP,
+                                                   CHANGE_JOB_EXCLUDE,
+                                                   CHANGE_JOB_START,
+                                                   CHANGE_CLEAR_COMMENT,
+                                                   CHANGE_JOB_COMMENT};
     int rank = 0;
     while (order[rank] != change->kind)
         rank++;
@@ -90,11 +114,15 @@ static GPtrArray *decide_changes(struct engine *engine, bool fresh)
     node_changes_decide(engine, &batch);
     if (due_or_wake_at(engine, engine->slurm->fencing.at_ms))
         fence_changes_decide(engine, &batch);
-    if (!engine->slurm->view->job_error)
+    if (!engine->slurm->view->job_error) {
         job_changes_decide(engine, &batch);
+        evictions_decide(engine, &batch);
+    }
     /* Comments ride along with the reads that happen anyway. */
-    if (fresh && !engine->slurm->view->job_error && !engine->observe)
+    if (fresh && !engine->slurm->view->job_error && !engine->observe) {
+        message_changes_decide(engine, &batch);
         comment_changes_decide(engine, &batch);
+    }
     g_hash_table_unref(batch.by_key);
     g_ptr_array_sort(batch.changes, change_compare);
     return batch.changes;
@@ -102,10 +130,16 @@ static GPtrArray *decide_changes(struct engine *engine, bool fresh)
 
 static void send_change(struct engine *engine, struct slurm_change *change)
 {
-    if (slurm_change_is_for_jobs(change))
+    if (slurm_change_evicts(change))
+        eviction_begins(engine, change);
+    else if (change->kind == CHANGE_JOB_MESSAGE)
+        message_change_begins(engine, change);
+    else if (slurm_change_is_for_jobs(change))
         job_change_begins(engine, change);
     else if (slurm_change_is_for_fence(change))
         fence_change_begins(engine, change);
+    else if (change->kind == CHANGE_KEEP_WARM)
+        nodes_note_kept_warm(engine, change);
     else if (change->kind != CHANGE_INSTANCE)
         node_change_begins(engine, change);
     if (engine->observe) {
@@ -233,8 +267,14 @@ void engine_slurm_change_done(struct engine *engine, uint64_t call_id G_GNUC_UNU
         slurm_change_free(change);
         return;
     }
+    /* It fails for a node that has just got a job, and changes nothing that a view shows. */
+    if (change->kind == CHANGE_KEEP_WARM) {
+        slurm_change_free(change);
+        return;
+    }
     /* A comment fails when its job has just ended, which is no reason to hold back the rest. */
-    if (err && change->kind != CHANGE_JOB_COMMENT) {
+    bool only_tells = change->kind == CHANGE_JOB_COMMENT || change->kind == CHANGE_JOB_MESSAGE;
+    if (err && !only_tells) {
         if (retry->failures == 0)
             outbox_tell(engine, "slurm-error", (struct about){.warning = true},
                         "a change to Slurm failed, and will be reconsidered: %s", err->text);
@@ -245,11 +285,14 @@ void engine_slurm_change_done(struct engine *engine, uint64_t call_id G_GNUC_UNU
     } else if (engine->now_ms >= retry->at_ms) {
         *retry = (struct retry){0};
     }
+    /* The pause after a signal counts from now. */
+    if (slurm_change_evicts(change))
+        eviction_note(engine, change);
     if (!err)
         job_change_succeeded(engine, change);
     if (change->kind == CHANGE_ADDRESS && !err) {
         instances_note_addressed(engine, change);
-    } else if (change->kind != CHANGE_JOB_COMMENT) {
+    } else if (!only_tells) {
         slurm->want_read = slurm->changed_since_read = true;
         slurm_expect_change(engine, EFFECT_EXPECTED_MS);
     }

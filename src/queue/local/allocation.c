@@ -133,10 +133,10 @@ static void set_variable(GPtrArray *variables, const char *name, const char *val
     g_ptr_array_add(variables, g_strjoin("=", name, value, NULL));
 }
 
-static bool has_nvidia(const struct resource_node *node)
+static bool has_vendor(const struct resource_node *node, enum gpu_vendor vendor)
 {
     EACH (const struct resource_gpu, gpu, node->gpus) {
-        if (gpu->vendor == GPU_NVIDIA)
+        if (gpu->vendor == vendor)
             return true;
     }
     return false;
@@ -154,10 +154,12 @@ static void set_gpu_variables(GPtrArray *variables, const struct resource_node *
         g_string_append_printf(ordinals, "%s%d", i ? "," : "", i);
     }
     /* HIP obeys CUDA's variable too, unless it has its own: an empty one would hide AMD's cards. */
-    bool amd = rocr->len > 0, mixed = amd && has_nvidia(node);
+    bool amd = rocr->len > 0, mixed = amd && has_vendor(node, GPU_NVIDIA);
     set_variable(variables, "CUDA_VISIBLE_DEVICES", amd && !mixed ? NULL : cuda->str);
     set_variable(variables, "ROCR_VISIBLE_DEVICES", rocr->str);
-    set_variable(variables, "HIP_VISIBLE_DEVICES", mixed ? ordinals->str : NULL);
+    /* Ray refuses ROCm's variable without HIP's, which counts among the cards of that one. */
+    const char *none = has_vendor(node, GPU_AMD) ? "" : NULL;
+    set_variable(variables, "HIP_VISIBLE_DEVICES", amd ? ordinals->str : none);
     set_variable(variables, "GPU_DEVICE_ORDINAL", NULL);
     /* By default CUDA counts the fastest card first. */
     if (cuda->len > 0)

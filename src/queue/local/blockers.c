@@ -92,6 +92,7 @@ void blockers_forget(void *state, const struct submission *submission)
 {
     struct local_backend *backend = state;
     g_hash_table_remove(backend->faults, submission);
+    g_hash_table_remove(backend->withheld, submission);
 }
 
 void blockers_note_run(struct local_backend *backend, struct queued_job *job)
@@ -101,7 +102,7 @@ void blockers_note_run(struct local_backend *backend, struct queued_job *job)
         fault_clear(&backend->fault);
     if (!own->cause || job->running->started_ms <= own->latest_wall_ms)
         return;
-    blockers_forget(backend, submission_of(job));
+    g_hash_table_remove(backend->faults, submission_of(job));
     /* The others may have met the same fault. */
     backend->next_return_ms = 0;
 }
@@ -114,7 +115,8 @@ static bool waits_for_unknown_jobs(const struct local_backend *backend,
 
 bool blockers_block(const void *state, const struct submission *submission)
 {
-    return fault_of(state, submission)->set_aside || waits_for_unknown_jobs(state, submission);
+    return fault_of(state, submission)->set_aside || waits_for_unknown_jobs(state, submission) ||
+           cards_withhold(state, submission);
 }
 
 void blockers_add_unknown(struct local_backend *backend, const char *name)
@@ -182,6 +184,8 @@ bool blockers_explain(const void *state, const struct submission *submission, st
                       struct explanation *out)
 {
     const struct local_backend *backend = state;
+    if (cards_explain_block(backend, submission, out))
+        return true;
     const struct fault *own = fault_of(backend, submission);
     const struct fault *fault = is_current(&backend->fault, now) ? &backend->fault : own;
     if (own->set_aside || is_current(fault, now)) {
@@ -215,6 +219,11 @@ void blockers_warn(const void *state, struct moment now, json_t *warnings)
         fault = each;
     if (is_current(fault, now) && g_hash_table_size(backend->queue->submissions) > 0)
         warn(warnings, "jobs wait for a fault of the machine to pass: ", fault->cause);
+    if (backend->drained_ms)
+        warn(warnings, "the machine is drained: ", "no job starts until `freshet undrain`");
+    if (looks_trouble(backend, now))
+        warn(warnings, "GPUs are given out without knowing who uses them outside the queue: ",
+             looks_trouble(backend, now));
     if (g_hash_table_size(backend->unknown) == 0)
         return;
     g_autofree char *names = name_unknown_jobs(backend);

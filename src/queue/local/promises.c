@@ -40,8 +40,8 @@ static void record(struct local_backend *backend, struct queued_job *job, struct
     json_int_t start_ms = sched->start_ms + drift_ms(backend, now);
     json_auto_t *promise = json_pack("{s:I, s:o}", "start_ms", start_ms, "on", places);
     g_autofree char *text = json_dumps(promise, JSON_COMPACT);
-    struct task_row row = {submission_of(job)->id, job->task, .exit_code = NO_EXIT_CODE,
-                           .promise = text};
+    struct task_row row = queue_pending_row(job);
+    row.promise = text;
     queue_add_row(backend->queue, ROW_TASK, &row);
     g_hash_table_insert(backend->recorded_promises, job,
                         g_memdup2(&sched->start_ms, sizeof sched->start_ms));

@@ -132,6 +132,7 @@ void slurm_backend_surveyed(struct queue *queue, struct survey *survey, const st
     backend->failing_since_ms = 0;
     node_loads_renew(backend, survey);
     track_follow_up(backend);
+    signals_send(backend);
     backend->pass_due = true;
 }
 
@@ -264,6 +265,7 @@ static int64_t step(void *state, struct moment now)
     }
     if (is_fresh(backend))
         submit_chosen(backend);
+    usage_ask(backend);
     int64_t wake_ms = survey_if_due(backend);
     if (backend->engine && (passes || !backend->loads) && tell_engine(backend, blocked))
         return now.mono_ms;
@@ -284,7 +286,12 @@ const struct queue_backend queue_backend_slurm = {
     .remove = remove_job,
     .step = step,
     .explain = report_explain,
+    .explain_at = report_explain_at,
+    .walk_line = pending_walk,
     .report = report_status,
     .warn = report_warn,
+    /* No `retime`: Slurm may refuse another limit, and would say so only after ours is stored. */
+    .signal = signals_add,
+    .spread = tasks_spread,
     .is_opening = is_opening,
 };

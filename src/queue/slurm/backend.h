@@ -26,3 +26,7 @@ void slurm_backend_devices_read(struct queue *queue, uint32_t id, const json_t *
 
 /* As `freshet resources --json` prints it. NULL with `err` set if Slurm has not been read yet. */
 json_t *slurm_backend_resources(const struct queue *queue, struct error *err);
+/* `err` is NULL on success. */
+void slurm_backend_signalled(struct queue *queue, const struct error *err, struct moment now);
+/* `usages` (struct job_usage) is NULL if accounting did not answer. */
+void slurm_backend_usage_read(struct queue *queue, const GArray *usages, struct moment now);

@@ -131,6 +131,7 @@ static void add_nodes(struct node_loads *loads, const struct engine *engine)
                                    .total = {{shape->cpus, count_gpus(shape->gres),
                                               shape->memory_mib, shape->scratch_mib}}};
         node->outlook = engine_node_outlook(engine, seen, &node->next_try_ms);
+        node->place = engine_node_place(engine, seen->name);
         node->lasts_ms = engine_node_lasts_ms(engine, seen->name);
         loads->total.cores += shape_cores(shape);
         loads->total.gpus += node->total.of[LOAD_GPUS];

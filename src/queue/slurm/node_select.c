@@ -8,6 +8,7 @@
 #include "queue/slurm/slurm_queue.h"
 
 #define MAX_CPUS_PER_CORE 8
+#define MAX_PLACES_TRIED 32
 
 /* What the job would take of an empty node of one shape in one partition. */
 struct offer {
@@ -181,17 +182,58 @@ static bool is_eligible(const struct scan *scan, const struct node_load *node)
                                                                  g_str_equal, NULL));
 }
 
-static bool gather(struct scan *scan)
+static bool has_place(const GArray *places, struct node_place place)
 {
+    for (guint i = 0; i < places->len; i++) {
+        const struct node_place *one = &g_array_index(places, struct node_place, i);
+        if (one->nodeset == place.nodeset && one->id == place.id)
+            return true;
+    }
+    return false;
+}
+
+/* The first node that is taken from a nodeset decides where its others may be from. */
+static bool joins(GArray *taken, struct node_place place)
+{
+    for (guint i = 0; i < taken->len; i++) {
+        const struct node_place *one = &g_array_index(taken, struct node_place, i);
+        if (one->nodeset == place.nodeset)
+            return one->id == place.id;
+    }
+    g_array_append_val(taken, place);
+    return true;
+}
+
+/* Adds to `passed` the places of the nodes that it had to pass over. */
+static bool gather_from(struct scan *scan, struct node_place first, GArray *passed)
+{
+    g_autoptr(GArray) taken = g_array_new(FALSE, FALSE, sizeof(struct node_place));
+    g_array_append_val(taken, first);
     g_ptr_array_set_size(scan->found, 0);
     for (enum node_outlook outlook = OUTLOOK_LIVE; outlook <= scan->search.worst; outlook++) {
         EACH (struct node_load, node, scan->loads->all) {
             if (node->outlook != outlook || !is_eligible(scan, node))
                 continue;
+            if (node->place.id && !scan->search.as_if_empty && !joins(taken, node->place)) {
+                if (!has_place(passed, node->place))
+                    g_array_append_val(passed, node->place);
+                continue;
+            }
             g_ptr_array_add(scan->found, node);
             if ((int)scan->found->len == scan->criteria.needs->nodes)
                 return true;
         }
+    }
+    return false;
+}
+
+static bool gather(struct scan *scan)
+{
+    g_autoptr(GArray) places = g_array_new(FALSE, TRUE, sizeof(struct node_place));
+    g_array_set_size(places, 1);
+    for (guint i = 0; i < MIN(places->len, MAX_PLACES_TRIED); i++) {
+        if (gather_from(scan, g_array_index(places, struct node_place, i), places))
+            return true;
     }
     return false;
 }
@@ -312,7 +354,7 @@ static int check_partitions(const struct node_loads *loads, const char *list, st
 static int refuse_for_size(const struct node_loads *loads, struct criteria criteria,
                            struct error *err)
 {
-    static const char *const units[] = {"CPUs", "GPUs", "MiB of memory", "MiB of scratch"};
+    static const char *const units[] = {"CPUs", "GPUs", "of memory", "of scratch"};
     const struct node_needs *each = &criteria.needs->each;
     const struct load wanted = {{each->cpus, each->gpus, each->memory_mib, each->scratch_mib}};
     const struct criteria least = {&(struct job_needs){{.memory_mib = 1}}, criteria.partitions,
@@ -337,11 +379,17 @@ static int refuse_for_size(const struct node_loads *loads, struct criteria crite
         return error_set(err, ERROR_INVALID, "no node that the job may use has a GPU of type %.80s",
                          each->gpu_type);
     for (int kind = 0; kind < LOAD_KINDS; kind++) {
-        if (wanted.of[kind] > most.of[kind])
-            return error_set(err, ERROR_INVALID,
-                             "the job needs %" PRId64 " %s on a node, and the most that any node "
-                             "it may use has is %" PRId64,
-                             wanted.of[kind], units[kind], most.of[kind]);
+        if (wanted.of[kind] <= most.of[kind])
+            continue;
+        bool is_size = kind >= LOAD_MEMORY_MIB;
+        g_autofree char *needed = is_size ? units_format_size(wanted.of[kind])
+                                          : g_strdup_printf("%" PRId64, wanted.of[kind]);
+        g_autofree char *there = is_size ? units_format_size_at_most(most.of[kind])
+                                         : g_strdup_printf("%" PRId64, most.of[kind]);
+        return error_set(
+            err, ERROR_INVALID,
+            "the job needs %s %s on a node, and the most that any node it may use has is %s",
+            needed, units[kind], there);
     }
     if (!fitting)
         return error_set(err, ERROR_INVALID, "no one node has all that the job needs");

@@ -1,7 +1,9 @@
 /* The line, and the pass over it: in order, skipping what does not fit. Each user has a line of
  * their own, and a walk merges them. */
 #include "base/units.h"
+#include "queue/recent_use.h"
 #include "queue/slurm/slurm_queue.h"
+#include "sched/turns.h"
 
 struct pass {
     struct slurm_backend *backend;
@@ -13,6 +15,7 @@ struct pass {
 void user_line_free(struct user_line *line)
 {
     g_sequence_free(line->jobs);
+    g_clear_pointer(&line->turns, g_sequence_free);
     g_free(line);
 }
 
@@ -30,7 +33,7 @@ static struct user_line *line_of(const struct slurm_backend *backend, const stru
 static int compare_order(const void *a, const void *b, void *unused G_GNUC_UNUSED)
 {
     const struct queued_job *first = a, *second = b;
-    return (first->sched.order > second->sched.order) - (first->sched.order < second->sched.order);
+    return own_order_compare(&first->sched, &second->sched);
 }
 
 static void end_hold(struct slurm_backend *backend)
@@ -48,15 +51,47 @@ int64_t pending_hold_end_ms(const struct slurm_backend *backend)
                              : NEVER_MS;
 }
 
+static void add_own_turn(void *job, void *turns)
+{
+    turns_add(turns, ((const struct queued_job *)job)->sched.order);
+}
+
 void pending_join(struct slurm_backend *backend, struct queued_job *job)
 {
-    g_sequence_insert_sorted(line_of(backend, job)->jobs, job, compare_order, NULL);
+    struct user_line *line = line_of(backend, job);
+    if (job->sched.priority && !line->turns) {
+        line->turns = turns_new();
+        g_sequence_foreach(line->jobs, add_own_turn, line->turns);
+    }
+    if (line->turns)
+        add_own_turn(job, line->turns);
+    g_sequence_insert_sorted(line->jobs, job, compare_order, NULL);
     backend->in_line++;
+}
+
+static GSequenceIter *turn_for(const struct user_line *line, GSequenceIter *place)
+{
+    return g_sequence_get_iter_at_pos(line->turns, g_sequence_iter_get_position(place));
+}
+
+static int64_t turn_of(const struct user_line *line, GSequenceIter *place)
+{
+    return line->turns ? turn_at(turn_for(line, place))
+                       : ((const struct queued_job *)g_sequence_get(place))->sched.order;
 }
 
 void pending_leave(struct slurm_backend *backend, struct queued_job *job)
 {
-    g_sequence_remove(g_sequence_lookup(line_of(backend, job)->jobs, job, compare_order, NULL));
+    struct user_line *line = line_of(backend, job);
+    GSequenceIter *place = g_sequence_lookup(line->jobs, job, compare_order, NULL);
+    if (line->turns && job == line->starting)
+        g_sequence_remove(turn_for(line, place));
+    else if (line->turns)
+        turns_give_up(line->turns, job->sched.order);
+    line->starting = NULL;
+    g_sequence_remove(place);
+    if (g_sequence_is_empty(line->jobs))
+        g_clear_pointer(&line->turns, g_sequence_free);
     backend->in_line--;
     if (backend->hold.job == job)
         end_hold(backend);
@@ -138,8 +173,9 @@ static int compare_users(const struct slurm_backend *backend, const struct user_
 {
     if (backend->queue->options.config->order != ORDER_FAIR || !backend->loads)
         return 0;
-    return fair_order_compare((struct fair_user){a->held, a->last_turn},
-                              (struct fair_user){b->held, b->last_turn}, backend->loads->total);
+    return fair_order_compare((struct fair_user){a->held, a->last_turn, a->recent},
+                              (struct fair_user){b->held, b->last_turn, b->recent},
+                              backend->loads->total);
 }
 
 static GPtrArray *walk_begin(const struct slurm_backend *backend)
@@ -147,7 +183,9 @@ static GPtrArray *walk_begin(const struct slurm_backend *backend)
     GPtrArray *lines = g_ptr_array_new();
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, backend->lines);
-    for (struct user_line *line; g_hash_table_iter_next(&iterator, NULL, (void **)&line);) {
+    void *uid;
+    for (struct user_line *line; g_hash_table_iter_next(&iterator, &uid, (void **)&line);) {
+        line->recent = recent_use_of(backend->queue, GPOINTER_TO_UINT(uid));
         line->next = g_sequence_get_begin_iter(line->jobs);
         line->skipped = 0;
         if (!g_sequence_iter_is_end(line->next))
@@ -156,44 +194,71 @@ static GPtrArray *walk_begin(const struct slurm_backend *backend)
     return lines;
 }
 
+static int priority_at(GSequenceIter *place)
+{
+    return priority_over_all(&((const struct queued_job *)g_sequence_get(place))->sched);
+}
+
+static bool goes_before(const struct slurm_backend *backend, const struct user_line *a,
+                        GSequenceIter *in_a, const struct user_line *b, GSequenceIter *in_b)
+{
+    int rank = priority_at(in_b) - priority_at(in_a);
+    rank = rank ? rank : compare_users(backend, a, b);
+    return rank ? rank < 0 : turn_of(a, in_a) < turn_of(b, in_b);
+}
+
 /* The line whose next job has its turn, or NULL. */
 static struct user_line *walk_next(const struct slurm_backend *backend, const GPtrArray *lines)
 {
     struct user_line *best = NULL;
     EACH (struct user_line, line, lines) {
-        if (g_sequence_iter_is_end(line->next))
-            continue;
-        int rank = best ? compare_users(backend, line, best) : -1;
-        if (rank < 0 || (rank == 0 && compare_order(g_sequence_get(line->next),
-                                                    g_sequence_get(best->next), NULL) < 0))
+        if (!g_sequence_iter_is_end(line->next) &&
+            (!best || goes_before(backend, line, line->next, best, best->next)))
             best = line;
     }
     return best;
 }
 
-/* Steps over what is left of the job's submission, and returns how many jobs that is. */
+/* Steps over what is left of the job's submission at its priority, and returns how many jobs that
+ * is. */
 static int walk_past(struct user_line *line, const struct queued_job *job)
 {
     const struct submission *submission = submission_of(job);
+    struct queued_job last = *job;
+    last.sched.order = submission->jobs[submission->count - 1].sched.order;
     int from = g_sequence_iter_get_position(line->next);
-    line->next = g_sequence_search(line->jobs, (void *)&submission->jobs[submission->count - 1],
-                                   compare_order, NULL);
+    line->next = g_sequence_search(line->jobs, &last, compare_order, NULL);
     return g_sequence_iter_get_position(line->next) - from;
 }
 
 int pending_place(struct slurm_backend *backend, const struct queued_job *job)
 {
     g_autoptr(GPtrArray) lines = walk_begin(backend);
-    int place = 0;
-    EACH (struct user_line, line, lines) {
-        int rank = compare_users(backend, line, line_of(backend, job));
-        if (rank < 0)
-            place += g_sequence_get_length(line->jobs);
-        else if (rank == 0)
-            place += g_sequence_iter_get_position(
-                g_sequence_search(line->jobs, (void *)job, compare_order, NULL));
+    const struct user_line *own = line_of(backend, job);
+    GSequenceIter *in_own = g_sequence_lookup(own->jobs, (void *)job, compare_order, NULL);
+    int place = g_sequence_iter_get_position(in_own) + 1;
+    EACH (const struct user_line, line, lines) {
+        int ahead = 0;
+        for (int behind = line == own ? 0 : g_sequence_get_length(line->jobs); ahead < behind;) {
+            int middle = (ahead + behind) / 2;
+            if (goes_before(backend, line, g_sequence_get_iter_at_pos(line->jobs, middle), own,
+                            in_own))
+                ahead = middle + 1;
+            else
+                behind = middle;
+        }
+        place += ahead;
     }
     return place;
+}
+
+void pending_walk(void *state, void (*visit)(const struct sched_job *job, void *arg), void *arg)
+{
+    g_autoptr(GPtrArray) lines = walk_begin(state);
+    for (struct user_line *line; (line = walk_next(state, lines));) {
+        visit(&((const struct queued_job *)g_sequence_get(line->next))->sched, arg);
+        line->next = g_sequence_iter_next(line->next);
+    }
 }
 
 /* A busy node may come free at any time. A cloud that has refused is waited for only if a node is
@@ -276,6 +341,7 @@ static bool try_to_place(struct pass *pass, struct queued_job *job,
         note_kept_back(backend);
     } else {
         line_of(backend, job)->last_turn = ++backend->turns;
+        line_of(backend, job)->starting = job;
         submit_begin(backend, job, &selection);
     }
     g_ptr_array_unref(selection.nodes);

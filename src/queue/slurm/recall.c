@@ -91,7 +91,7 @@ void slurm_backend_recalled(struct queue *queue, struct survey *records, const s
         if (was_lost_unstarted(tracked, records, seen))
             place_lost_job_again(backend, tracked);
         else if (seen && seen->state >= SEEN_COMPLETED)
-            track_conclude(backend, tracked, seen);
+            track_conclude(backend, tracked, seen, &records->rules);
         else if (may_yet_be_recorded(backend, tracked, !err))
             backend->next_recall_ms = now.mono_ms + RECALL_GAP_MS;
         else

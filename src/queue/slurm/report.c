@@ -37,6 +37,10 @@ int report_check(void *state, const struct job_needs *needs, const struct submis
                  struct error *err)
 {
     struct slurm_backend *backend = state;
+    if (needs->each.gpu_memory_mib)
+        return error_set(err, ERROR_INVALID,
+                         "--gpu-mem is only for a queue on this machine; with `run_on: slurm`, ask "
+                         "for whole GPUs with --gpus");
     return check_criteria(backend, criteria_for(backend, needs, row->partition, row->features),
                           err);
 }
@@ -136,6 +140,12 @@ static const struct tracked_job *stalled_sibling(const struct slurm_backend *bac
     return NULL;
 }
 
+static void say_too_far_back(struct explanation *out)
+{
+    explanation_say(out, CAUSE_PRIORITY, ACTOR_NOBODY,
+                    "The job waits its turn: it is further back than the queue's `depth`.");
+}
+
 static void explain_turn(struct slurm_backend *backend, const struct queued_job *job, int place,
                          struct explanation *out)
 {
@@ -147,13 +157,13 @@ static void explain_turn(struct slurm_backend *backend, const struct queued_job 
                         tracked->last_failure);
         out->next_try_ms = tracked->backoff_until_ms + to_wall_ms;
     } else if (backend->hold.job && backend->hold.job != job) {
-        g_autofree char *time = clock_time_of_day(pending_hold_end_ms(backend) + to_wall_ms);
+        g_autofree char *time =
+            clock_time_seen_from(pending_hold_end_ms(backend) + to_wall_ms, backend->now.wall_ms);
         explanation_say(out, CAUSE_PRIORITY, ACTOR_NOBODY,
                         "The queue is held for %s, until that has its nodes or %s at the latest.",
                         job_label(name_of(backend->hold.job)).text, time);
     } else if (place > backend->queue->options.config->depth) {
-        explanation_say(out, CAUSE_PRIORITY, ACTOR_NOBODY,
-                        "The job waits its turn: it is further back than the queue's `depth`.");
+        say_too_far_back(out);
     } else {
         explanation_say(out, CAUSE_NONE, ACTOR_NOBODY, "The job is about to be placed.");
     }
@@ -181,23 +191,45 @@ static void explain_in_line(struct slurm_backend *backend, const struct queued_j
         explain_lack(backend, job, out);
 }
 
-struct prospect report_explain(void *state, struct queued_job *job, struct moment now,
-                               struct explanation *out)
+static bool is_in_line(const struct slurm_backend *backend, const struct queued_job *job)
 {
-    struct slurm_backend *backend = state;
     const struct tracked_job *tracked = tracked_find(backend, job);
-    bool in_line = !tracked || tracked->phase == PHASE_IN_LINE;
-    struct prospect prospect = {in_line ? pending_place(backend, job) : 0};
-    backend->now = now;
+    return !tracked || tracked->phase == PHASE_IN_LINE;
+}
+
+static void explain(struct slurm_backend *backend, const struct queued_job *job, int place,
+                    struct explanation *out)
+{
     if (backend->error)
         explanation_say(out, CAUSE_OTHER, ACTOR_NOBODY,
                         "The queue dispatches nothing while it cannot read Slurm: %s.",
                         backend->error);
-    else if (in_line)
-        explain_in_line(backend, job, prospect.place, out);
+    else if (is_in_line(backend, job))
+        explain_in_line(backend, job, place, out);
     else
-        explain_handed(backend, tracked, out);
+        explain_handed(backend, tracked_find(backend, job), out);
+}
+
+struct prospect report_explain(void *state, struct queued_job *job, struct moment now,
+                               struct explanation *out)
+{
+    struct slurm_backend *backend = state;
+    struct prospect prospect = {is_in_line(backend, job) ? pending_place(backend, job) : 0};
+    backend->now = now;
+    explain(backend, job, prospect.place, out);
     return prospect;
+}
+
+void report_explain_at(void *state, struct queued_job *job, int place, struct moment now,
+                       struct explanation *out)
+{
+    struct slurm_backend *backend = state;
+    backend->now = now;
+    /* A pass does not try these on the nodes, and to do so here would cost more than the pass. */
+    if (!backend->error && place > backend->queue->options.config->depth)
+        say_too_far_back(out);
+    else
+        explain(backend, job, place, out);
 }
 
 static json_int_t in_use(const struct node_load *node, int kind)

@@ -25,6 +25,7 @@ struct node_load {
     enum node_outlook outlook;
     int64_t next_try_ms; /* by the wall clock */
     int64_t lasts_ms;    /* the longest job that it takes, or NEVER_MS */
+    struct node_place place;
     struct load total;
     struct load others;    /* by jobs that are not ours */
     struct load used;      /* by those, and by all that we have given it */
@@ -75,6 +76,7 @@ struct attempt {
     enum sighting_state state;
     bool held;
     bool requeued;
+    bool taken_back;  /* the cloud took an instance of its, which is not held against it */
     bool passed_over; /* Slurm has considered it, and left it pending */
     int absences;
     int crowded; /* surveys in a row */
@@ -82,7 +84,11 @@ struct attempt {
     int64_t awaits_record_until_ms; /* 0 until accounting has been asked */
     bool met_busy_slurm;
     bool devices_asked;
-    bool on_live_nodes; /* so it may have run between two surveys */
+    bool on_live_nodes;            /* so it may have run between two surveys */
+    int64_t awaits_usage_until_ms; /* 0 until it has ended */
+    struct job_usage usage;        /* has an id once it is known */
+    uint64_t
+        signals[2]; /* to send, as bits from signal 1: to all its processes, and to the first */
 };
 
 /* A job that has had nodes. */
@@ -107,9 +113,12 @@ struct tracked_job {
 
 struct user_line {
     GSequence *jobs;         /* struct queued_job, in order */
+    GSequence *turns;        /* see sched/turns.h; NULL while each job has its own */
     struct fair_amount held; /* by its jobs that have nodes */
     int64_t last_turn;
-    GSequenceIter *next; /* during a walk, as is the next */
+    struct fair_use recent; /* during a walk, as is the rest */
+    GSequenceIter *next;
+    const struct queued_job *starting;
     int skipped;
 };
 
@@ -119,6 +128,12 @@ struct hold {
     int64_t since_ms;
     bool kept_back; /* a job that could have gone */
     int64_t again_ms;
+};
+
+struct usage_asking {
+    bool under_way;
+    int64_t asked_ms;
+    int64_t rests_until_ms; /* after a failure */
 };
 
 struct slurm_backend {
@@ -141,6 +156,7 @@ struct slurm_backend {
     bool change_failed;
     int64_t next_recall_ms; /* NEVER_MS while one is under way */
     bool recall_failed;
+    struct usage_asking usage;
     bool changed;
     int64_t changed_ms; /* when something last happened */
     bool pass_due;
@@ -227,6 +243,8 @@ const struct tracked_job *pending_in_backoff(const struct slurm_backend *backend
                                              const struct queued_job *job);
 /* From 1. */
 int pending_place(struct slurm_backend *backend, const struct queued_job *job);
+/* The back end's `walk_line`. */
+void pending_walk(void *state, void (*visit)(const struct sched_job *job, void *arg), void *arg);
 /* Gives nodes to the jobs that fit, and adds to `blocked` a job of each submission that did not. */
 void pending_pass(struct slurm_backend *backend, GPtrArray *blocked);
 /* NEVER_MS while there is no hold. */
@@ -256,9 +274,10 @@ void submit_chosen(struct slurm_backend *backend);
 void track_sightings(struct slurm_backend *backend, const struct survey *survey);
 /* After that: withdraws, cancels and asks as the survey calls for. */
 void track_follow_up(struct slurm_backend *backend);
-/* Takes in the end that Slurm or its accounting shows. It may free `tracked`. */
+/* Takes in the end that Slurm or its accounting shows, or leaves it for the next look. It may free
+ * `tracked`. */
 void track_conclude(struct slurm_backend *backend, struct tracked_job *tracked,
-                    const struct sighting *seen);
+                    const struct sighting *seen, const struct slurm_rules *rules);
 /* Whether `seen`, which may be NULL, is the job's current attempt. */
 bool tracked_matches(const struct tracked_job *tracked, const struct sighting *seen);
 /* Whether Slurm keeps it pending for a reason other than its nodes, such as a limit or a hold. */
@@ -267,10 +286,26 @@ bool tracked_is_allocated(const struct tracked_job *tracked);
 /* Whether Slurm no longer has the job, so that only accounting can tell how it ended. */
 bool tracked_is_forgotten(const struct tracked_job *tracked);
 
+/* usage.c */
+/* Whether the end that was seen is to wait for what the job used. */
+bool usage_is_awaited(struct slurm_backend *backend, struct tracked_job *tracked,
+                      const struct sighting *seen, const struct slurm_rules *rules);
+void usage_ask(struct slurm_backend *backend);
+
+/* signals.c */
+/* The back end's `signal`. It is sent once a survey has shown the job to be ours. */
+void signals_add(void *state, struct queued_job *job, int signal, bool leader_only);
+void signals_send(struct slurm_backend *backend);
+
+/* tasks.c: the back end's `spread` */
+void tasks_spread(void *state, struct resource_request *request, const struct submission_row *row);
+
 /* report.c: entries of struct queue_backend */
 int report_check(void *state, const struct job_needs *needs, const struct submission_row *row,
                  struct error *err);
 struct prospect report_explain(void *state, struct queued_job *job, struct moment now,
                                struct explanation *out);
+void report_explain_at(void *state, struct queued_job *job, int place, struct moment now,
+                       struct explanation *out);
 void report_status(const void *state, json_t *status);
 void report_warn(const void *state, struct moment now, json_t *warnings);

@@ -4,6 +4,7 @@
 
 #include "base/hostlist.h"
 #include "base/text.h"
+#include "queue/runs.h"
 #include "queue/slurm/slurm_queue.h"
 
 #define MAX_SUBMITS_AT_ONCE 8
@@ -105,6 +106,7 @@ void submit_release(struct slurm_backend *backend, struct tracked_job *tracked)
 void submit_put_back(struct slurm_backend *backend, struct tracked_job *tracked, const char *why)
 {
     struct queued_job *job = tracked->job;
+    runs_record(backend->queue, job, backend->now.wall_ms);
     if (job->running && job->running->cancelling) {
         queue_job_ended(backend->queue, job, &(struct job_end){JOB_STATE_PENDING}, backend->now);
         return;
@@ -182,6 +184,9 @@ static void submit(struct slurm_backend *backend, struct tracked_job *tracked)
     call->name = name_of(job);
     call->nodes = g_strdup(nodes);
     call->partition = g_strdup(tracked->partition);
+    call->time_ms = job->sched.needs.time_ms;
+    call->attempt = job->attempts + 1;
+    call->array_has_begun = submission_of(job)->jobs[0].attempts > 0;
     call->cpus = (int)tracked->each.of[LOAD_CPUS];
     call->memory_per_cpu_mib = tracked->memory_per_cpu_mib;
 }

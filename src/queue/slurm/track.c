@@ -2,6 +2,7 @@
  * and the intent to withdraw it is on disk first, so that its cancellation is not taken for its
  * user's. */
 #include "base/text.h"
+#include "queue/runs.h"
 #include "queue/slurm/slurm_queue.h"
 
 #define MAX_LOSSES 3
@@ -85,6 +86,7 @@ static void note_start(struct slurm_backend *backend, struct tracked_job *tracke
         return;
     g_autofree char *allocation = describe_allocation(backend, tracked, NULL);
     row.state = JOB_STATE_RUNNING;
+    row.attempts++;
     /* Slurm counts in whole seconds. */
     row.started_ms = MAX(seen->start_s * SECOND_MS, row.handed_ms);
     row.allocation = allocation;
@@ -96,6 +98,7 @@ static void note_stop(struct slurm_backend *backend, struct tracked_job *tracked
     struct task_row row = *tracked->job->running;
     if (row.state != JOB_STATE_RUNNING)
         return;
+    runs_record(backend->queue, tracked->job, backend->now.wall_ms);
     row.state = JOB_STATE_PENDING;
     row.started_ms = 0;
     row.allocation = NULL;
@@ -107,9 +110,12 @@ static void place_again(struct slurm_backend *backend, struct tracked_job *track
 {
     struct queued_job *job = tracked->job;
     struct job_label label = job_label(name_of(job));
-    g_autofree char *why = lost ? g_strdup_printf("it lost its run on %s", job->running->nodes)
-                                : g_strdup_printf("it did not get %s", job->running->nodes);
-    if (lost && queue_job_count_loss(job) > MAX_LOSSES) {
+    bool taken_back = tracked->attempt.taken_back;
+    g_autofree char *why =
+        lost ? g_strdup_printf("it lost its run on %s%s", job->running->nodes,
+                               taken_back ? ", as the cloud took the instance back" : "")
+             : g_strdup_printf("it did not get %s", job->running->nodes);
+    if (lost && !taken_back && queue_job_count_loss(job) > MAX_LOSSES) {
         g_autofree char *detail = g_strdup_printf("it lost its nodes %d times, the last time %s",
                                                   job->losses, job->running->nodes);
         submit_fail(backend, tracked, detail);
@@ -158,7 +164,7 @@ static bool had_begun(const struct tracked_job *tracked)
 }
 
 void track_conclude(struct slurm_backend *backend, struct tracked_job *tracked,
-                    const struct sighting *seen)
+                    const struct sighting *seen, const struct slurm_rules *rules)
 {
     struct queued_job *job = tracked->job;
     const struct task_row *row = job->running;
@@ -169,18 +175,26 @@ void track_conclude(struct slurm_backend *backend, struct tracked_job *tracked,
     }
     if (*seen->nodes && !(cancelled && tracked->attempt.state == SEEN_CONFIGURING))
         note_start(backend, tracked, seen);
+    if (usage_is_awaited(backend, tracked, seen, rules)) {
+        tracked->attempt.state = SEEN_COMPLETING;
+        backend_note_change(backend);
+        return;
+    }
     struct job_end end = translate_end(seen, row->cancelling);
+    end.cpu_micros = tracked->attempt.usage.cpu_micros;
+    end.max_rss_kib = tracked->attempt.usage.max_rss_kib;
     queue_job_ended(backend->queue, job, &end, backend->now);
 }
 
 static void take_sighting(struct slurm_backend *backend, struct tracked_job *tracked,
-                          const struct sighting *seen)
+                          const struct sighting *seen, const struct slurm_rules *rules)
 {
     struct attempt *attempt = &tracked->attempt;
     if (tracked->phase == PHASE_IN_DOUBT)
         submit_identify(backend, tracked, seen->id);
+    attempt->taken_back |= engine_job_was_taken_back(backend->engine, seen->id);
     if (seen->state >= SEEN_COMPLETED) {
-        track_conclude(backend, tracked, seen);
+        track_conclude(backend, tracked, seen, rules);
         return;
     }
     bool unchanged = attempt->seen && attempt->state == seen->state;
@@ -282,7 +296,7 @@ void track_sightings(struct slurm_backend *backend, const struct survey *survey)
                                           ? find_by_id(tracked, by_id)
                                           : find_by_mark(tracked, survey->sightings);
         if (seen)
-            take_sighting(backend, tracked, seen);
+            take_sighting(backend, tracked, seen, &survey->rules);
         else
             take_absence(backend, tracked, &survey->rules);
     }

@@ -1,8 +1,13 @@
 #include "sim/faults/fault_run.h"
 
 #include "base/each.h"
+#include "sim/faults/boot_faults.h"
 #include "sim/faults/fault_state.h"
+#include "sim/faults/incident_checks.h"
 #include "sim/faults/invariants.h"
+#include "sim/faults/job_groups.h"
+#include "sim/faults/notice_faults.h"
+#include "sim/faults/placement.h"
 #include "sim/world/model_reboot.h"
 #include "sim/world/model_reservation.h"
 
@@ -161,12 +166,14 @@ static void act_as_operator(struct run *run)
     world_wake(world);
 }
 
-/* Only the database tells our ExcNodeList from a user's, so without it someone has to clear it. */
+/* Only the database tells our ExcNodeList or Requeue from a user's, so without it someone has to
+ * set them back. */
 static void replace_database(struct run *run)
 {
     EACH (struct model_job, job, run->world->slurm->jobs) {
         job->request.excluded_nodes = "";
         g_ptr_array_set_size(job->excluded, 0);
+        job->requeue_lent = false;
     }
     (run->world->backup ? world_restore_database : world_lose_database)(run->world);
     world_start(run->world);
@@ -187,12 +194,15 @@ static const struct {
     {submit_jobs, 24},     {change_capacity, 13}, {plan_crash, 12},  {strike_instance, 9},
     {act_as_admin, 9},     {act_as_user, 8},      {act_as_slurm, 7}, {change_account, 5},
     {plant_instance, 3},   {act_as_operator, 2},  {reconfigure, 2},  {back_up, 3},
-    {replace_database, 3},
+    {replace_database, 3}, {run_roll, 4},
 };
 
 static void let_something_happen(struct run *run)
 {
-    int lot = pick(run, 1, 100);
+    int total = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(happenings); i++)
+        total += happenings[i].weight;
+    int lot = pick(run, 1, total);
     for (size_t i = 0; lot > 0 && i < G_N_ELEMENTS(happenings); i++) {
         lot -= happenings[i].weight;
         if (lot <= 0)
@@ -214,6 +224,7 @@ static void set_the_scene(struct run *run, guint32 seed)
     if (chance(run, 20))
         model_slurm_add_node(slurm, "own1", NULL, NODE_CPUS);
     world->goes_by_host_name = chance(run, 50);
+    world->behind_nat = chance(run, 25);
     world->launch_ms = pick(run, 100, 4000);
     world->cloud->pending_ms = pick(run, 1, chance(run, 90) ? 20 : 900) * SECOND_MS;
     world->min_boot_ms = 6 * SECOND_MS;
@@ -247,6 +258,7 @@ static struct random_cluster draw_cluster(guint32 seed)
 {
     struct timeline *timeline = timeline_new(~seed, NULL);
     struct random_cluster cluster = random_cluster_draw(timeline);
+    job_groups_draw(timeline, &cluster);
     timeline_free(timeline);
     return cluster;
 }
@@ -263,8 +275,17 @@ static char *play(guint32 seed, GString *trace, bool whole, struct fault_tally *
     world_start(run.world);
     for (int left = pick(&run, 10, 45); left > 0 && !run.timeline->violation; left--) {
         let_something_happen(&run);
+        job_groups_disturb(&run);
+        if (chance(&run, 6))
+            (chance(&run, 60) ? placement_mix_nodes : placement_reclaim_pool)(&run);
+        if (chance(&run, 15))
+            notice_happens(run.world);
+        if (chance(&run, 10))
+            boot_faults_forge_report(&run);
         world_run(run.world, pick(&run, 0, chance(&run, 50) ? 3 * SECOND_MS : MINUTE_MS));
     }
+    if (seed % 10 == 3)
+        incident_checks_outage(&run);
     if (!run.timeline->violation)
         run_settle(&run);
     add_up(run.world, tally);

@@ -38,5 +38,10 @@ static inline struct model_type *type_numbered(struct run *run, int number)
     return model_cloud_type(run->world->cloud, name);
 }
 
+/* Changes every pool's settings, and runs `freshet roll`. */
+void run_roll(struct run *run);
+/* For a cluster at rest: checks that the nodeset can be kept warm, and then rolled. */
+void run_try_upkeep(struct run *run, struct random_nodeset *nodeset);
+
 /* Stops the faults, and checks that the cluster recovers and comes to rest. */
 void run_settle(struct run *run);

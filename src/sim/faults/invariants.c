@@ -4,6 +4,11 @@
 
 #include "base/each.h"
 #include "base/hostlist.h"
+#include "sim/faults/boot_faults.h"
+#include "sim/faults/incident_checks.h"
+#include "sim/faults/job_groups.h"
+#include "sim/faults/notice_faults.h"
+#include "sim/faults/placement.h"
 #include "sim/world/model_catalogue.h"
 #include "sim/world/model_jobs.h"
 
@@ -60,7 +65,8 @@ static bool waits_for_namesake(const struct world *world, const struct launch_ro
 /* An earlier launch cannot take back the name of a node that has since turned out to be served. */
 static int count_wanted(const struct world *world, const struct launch_row *earlier)
 {
-    g_autoptr(GPtrArray) names = earlier->names ? hostlist_expand(earlier->names, NULL) : NULL;
+    const char *nodes = earlier->names ? earlier->names : earlier->made_for;
+    g_autoptr(GPtrArray) names = nodes ? hostlist_expand(nodes, NULL) : NULL;
     int count = earlier->count;
     EACH (const struct row, row, world->store->rows[ROW_INSTANCE]) {
         const struct instance_row *held = &row->as.instance;
@@ -122,7 +128,10 @@ static void note_discard(const struct world *world, struct model_instance *insta
     bool was_up = node && node->instance == instance &&
                   world->timeline->now_ms - node->registered_ms > BLIND_MS;
     instance->discarded = true;
-    instance->came_up_unseen = instance->name && world->goes_by_host_name && !was_up;
+    /* One with a spot notice is let go while it boots, and so may have been told its name. */
+    bool knows_name =
+        (instance->name && world->goes_by_host_name) || instance->notice.kind == NOTICE_SPOT;
+    instance->came_up_unseen = knows_name && !was_up;
 }
 
 static void note_instance(struct world *world, const struct instance_row *row)
@@ -167,6 +176,9 @@ static void check_held(struct world *world, const struct pool_row *row)
 
 static void check_store(struct world *world, const GPtrArray *rows)
 {
+    placement_check_store(world, rows);
+    boot_check_store(world, rows);
+    incident_checks_store(world, rows);
     EACH (const struct row, row, rows) {
         if (row->kind == ROW_INSTANCE)
             note_instance(world, &row->as.instance);
@@ -184,7 +196,9 @@ static void check_store(struct world *world, const GPtrArray *rows)
 static void check_cloud_call(struct world *world, const struct cloud_request *request)
 {
     struct timeline *timeline = world->timeline;
-    if (request->op == CLOUD_LIST || model_catalogue_serves(request->op))
+    job_groups_check_call(world, request);
+    if (request->op == CLOUD_LIST || request->op == CLOUD_LIST_GROUPS ||
+        model_catalogue_serves(request->op))
         return;
     if (world->observe && request->op != CLOUD_DESCRIBE)
         timeline_violate(timeline, "observe", "the cloud is asked to act");
@@ -202,6 +216,7 @@ static void check_cloud_call(struct world *world, const struct cloud_request *re
 static void check_call(struct world *world, const struct call *call)
 {
     const struct slurm_change *change = &call->change;
+    boot_check_call(world, call);
     if (call->kind == CALL_CLOUD)
         check_cloud_call(world, &call->cloud);
     if (call->kind != CALL_SLURM_CHANGE)
@@ -241,6 +256,7 @@ static void check_termination(struct world *world, struct model_instance *instan
     if (!node || node->instance != instance || !model_instance_works(instance) ||
         instance->came_up_unseen || node->registered_ms > instance->first_terminate_ms)
         return;
+    notice_check_termination(world, node);
     const struct model_job *job = job_on(world, node);
     if (machine_reboots(node))
         timeline_violate(world->timeline, "planned reboot", "%s is terminated as %s reboots",
@@ -271,12 +287,20 @@ static void check_spending(struct world *world)
         timeline_violate(world->timeline, "hourly cap", "instances cost %" G_GINT64_FORMAT, cost);
 }
 
+static bool came_up_while_it_ends(const struct model_node *node)
+{
+    return node->instance && node->instance->first_terminate_ms &&
+           node->instance->first_terminate_ms <= node->registered_ms;
+}
+
 static void check_registration(struct world *world, const struct model_node *node,
                                const struct model_instance *instance)
 {
+    job_groups_check_registration(world, node, instance);
+    boot_check_registration(world, instance);
     bool unknowable = instance->name && node->instance && node->instance->lost_unlisted;
     if (node->instance && model_node_works(node) && job_on(world, node) && !unknowable &&
-        !has_impostor(world, node))
+        !has_impostor(world, node) && !came_up_while_it_ends(node))
         timeline_violate(world->timeline, "doubled launch", "%s and %s are both %s",
                          node->instance->id, instance->id, node->name);
 }
@@ -294,6 +318,7 @@ static bool undoes_drain(const struct world *world, const struct model_node *nod
         return new_reason || !node->down || world->slurm->idle_on_node_suspend;
     case CHANGE_UNDRAIN:
     case CHANGE_IDLE:
+    case CHANGE_KEEP_WARM:
     case CHANGE_RESUME:
         return true;
     default:
@@ -349,9 +374,12 @@ static void check_drain(struct world *world, const struct flight *flight,
                         const struct model_node *node)
 {
     bool asleep = node->flags & (NODE_POWERED_DOWN | NODE_POWERING_DOWN) && node->cpus_used == 0;
-    bool too_dear = model_node_works(node) && g_str_has_suffix(flight->call->change.text, "prices");
-    if (!asleep && !too_dear && model_node_in_service(node) &&
-        !unseeable(world, flight, node->awake_since_ms))
+    const char *reason = flight->call->change.text;
+    bool retired = node->instance && !(node->flags & NODE_POWERING_UP) &&
+                   (g_str_has_suffix(reason, "prices") || strstr(reason, "(Code:Outdated)") ||
+                    strstr(reason, "(Code:OtherPool)"));
+    if (!asleep && !retired && !notice_is_near(world, node, flight->seen_ms) &&
+        model_node_in_service(node) && !unseeable(world, flight, node->awake_since_ms))
         timeline_violate(world->timeline, "live node drained", "%s is running or booting",
                          node->name);
 }
@@ -390,11 +418,13 @@ static void check_node_change(struct world *world, const struct flight *flight, 
         timeline_violate(world->timeline, "foreign node", "%s is changed", node->name);
     if (change->kind == CHANGE_INSTANCE && !world->slurm->modern)
         timeline_violate(world->timeline, "unknown setting", "%s gets an InstanceId", node->name);
-    if (slurm_change_is_for_fence(change) || change->kind == CHANGE_INSTANCE)
+    if (slurm_change_is_for_fence(change) || change->kind == CHANGE_INSTANCE ||
+        change->kind == CHANGE_CLEAR_COMMENT)
         return;
     check_admin(world, flight, node);
     if (machine_reboots(node) && model_node_works(node) && change->kind != CHANGE_ADDRESS &&
-        change->kind != CHANGE_DRAIN && !unseeable(world, flight, node->reboot.issued_ms))
+        change->kind != CHANGE_DRAIN && !came_up_while_it_ends(node) &&
+        !unseeable(world, flight, node->reboot.issued_ms))
         timeline_violate(world->timeline, "planned reboot", "that of %s is cut short", node->name);
     if (change->kind == CHANGE_ADDRESS)
         check_published(world, node, change->addresses->pdata[index]);
@@ -418,8 +448,15 @@ static void check_job_change(struct world *world, const struct flight *flight,
                              const struct model_job *job)
 {
     enum slurm_change_kind kind = flight->call->change.kind;
+    if (kind == CHANGE_JOB_MESSAGE)
+        incident_checks_message(world, job);
+    if (slurm_change_evicts(&flight->call->change))
+        notice_check_eviction(world, flight, job);
+    placement_check_job_change(world, job, &flight->call->change);
+    /* Slurm refuses it for a job that may not be requeued. */
     if (kind == CHANGE_JOB_REQUEUE)
-        check_eviction(world, flight, job, job->node_list, job->spec.no_requeue);
+        check_eviction(world, flight, job, job->node_list,
+                       job->spec.no_requeue && !flight->call->change.text);
     if (kind != CHANGE_JOB_START || job->state == JOB_ENDED)
         return;
     if (job->held_since_ms && !unseeable(world, flight, job->held_since_ms))
@@ -446,4 +483,5 @@ const struct world_checks invariants = {
     .change = check_change,
     .registration = check_registration,
     .spending = check_spending,
+    .start = placement_check_start,
 };

@@ -5,7 +5,11 @@
 
 #include "base/each.h"
 #include "sim/faults/fault_state.h"
+#include "sim/faults/incident_checks.h"
 #include "sim/faults/invariants.h"
+#include "sim/faults/job_groups.h"
+#include "sim/faults/notice_faults.h"
+#include "sim/faults/placement.h"
 #include "sim/world/model_reservation.h"
 
 #define SETTLING_LIMIT_MS (3 * HOUR_MS)
@@ -41,6 +45,7 @@ static void stop_faults(struct run *run)
     world->crash.in_steps = 0;
     world->cloud->publish_refusal = CAUSE_NONE;
     world->cloud->rejects_credentials = false;
+    world->cloud->group_limit = 0;
     for (int type = 0; type < TYPES; type++) {
         type_numbered(run, type)->quota = MODEL_AMPLE;
         type_numbered(run, type)->refusal = CAUSE_NONE;
@@ -113,6 +118,7 @@ static void await(struct run *run, char *(*find)(const struct run *), const char
 {
     for (int64_t waited_ms = 0; !run->timeline->violation; waited_ms += 20 * SECOND_MS) {
         release_admins_nodes(run->world->slurm);
+        notice_continue_forgotten_jobs(run->world);
         g_autofree char *unsettled = find(run);
         if (!unsettled)
             return;
@@ -177,6 +183,8 @@ void run_settle(struct run *run)
 {
     stop_faults(run);
     await(run, find_waiting_job, "job never runs");
+    if (!run->world->lives_forgotten)
+        await(run, placement_find_lent_job, "run twice");
     EACH (struct model_job, job, run->world->slurm->jobs)
         model_job_cancel(run->world->slurm, job);
     await(run, find_leftover, "instance left over");
@@ -190,6 +198,10 @@ void run_settle(struct run *run)
     model_reservation_make(run->world->slurm, 0, false);
     await(run, find_stuck_node, "node stuck");
     await(run, find_leftover, "instance left over");
+    await(run, job_groups_find_leftover, "group left over");
+    incident_checks_settle(run);
     if (chance(run, 10))
         exceed_quota(run, &run->cluster.nodesets[0]);
+    else if (chance(run, 15))
+        run_try_upkeep(run, &run->cluster.nodesets[0]);
 }

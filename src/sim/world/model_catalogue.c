@@ -4,7 +4,7 @@
 
 bool model_catalogue_serves(enum cloud_op op)
 {
-    return op >= CLOUD_TYPES;
+    return op >= CLOUD_TYPES && op <= CLOUD_RESERVATION;
 }
 
 static void tell_reservation(const struct model_cloud *cloud, const struct model_type *type,

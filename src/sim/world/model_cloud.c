@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cloud/ec2/descriptor.h"
 #include "sim/world/model_catalogue.h"
+#include "sim/world/model_groups.h"
 
 #define START_MS (5 * SECOND_MS)
 #define PROVISIONING_MS (2 * SECOND_MS)
@@ -35,6 +36,7 @@ static void instance_free(struct model_instance *instance)
     g_free(instance->node);
     g_free(instance->name);
     g_free(instance->published_as);
+    g_free(instance->group);
     cloud_tags_clear(&instance->tags);
     g_free(instance);
 }
@@ -57,6 +59,7 @@ struct model_cloud *model_cloud_new(struct timeline *timeline)
     cloud->by_id = g_hash_table_new(g_str_hash, g_str_equal);
     cloud->tokens =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)token_free);
+    cloud->groups = g_ptr_array_new_with_free_func((GDestroyNotify)model_group_free);
     cloud->free_addresses = g_ptr_array_new();
     return cloud;
 }
@@ -69,6 +72,7 @@ void model_cloud_free(struct model_cloud *cloud)
     g_hash_table_unref(cloud->types);
     g_hash_table_unref(cloud->by_id);
     g_hash_table_unref(cloud->tokens);
+    g_ptr_array_unref(cloud->groups);
     g_ptr_array_unref(cloud->free_addresses);
     g_free(cloud);
 }
@@ -237,6 +241,7 @@ static struct cloud_instance *tell_of(struct model_cloud *cloud, struct cloud_re
     told->launched_ms = instance->launched_ms + cloud->timeline->wall_offset_ms;
     told->name = g_strdup(instance->name);
     told->state_code = g_strdup(instance->state_code);
+    told->placement_group = g_strdup(instance->group);
     told->end_cause = instance->end_cause;
     cloud_tags_copy(&told->tags, &instance->tags);
     return told;
@@ -306,6 +311,7 @@ static void grant(struct model_cloud *cloud, const struct cloud_request *request
         struct model_instance *instance =
             add_instance(cloud, request->cloud->name, stock, &request->tags);
         instance->token = g_strdup(request->token);
+        instance->group = g_strdup(request->placement_group);
         if (request->names)
             instance->name = g_strdup(request->names->pdata[next_name++ % request->count]);
         instance->needs_publishing = request->cloud->publishes;
@@ -404,10 +410,13 @@ static void launch(struct model_cloud *cloud, const struct cloud_request *reques
         refuse(reply, refusal);
         return;
     }
+    if (!model_groups_admit(cloud, request, reply))
+        return;
     g_autofree char *names = request->names ? hostlist_compress(request->names) : g_strdup("-");
     g_autofree char *fields = g_strdup_printf(
-        "%s %s/%s %d-%d %s %d", names, request->pool->nodeset->name, request->pool->name,
-        request->minimum, request->count, request->zone ? request->zone : "-", request->one_zone);
+        "%s %s/%s %d-%d %s %d %s", names, request->pool->nodeset->name, request->pool->name,
+        request->minimum, request->count, request->zone ? request->zone : "-", request->one_zone,
+        request->placement_group ? request->placement_group : "-");
     struct token *token = g_hash_table_lookup(cloud->tokens, request->token);
     reply->namesake =
         g_strdup(model_cloud_namesake(cloud, request->cloud->name, request->names, request->token));
@@ -532,6 +541,10 @@ struct cloud_reply *model_cloud_serve(struct model_cloud *cloud,
         break;
     case CLOUD_PUBLISH:
         publish(cloud, request, reply);
+        break;
+    case CLOUD_LIST_GROUPS:
+    case CLOUD_DELETE_GROUPS:
+        model_groups_serve(cloud, request, reply);
         break;
     default:
         model_catalogue_serve(cloud, request, reply);

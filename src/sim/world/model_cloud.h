@@ -4,7 +4,20 @@
 #pragma once
 
 #include "contract/cloud_io.h"
+#include "contract/slurm_io.h"
 #include "sim/world/timeline.h"
+
+/* See model_notice.h. The times stay when maintenance is called off. */
+struct model_notice {
+    enum notice_kind kind;
+    int64_t given_ms;
+    int64_t end_ms;
+    bool watched;
+    bool told; /* Slurm has it as it is now */
+    bool told_due;
+    bool spared; /* stopped jobs, since freshetd answered */
+    int64_t told_ms;
+};
 
 struct model_instance {
     char *id;
@@ -17,7 +30,10 @@ struct model_instance {
     const char *state_code;
     enum cause end_cause;
     bool impaired;
+    struct model_notice notice;
     bool boots;
+    enum { SETUP_NONE, SETUP_FAILS, SETUP_HANGS } setup; /* still to come */
+    int64_t setup_failed_ms;
     bool terminated;      /* on request */
     int64_t price_micros; /* 0 unless the present database could know of it */
     int64_t launched_ms;
@@ -30,6 +46,7 @@ struct model_instance {
     int64_t first_terminate_ms; /* when the cloud was first asked to end it */
     bool needs_publishing;
     char *published_as;
+    char *group; /* its placement group, or NULL */
 };
 
 /* One type in one subnet. */
@@ -77,6 +94,9 @@ struct model_cloud {
     GHashTable *by_id;
     GHashTable *tokens;
     GPtrArray *free_addresses;
+    GPtrArray *groups; /* struct model_group * */
+    int group_limit;   /* 0 for none */
+    int group_calls;   /* that list or delete them */
 };
 
 #define MODEL_AMPLE 1000000

@@ -4,6 +4,7 @@
 #include "base/hostlist.h"
 
 #define REQUEUE_DELAY_S 121
+#define SAVE_MS (15 * SECOND_MS)
 #define BACKFILL_MS (30 * SECOND_MS)
 #define OLD_SLURM_COMPLETING_MS (11 * SECOND_MS)
 /* A job that starts again sooner than this after a requeue may get a revoked credential. */
@@ -119,6 +120,7 @@ static void vacate(struct model_slurm *slurm, struct model_job *job, enum job_en
     int64_t now_ms = slurm->timeline->now_ms;
     guint allocated = job->nodes->len;
     job->end = end;
+    job->stopped_ms = job->step_ends_ms = 0;
     job->restarts += end == END_NONE;
     job->was_running = job->state == JOB_RUNNING;
     for (guint i = allocated; i-- > 0;) {
@@ -145,8 +147,9 @@ static void vacate(struct model_slurm *slurm, struct model_job *job, enum job_en
 bool model_job_outlives(const struct model_slurm *slurm, const struct model_job *job,
                         const struct model_node *node)
 {
-    return !job->spec.no_requeue || (slurm->requeues_at_boot && !job->spec.interactive &&
-                                     node->flags & (NODE_POWERED_DOWN | NODE_POWERING_UP));
+    return !job->spec.no_requeue || job->requeue_lent ||
+           (slurm->requeues_at_boot && !job->spec.interactive &&
+            node->flags & (NODE_POWERED_DOWN | NODE_POWERING_UP));
 }
 
 void model_jobs_evict(struct model_slurm *slurm, struct model_node *node)
@@ -192,16 +195,47 @@ static bool set_start(struct model_slurm *slurm, struct model_job *job, int64_t 
     return true;
 }
 
+/* A job takes a while to save after its TERM. On another signal it exits 0 as soon as it can. */
+static bool evict(struct model_slurm *slurm, struct model_job *job, enum slurm_change_kind kind)
+{
+    int64_t now_ms = slurm->timeline->now_ms;
+    if (!is_allocated(job))
+        return true;
+    if (kind == CHANGE_JOB_FREEZE) {
+        job->stopped_ms = job->stopped_ms ? job->stopped_ms : now_ms;
+    } else if (kind != CHANGE_JOB_EVICT && kind != CHANGE_JOB_CANCEL) {
+        job->signals++;
+        if (kind == CHANGE_JOB_SIGNAL_STEPS && !job->step_ends_ms)
+            job->step_ends_ms = now_ms + job->spec.step_saves_ms;
+        if (!job->stopped_ms && !job->spec.interactive)
+            vacate(slurm, job, END_COMPLETED);
+    } else if (kind == CHANGE_JOB_EVICT && job->spec.no_requeue) {
+        return false;
+    } else {
+        vacate(slurm, job, kind == CHANGE_JOB_EVICT ? END_NONE : END_CANCELLED);
+        job->saves_until_ms = job->was_running ? now_ms + SAVE_MS : 0;
+        job->completes_ms = MAX(job->completes_ms, job->saves_until_ms);
+    }
+    return true;
+}
+
 bool model_job_change(struct model_slurm *slurm, struct model_job *job,
                       const struct slurm_change *change)
 {
+    if (slurm_change_evicts(change))
+        return evict(slurm, job, change->kind);
     if (job->state == JOB_ENDED)
         return false;
     switch (change->kind) {
     case CHANGE_JOB_REQUEUE:
-        if (!is_allocated(job) || job->spec.no_requeue)
+        if (!is_allocated(job) || (job->spec.no_requeue && !job->requeue_lent))
             return false;
         vacate(slurm, job, END_NONE);
+        return true;
+    case CHANGE_JOB_MAY_REQUEUE:
+        job->requeue_lent = g_str_equal(change->text, "1") && !job->spec.interactive;
+        return true;
+    case CHANGE_JOB_PRIORITY: /* A requeue costs a job no priority here. */
         return true;
     case CHANGE_JOB_START:
         return set_start(slurm, job, change->start_s);
@@ -211,6 +245,10 @@ bool model_job_change(struct model_slurm *slurm, struct model_job *job,
         job->request.excluded_nodes = keep(slurm, change->text);
         find_nodes(slurm, change->text, job->excluded);
         return true;
+    case CHANGE_JOB_MESSAGE:
+        job->messages++;
+        job->last_message = keep(slurm, change->text);
+        return job->state != JOB_ENDED;
     default:
         job->admin_comment = keep(slurm, change->text);
         return true;
@@ -302,12 +340,14 @@ static bool all_nodes_registered(const struct model_job *job)
 static void advance(struct model_slurm *slurm, struct model_job *job)
 {
     int64_t now_ms = slurm->timeline->now_ms;
-    if (job->state == JOB_CONFIGURING && all_nodes_registered(job)) {
+    bool nodes_up = all_nodes_registered(job);
+    bool in_prolog = slurm->prolog && slurm->prolog(slurm->hook_owner, job, nodes_up);
+    if (job->state == JOB_CONFIGURING && nodes_up && !in_prolog) {
         job->first_start_ms = job->first_start_ms ? job->first_start_ms : now_ms;
         enter(slurm, job, JOB_RUNNING);
         job->start_s = timeline_wall_s(slurm->timeline);
     } else if (job->state == JOB_RUNNING) {
-        if (job->spec.run_ms && now_ms - job->since_ms >= job->spec.run_ms &&
+        if (job->spec.run_ms && !job->stopped_ms && now_ms - job->since_ms >= job->spec.run_ms &&
             model_job_nodes_work(job))
             vacate(slurm, job, END_COMPLETED);
     } else if (job->state == JOB_COMPLETING) {

@@ -360,6 +360,8 @@ static bool set_idle(struct model_slurm *slurm, struct model_node *node)
         return false;
     node->down = false;
     end_drain(slurm, node);
+    if (!(node->flags & ASLEEP))
+        node->busy_ms = slurm->timeline->now_ms;
     return true;
 }
 
@@ -410,6 +412,7 @@ static bool change_state(struct model_slurm *slurm, struct model_node *node,
     case CHANGE_RESUME:
         return resume(slurm, node);
     case CHANGE_IDLE:
+    case CHANGE_KEEP_WARM:
         return set_idle(slurm, node);
     default:
         if (node->flags & ASLEEP) {
@@ -436,6 +439,13 @@ bool model_slurm_change(struct model_slurm *slurm, const struct slurm_change *ch
     }
     if (change->kind == CHANGE_INSTANCE)
         return slurm->modern;
+    if (change->kind == CHANGE_CLEAR_COMMENT) {
+        node->notice = (struct node_notice){NOTICE_NONE};
+        /* Any update does that to a node that is neither down nor drained. */
+        if (!node->down && !(node->flags & NODE_DRAIN))
+            g_clear_pointer(&node->reason, g_free);
+        return true;
+    }
     if (change->kind != CHANGE_ADDRESS)
         return change_state(slurm, node, change->kind, change->text);
     text_replace(&node->address, change->addresses->pdata[index]);
@@ -476,22 +486,26 @@ void model_slurm_read_jobs(const struct model_slurm *slurm, struct slurm_view *v
     EACH (const struct model_job, job, slurm->jobs) {
         if (job->state == JOB_ENDED)
             continue;
-        struct slurm_job seen = {.id = job->id,
-                                 .label = job->label,
-                                 .name = "model",
-                                 .user = "user",
-                                 .state = job->state,
-                                 .reason = pending_reason(slurm, job),
-                                 .nodes = job->node_list,
-                                 .requeueable = !job->spec.no_requeue,
-                                 .held = job->held_since_ms != 0,
-                                 .restarts = job->restarts,
-                                 .priority = job->held_since_ms ? 0 : 1000000 - job->id,
-                                 .uid = 1000,
-                                 .eligible_s = job->eligible_s,
-                                 .admin_comment = job->admin_comment,
-                                 .request = job->request,
-                                 .is_batch = !job->spec.interactive};
+        struct slurm_job seen = {
+            .id = job->id,
+            .label = job->label,
+            .name = "model",
+            .user = "user",
+            .state = job->state,
+            .reason = pending_reason(slurm, job),
+            .nodes = job->node_list,
+            .requeueable = !job->spec.no_requeue || job->requeue_lent,
+            .held = job->held_since_ms != 0,
+            .restarts = job->restarts,
+            .priority = job->held_since_ms ? 0 : 1000000 - job->id,
+            .uid = 1000,
+            .eligible_s = job->eligible_s,
+            .admin_comment = job->admin_comment,
+            .request = job->request,
+            .stopped = job->stopped_ms != 0,
+            .has_steps = job->stopped_ms && job->spec.step_saves_ms &&
+                         (!job->step_ends_ms || slurm->timeline->now_ms < job->step_ends_ms),
+            .is_batch = !job->spec.interactive};
         g_array_append_val(view->jobs, seen);
     }
     if (slurm->requeues_at_boot)
@@ -557,7 +571,10 @@ void model_slurm_read_nodes(const struct model_slurm *slurm, struct slurm_view *
             .shape = shape,
             .state = "MODEL",
             .reason_s = node->reason_s,
-            .boot_s = node->boot_s};
+            .boot_s = node->boot_s,
+            .notice = node->notice,
+            .busy_s = timeline_wall_s(slurm->timeline) -
+                      (slurm->timeline->now_ms - node->busy_ms) / SECOND_MS};
         g_array_append_val(view->nodes, seen);
     }
     model_reservation_read(slurm, view);

@@ -6,6 +6,7 @@
 #include "sim/world/model_cloud.h"
 
 #define MODEL_PARTITION "main"
+#define MODEL_KILL_WAIT_MS (30 * SECOND_MS)
 #define ADMIN_REASON "admin: bad disk"
 
 enum reboot_stage { REBOOT_NONE, REBOOT_REQUESTED, REBOOT_ISSUED };
@@ -34,7 +35,8 @@ struct model_node {
     bool reserved;
     int64_t fenced_s; /* when a reservation for maintenance begins on it; or 0 */
     struct model_reboot reboot;
-    int64_t reason_s; /* when an update last set it */
+    struct node_notice notice; /* in its Comment */
+    int64_t reason_s;          /* when an update last set it */
     int64_t boot_s;
     int cpus_used;
     int completing_jobs;
@@ -56,15 +58,24 @@ struct job_part {
 
 struct job_spec {
     struct job_part parts[2];
-    const char *nodes; /* a hostlist, in place of parts */
-    int cpus_per_node; /* 0 for whole nodes */
-    int64_t run_ms;    /* 0 for ever */
+    const char *nodes;     /* a hostlist, in place of parts */
+    int cpus_per_node;     /* 0 for whole nodes */
+    int64_t run_ms;        /* 0 for ever */
+    int64_t step_saves_ms; /* it has a step, which ends so long after a signal; or 0 */
     bool no_requeue;
     bool interactive;      /* and so no batch job; it has `no_requeue` too */
     int64_t time_limit_ms; /* 0 for none */
 };
 
 enum job_end { END_NONE, END_COMPLETED, END_CANCELLED, END_NODE_FAIL };
+
+/* PrologSlurmctld, for a job's last allocation. */
+struct model_prolog {
+    int64_t allocated_ms;
+    bool runs;
+    bool unheard;        /* it has ended without the daemon's word */
+    int64_t answered_ms; /* when the daemon last had it wait; or 0 */
+};
 
 struct model_job {
     uint32_t id;
@@ -76,6 +87,8 @@ struct model_job {
     GPtrArray *nodes; /* allocated, or still completing */
     const char *node_list;
     const char *admin_comment;
+    const char *last_message; /* by `scontrol notify` */
+    int messages;
     enum slurm_job_state state;
     enum job_end end;
     bool announced; /* in a resume file, or past its chance */
@@ -87,7 +100,13 @@ struct model_job {
     int64_t since_ms;      /* in this state */
     int64_t allocated_ms;
     int64_t completes_ms;
+    int64_t stopped_ms;     /* since when its batch shell is; or 0 */
+    int64_t step_ends_ms;   /* once that has had its signal; or 0 */
+    int64_t saves_until_ms; /* after an eviction */
+    int signals;            /* other than STOP, in all its runs */
     int64_t first_start_ms; /* 0 if it never ran */
+    struct model_prolog prolog;
+    bool requeue_lent; /* Requeue=1 has been set on a job with `no_requeue` */
 };
 
 /* Both are borrowed; `notice` is NULL for SuspendProgram and ResumeFailProgram. */
@@ -111,6 +130,8 @@ struct model_slurm {
     GStringChunk *strings;
     hook_fn *hook;
     void *hook_owner;
+    /* Called for each job each second; returns whether its prolog runs. NULL for no prolog. */
+    bool (*prolog)(void *hook_owner, struct model_job *job, bool nodes_up);
 };
 
 struct model_slurm *model_slurm_new(struct timeline *timeline, hook_fn *hook, void *hook_owner);

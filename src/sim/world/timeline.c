@@ -1,7 +1,6 @@
 #include "sim/world/timeline.h"
 
 #define START_MONO_MS HOUR_MS
-#define START_WALL_MS INT64_C(1767225600000)
 
 struct timer {
     int64_t due_ms;

@@ -7,6 +7,8 @@
 
 #include "base/clock.h"
 
+#define START_WALL_MS INT64_C(1767225600000)
+
 enum fault {
     FAULT_THROTTLED,
     FAULT_THROTTLED_TOKEN_SPENT,
@@ -14,6 +16,10 @@ enum fault {
     FAULT_LAUNCH_REPLY_LOST, /* the cloud acted */
     FAULT_LAUNCH_PENDING,
     FAULT_NEVER_BOOTS,
+    FAULT_SETUP_FAILS,
+    FAULT_SETUP_HANGS,
+    FAULT_CONSOLE_REFUSED,
+    FAULT_CONSOLE_HANGS,
     FAULT_DESCRIBE_FAILS,
     FAULT_LIST_FAILS,
     FAULT_LIST_EMPTY,
@@ -21,6 +27,7 @@ enum fault {
     FAULT_TERMINATE_FAILS,
     FAULT_TERMINATE_IGNORED, /* accepted, with no effect */
     FAULT_PUBLISH_FAILS,
+    FAULT_GROUP_FAILS, /* the making, listing or deleting of a placement group */
     FAULT_HOOK_LOST,
     FAULT_HOOK_LATE,
     FAULT_HOOK_WITHOUT_FILE,

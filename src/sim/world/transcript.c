@@ -20,10 +20,13 @@ static char *join(const GPtrArray *words)
 
 void transcript_change(struct timeline *timeline, const struct slurm_change *change, guint applied)
 {
-    static const char *const names[] = {"address", "drain",   "down",     "power-down", "force",
-                                        "undrain", "resume",  "power-up", "idle",       "instance",
-                                        "fence",   "refence", "unfence",  "requeue",    "start",
-                                        "exclude", "comment"};
+    static const char *const names[] = {
+        "address",      "drain",        "down",        "power-down", "force",    "undrain",
+        "resume",       "power-up",     "idle",        "keep-warm",  "instance", "uncomment",
+        "fence",        "refence",      "unfence",     "requeue",    "start",    "exclude",
+        "message",      "comment",      "may-requeue", "priority",   "freeze",   "signal",
+        "signal-steps", "signal-shell", "evict",       "cancel"};
+    G_STATIC_ASSERT(G_N_ELEMENTS(names) == CHANGE_JOB_CANCEL + 1);
     if (!timeline->trace)
         return;
     g_autofree char *targets = join(change->targets);

@@ -4,7 +4,9 @@
 #include "base/hostlist.h"
 #include "base/text.h"
 #include "config/load.h"
+#include "sim/world/model_boot.h"
 #include "sim/world/model_catalogue.h"
+#include "sim/world/model_prolog.h"
 #include "sim/world/transcript.h"
 
 #define MAX_COMMAND_MS 150
@@ -64,10 +66,13 @@ static void on_whoami(void *owner, void *subject)
     const char *name = instance->name;
     enum identity identity = name && world->goes_by_host_name ? IDENTITY_NAMED
                              : world->engine
-                                 ? engine_identify(world->engine, instance->id, NULL, &name)
+                                 ? (instance->setup ? engine_identify_for_setup : engine_identify)(
+                                       world->engine, instance->id, NULL, &name)
                                  : IDENTITY_NOT_YET;
     if (identity == IDENTITY_NOT_YET) {
         timeline_after(world->timeline, WHOAMI_RETRY_MS, on_whoami, world, instance);
+    } else if (identity == IDENTITY_NAMED && instance->setup) {
+        model_boot_set_up(world, instance, on_whoami);
     } else if (identity == IDENTITY_NAMED) {
         text_replace(&instance->node, name);
         timeline_after(world->timeline, timeline_pick(world->timeline, 200, MAX_SLURMD_START_MS),
@@ -82,6 +87,11 @@ static void boot_new_instances(struct world *world)
     for (; world->instances_booted < instances->len; world->instances_booted++) {
         struct model_instance *instance = instances->pdata[world->instances_booted];
         int64_t boot_ms = timeline_pick(world->timeline, world->min_boot_ms, world->max_boot_ms);
+        instance->setup = timeline_strikes(world->timeline, FAULT_SETUP_FAILS)   ? SETUP_FAILS
+                          : timeline_strikes(world->timeline, FAULT_SETUP_HANGS) ? SETUP_HANGS
+                                                                                 : SETUP_NONE;
+        if (instance->name && world->goes_by_host_name)
+            instance->setup = SETUP_NONE;
         if (instance->boots)
             timeline_after(world->timeline, boot_ms, on_whoami, world, instance);
     }
@@ -205,7 +215,9 @@ static void on_request_arrived(void *owner, void *subject)
     world->checks->request(world, flight);
     GPtrArray *instances = world->cloud->instances;
     guint before = instances->len;
-    flight->reply = model_cloud_serve(world->cloud, request);
+    bool console = request->op == CLOUD_CONSOLE;
+    flight->reply =
+        console ? model_boot_console(world, request) : model_cloud_serve(world->cloud, request);
     for (guint i = before; i < instances->len && flight->life > world->lives_forgotten; i++)
         ((struct model_instance *)instances->pdata[i])->price_micros =
             price_at_launch(world, request->pool, instances->pdata[i]);
@@ -217,6 +229,8 @@ static void on_request_arrived(void *owner, void *subject)
                        : model_catalogue_serves(request->op)
                            ? CATALOGUE_HOP_MS
                            : timeline_pick(world->timeline, 20, MAX_CLOUD_HOP_MS);
+    if (console && timeline_strikes(world->timeline, FAULT_CONSOLE_HANGS))
+        delay_ms = MODEL_CONSOLE_HANG_MS;
     timeline_after(world->timeline, delay_ms, on_returned, world, flight);
 }
 
@@ -393,6 +407,7 @@ struct world *world_new(const char *config_yaml, uint32_t seed, const struct wor
     world->timeline = timeline_new(seed, trace);
     world->cloud = model_cloud_new(world->timeline);
     world->slurm = model_slurm_new(world->timeline, on_hook, world);
+    world->slurm->prolog = model_prolog_advance;
     world->store = model_store_new();
     world->configs = g_ptr_array_new_with_free_func((GDestroyNotify)config_free);
     world->flights = g_ptr_array_new_with_free_func((GDestroyNotify)flight_free);
@@ -435,12 +450,15 @@ void world_start(struct world *world)
     timeline_note(world->timeline, "daemon: starts");
     struct engine_options options = {
         .config = world->config,
-        .slurm = {WORLD_OWNER, world->slurm->resume_timeout_ms},
+        .slurm = {WORLD_OWNER, world->slurm->resume_timeout_ms,
+                  .shortest_suspend_ms = world->slurm->suspend_time_ms,
+                  .kill_wait_ms = MODEL_KILL_WAIT_MS},
         .seed = {(uint32_t)++world->life, g_rand_int(world->timeline->chance)},
         .observe = world->observe};
     g_autoptr(GPtrArray) saved = model_store_load(world->store, now(world).wall_ms);
     world->engine = engine_create(&options, saved, now(world));
     world->seen_ms = 0;
+    world->started_ms = world->timeline->now_ms;
     world->step_due_ms = NEVER_MS;
     world_wake(world);
 }

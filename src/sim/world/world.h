@@ -44,6 +44,8 @@ struct world_checks {
                          const struct model_instance *instance);
     /* Just after a cloud has made instances. */
     void (*spending)(struct world *world);
+    /* As a job's prolog lets it begin. */
+    void (*start)(struct world *world, const struct model_job *job);
 };
 
 /* The fields down to `crash` may be set at any time. */
@@ -53,6 +55,8 @@ struct world {
     int64_t slow_read_ms; /* how long FAULT_READ_SLOW lasts; 0 for any time */
     int64_t min_boot_ms;
     int64_t max_boot_ms;
+    int64_t setup_hang_ms;  /* how long FAULT_SETUP_HANGS lasts; 0 for any time */
+    bool behind_nat;        /* instances reach the boot endpoint from another address */
     bool goes_by_host_name; /* an instance that has a name starts slurmd without asking */
     const char *types_text; /* the saved types, from the next reload; borrowed */
     struct crash_plan crash;
@@ -65,9 +69,11 @@ struct world {
     const struct config *config;
     struct engine *engine; /* NULL while the daemon is down */
     int life;              /* how many engines there have been */
+    int64_t started_ms;    /* of the last */
     int reads;             /* of Slurm */
     int changes;           /* in Slurm */
     int node_changes;      /* among those */
+    int console_reads;
 
     struct model_store *backup; /* or NULL */
     GPtrArray *configs;

@@ -160,19 +160,24 @@ function nodesets(shown, count) {
     more(count - shown.length, "nodeset", "status")];
 }
 
-function device(gpu) {
-  const holder = gpu.job ? joined(gpu.job, gpu.user) : gpu.held ? "in use" : "free";
+function device(gpu, drained) {
+  const others = gpu.jobs?.length > 1 && `${gpu.jobs.length - 1} more`;
+  const outsider = gpu.outside?.[0];
+  const plain = !gpu.job && !outsider && (gpu.held ? "in use" : !drained && "free");
+  const holder = joined(gpu.job, gpu.user, others, outsider && "outside the queue", outsider?.user,
+    plain, drained && "drained");
   const element = make("li", gpu.held ? "device held" : "device muted",
     aside(`GPU ${gpu.index}`, gpu.model), make("p", "", holder), gpu.name && aside(gpu.name));
   element.title = [...element.children].map((line) => line.textContent).join("\n");
   return element;
 }
 
-function gpus(shown, count) {
+function gpus(shown, count, allDrained) {
   const nodes = [...new Set(shown?.map((gpu) => gpu.node))];
   return count > 0 && [
     make("ul", "rows", nodes.map((node) => make("li", "", make("h3", "", node),
-      make("ul", "devices", shown.filter((gpu) => gpu.node === node).map(device))))),
+      make("ul", "devices", shown.filter((gpu) => gpu.node === node)
+        .map((gpu) => device(gpu, allDrained || gpu.drained)))))),
     more(count - shown.length, "GPU", "status --json"),
   ];
 }
@@ -255,7 +260,7 @@ function drawAll(data) {
   draw("notices", notices, {stale_reasons, warnings, paused, observing, storage_failing});
   draw("tiles", tiles, data);
   draw("nodesets", nodesets, data.nodesets, data.nodeset_count);
-  draw("gpus", gpus, data.queue?.devices, data.queue?.gpus);
+  draw("gpus", gpus, data.queue?.devices, data.queue?.gpus, data.queue?.drained);
   draw("waiting", waiting, jobs, jobCounts(data).waiting, data.private_jobs);
   draw("chart", chart, data.hours, data.nodeset_count);
   draw("events", events, data.events);

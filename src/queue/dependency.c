@@ -1,0 +1,243 @@
+/* A submission's waiting jobs are not admitted while one of its dependencies is open, and are
+ * cancelled once one is impossible. Jobs that have started are left alone. */
+#include "base/span.h"
+#include "queue/control.h"
+#include "queue/life.h"
+
+#define AFTER_FAILED_LEAD "it was to run after "
+#define AFTER_FAILED_END ", which did not succeed"
+#define MOST_NAMED 5
+
+struct dependent {
+    int64_t id;
+    guint position; /* among its dependencies */
+};
+
+struct impossibility {
+    int64_t id;
+    struct dependency cause;
+};
+
+GArray *dependencies_parse(const struct submission_row *row, struct error *err)
+{
+    const char *lists[DEPENDENCY_KINDS] = {row->after, row->after_any, row->after_not_ok};
+    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct dependency));
+    for (enum dependency_kind kind = 0; kind < DEPENDENCY_KINDS; kind++) {
+        if (!lists[kind])
+            continue;
+        g_autoptr(GArray) names = job_names_parse(lists[kind], err);
+        if (!names)
+            return NULL;
+        for (guint i = 0; i < names->len; i++) {
+            struct dependency dependency = {g_array_index(names, struct job_name, i), kind};
+            g_array_append_val(all, dependency);
+        }
+    }
+    return g_steal_pointer(&all);
+}
+
+enum dependency_state dependency_judge(enum dependency_kind kind, int unfinished, int unsuccessful)
+{
+    if (kind == AFTER_OK && unsuccessful > 0)
+        return DEPENDENCY_IMPOSSIBLE;
+    if (unfinished > 0)
+        return DEPENDENCY_OPEN;
+    return kind == AFTER_NOT_OK && unsuccessful == 0 ? DEPENDENCY_IMPOSSIBLE : DEPENDENCY_MET;
+}
+
+enum dependency_state dependency_state(const struct queue *queue, struct dependency dependency)
+{
+    struct queued_job *job = NULL;
+    if (!queue_find(queue, dependency.name, &job))
+        return DEPENDENCY_UNKNOWN;
+    if (dependency.name.task != NO_TASK)
+        return dependency_judge(dependency.kind, job->state <= JOB_STATE_RUNNING,
+                                job->state > JOB_STATE_COMPLETED);
+    const struct submission *submission = submission_of(job);
+    return dependency_judge(dependency.kind, submission->unfinished,
+                            submission->count - submission->unfinished -
+                                submission->in_state[JOB_STATE_COMPLETED]);
+}
+
+char *dependency_describe_impossible(struct dependency dependency)
+{
+    struct job_label label = job_label(dependency.name);
+    if (dependency.kind == AFTER_OK)
+        return g_strconcat(AFTER_FAILED_LEAD, label.text, AFTER_FAILED_END, NULL);
+    return g_strdup_printf(DETAIL_NOT_NEEDED "%s failed, and that succeeded", label.text);
+}
+
+bool dependency_cancelled_job(const struct task_row *job, struct job_name *cause)
+{
+    struct span rest = span_of(job->detail ? job->detail : ""), name;
+    if (job->state != JOB_STATE_CANCELLED || !span_skip(&rest, AFTER_FAILED_LEAD) ||
+        !span_cut(&rest, AFTER_FAILED_END, &name))
+        return false;
+    g_autofree char *label = g_strndup(name.start, span_length(name));
+    return job_name_parse(label, cause, NULL) == 0;
+}
+
+static guint dependency_hash(const void *key)
+{
+    const struct dependency *dependency = key;
+    return (guint)((dependency->name.id * 1000003 + dependency->name.task) * DEPENDENCY_KINDS +
+                   dependency->kind);
+}
+
+static gboolean dependency_equal(const void *a, const void *b)
+{
+    const struct dependency *first = a, *second = b;
+    return job_name_compare(first->name, second->name) == 0 && first->kind == second->kind;
+}
+
+void dependencies_init(struct queue *queue)
+{
+    queue->dependents = g_hash_table_new_full(dependency_hash, dependency_equal, g_free,
+                                              (GDestroyNotify)g_array_unref);
+    queue->impossibilities = g_array_new(FALSE, FALSE, sizeof(struct impossibility));
+}
+
+static void add_dependent(struct queue *queue, struct dependency dependency,
+                          struct dependent dependent)
+{
+    GArray *dependents = g_hash_table_lookup(queue->dependents, &dependency);
+    if (!dependents) {
+        dependents = g_array_new(FALSE, FALSE, sizeof dependent);
+        g_hash_table_insert(queue->dependents, g_memdup2(&dependency, sizeof dependency),
+                            dependents);
+    }
+    g_array_append_val(dependents, dependent);
+}
+
+static void note_impossible(struct queue *queue, int64_t id, struct dependency cause)
+{
+    struct impossibility impossibility = {id, cause};
+    g_array_append_val(queue->impossibilities, impossibility);
+}
+
+void dependencies_await(struct queue *queue, struct submission *submission)
+{
+    for (guint i = 0; submission->after && i < submission->after->len; i++) {
+        struct dependency *dependency = &g_array_index(submission->after, struct dependency, i);
+        enum dependency_state state = dependency_state(queue, *dependency);
+        if (dependency->awaited || state == DEPENDENCY_UNKNOWN || state == DEPENDENCY_MET)
+            continue;
+        dependency->awaited = true;
+        submission->awaited++;
+        if (state == DEPENDENCY_OPEN)
+            add_dependent(queue, *dependency, (struct dependent){submission->id, i});
+        else
+            note_impossible(queue, submission->id, *dependency);
+    }
+}
+
+void queue_renew_dependencies(struct queue *queue)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, queue->submissions);
+    for (struct submission *each; g_hash_table_iter_next(&iterator, NULL, (void **)&each);) {
+        dependencies_await(queue, each);
+        if (each->awaited && each->admitted)
+            queue_withdraw_waiting(queue, each);
+    }
+}
+
+/* One that was cancelled and rerun is in the list twice. */
+static void tell(struct queue *queue, struct dependent dependent, enum dependency_state state,
+                 const struct queued_job *ended)
+{
+    struct submission *waiting = g_hash_table_lookup(queue->submissions, &dependent.id);
+    struct dependency *dependency =
+        waiting ? &g_array_index(waiting->after, struct dependency, dependent.position) : NULL;
+    if (!dependency || !dependency->awaited)
+        return;
+    if (state == DEPENDENCY_IMPOSSIBLE) {
+        struct job_name cause = dependency->kind == AFTER_OK ? name_of(ended) : dependency->name;
+        note_impossible(queue, waiting->id, (struct dependency){cause, dependency->kind});
+        return;
+    }
+    dependency->awaited = false;
+    if (--waiting->awaited == 0)
+        queue_admit(queue, waiting);
+}
+
+static void settle(struct queue *queue, struct dependency dependency,
+                   const struct queued_job *ended)
+{
+    const GArray *dependents = g_hash_table_lookup(queue->dependents, &dependency);
+    enum dependency_state state =
+        dependents ? dependency_state(queue, dependency) : DEPENDENCY_OPEN;
+    if (state == DEPENDENCY_OPEN)
+        return;
+    for (guint i = 0; i < dependents->len; i++)
+        tell(queue, g_array_index(dependents, struct dependent, i), state, ended);
+    g_hash_table_remove(queue->dependents, &dependency);
+}
+
+void dependencies_note_end(struct queue *queue, const struct queued_job *job)
+{
+    struct job_name whole = {submission_of(job)->id, NO_TASK};
+    for (enum dependency_kind kind = 0; kind < DEPENDENCY_KINDS; kind++) {
+        if (job->task != NO_TASK)
+            settle(queue, (struct dependency){name_of(job), kind}, job);
+        settle(queue, (struct dependency){whole, kind}, job);
+    }
+}
+
+static void cancel_waiting(struct queue *queue, int64_t id, const char *detail, struct moment now)
+{
+    struct submission *submission = g_hash_table_lookup(queue->submissions, &id);
+    if (!submission)
+        return;
+    for (int i = 0; i < submission->count; i++) {
+        if (!submission->jobs[i].running)
+            job_cancel(queue, &submission->jobs[i], detail, now);
+    }
+    for (guint i = 0; submission->after && i < submission->after->len; i++)
+        g_array_index(submission->after, struct dependency, i).awaited = false;
+    submission->awaited = 0;
+    submission_admit_or_remove(queue, submission);
+}
+
+void dependencies_cancel_impossible(struct queue *queue, struct moment now)
+{
+    for (guint i = 0; i < queue->impossibilities->len; i++) {
+        struct impossibility each = g_array_index(queue->impossibilities, struct impossibility, i);
+        g_autofree char *detail = dependency_describe_impossible(each.cause);
+        cancel_waiting(queue, each.id, detail, now);
+    }
+    g_array_set_size(queue->impossibilities, 0);
+}
+
+void queue_cancel_for_need(struct queue *queue, int64_t id, const char *detail, struct moment now)
+{
+    cancel_waiting(queue, id, detail, now);
+    dependencies_cancel_impossible(queue, now);
+}
+
+/* "f1, f2 and 7 more to end", if it waits for any of that kind. */
+static void name_awaited(const struct submission *submission, enum dependency_kind kind,
+                         GString *text)
+{
+    static const char *const verbs[DEPENDENCY_KINDS] = {"succeed", "end", "fail"};
+    int count = 0;
+    for (guint i = 0; i < submission->after->len; i++) {
+        struct dependency dependency = g_array_index(submission->after, struct dependency, i);
+        if (!dependency.awaited || dependency.kind != kind || count++ >= MOST_NAMED)
+            continue;
+        g_string_append(text, count > 1 ? ", " : text->len ? ", and for " : "");
+        g_string_append(text, job_label(dependency.name).text);
+    }
+    if (count > MOST_NAMED)
+        g_string_append_printf(text, " and %d more", count - MOST_NAMED);
+    if (count > 0)
+        g_string_append_printf(text, " to %s", verbs[kind]);
+}
+
+void dependencies_explain(const struct submission *submission, struct explanation *out)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (enum dependency_kind kind = 0; kind < DEPENDENCY_KINDS; kind++)
+        name_awaited(submission, kind, text);
+    explanation_say(out, CAUSE_DEPENDENCY, ACTOR_NOBODY, "The job waits for %s.", text->str);
+}

@@ -1,0 +1,39 @@
+/* Finds the queue's jobs by what they are. A search costs nothing for jobs in other states. */
+#pragma once
+
+#include "store/jobs.h"
+
+#define ALL_STATES ((1U << (JOB_STATE_CANCELLED + 1)) - 1)
+
+struct job_filter {
+    unsigned states;               /* a bit for each enum job_state */
+    char **users;                  /* NULL for any, as is the next */
+    char **names;                  /* the submissions' */
+    bool only_held;                /* of those that are pending */
+    const struct job_group *group; /* NULL, or only those that stand as it does */
+    int64_t since_ms;              /* leaves out those that had ended before then */
+};
+
+/* As store_read_tasks(), of the jobs that pass the filter. */
+GPtrArray *store_search_tasks(struct store *store, const struct job_filter *filter,
+                              struct job_range *range, int limit, struct error *err);
+
+/* The jobs of one submission that are in one state, and if that is pending, are alike in their hold
+ * and priority. */
+struct job_group {
+    struct job_range range; /* from the first of them to the last */
+    enum job_state state;
+    int count;
+    int64_t uid;
+    int64_t ended_ms; /* the latest */
+    bool held;
+    int priority;
+};
+
+/* Appends the groups (struct job_group) of the jobs in the range that pass the filter. */
+int store_search_groups(struct store *store, const struct job_filter *filter,
+                        struct job_range range, GArray *groups, struct error *err);
+/* The group's tasks, such as "1-3,9". What exceeds about `most_bytes` becomes "...". The caller
+ * frees it. */
+char *store_list_group(struct store *store, const struct job_filter *filter,
+                       const struct job_group *group, size_t most_bytes, struct error *err);
