@@ -12,9 +12,11 @@ from harness.slurm import Slurm
 from harness.wait import wait_for
 
 NODE = "node"  # as Queue.rehearse() calls its own
+# No backfilling: a job with no time limit gets one of 365 days if that happens to start it.
 LINES = f"""\
 NodeName={NODE} NodeAddr=127.0.0.1 CPUs=4 RealMemory=8000 Gres=gpu:2
 PartitionName=local Nodes={NODE} Default=YES
+SchedulerType=sched/builtin
 SchedulerParameters=sched_interval=1,sched_min_interval=0
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=100
