@@ -1,5 +1,7 @@
 """A shell in which Slurm's commands are those of `freshet slurm-path`, or the real ones."""
 
+import os
+import signal
 import subprocess
 
 # `t` shows a command, what it prints and its status. `fails` is for one whose words may differ.
@@ -26,12 +28,21 @@ def use_slurm_path(queue):
 def start_shell(script, folder, env):
     return subprocess.Popen(["bash", "-c", PRELUDE + script], cwd=folder, env=env, text=True,
                             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                            stderr=subprocess.PIPE)
+                            stderr=subprocess.PIPE, start_new_session=True)
+
+
+def finish_shell(process):
+    """Returns what it printed, and its complaints. One that hangs is killed."""
+    try:
+        return process.communicate(timeout=240)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise
 
 
 def shell(queue, script, status=0):
     """Returns what it printed, and its complaints."""
     process = start_shell(script, queue.folder, queue.env)
-    output, errors = process.communicate(timeout=240)
+    output, errors = finish_shell(process)
     assert process.returncode == status, output + errors
     return output, errors

@@ -18,7 +18,10 @@ try '#!/bin/sh\n#SBATCH -t 0:05 -t 1-2\n#SBATCH -N 1-3 --tasks-per-node=3\n'
 try '#!/bin/sh\n#SBATCH -t 0:05 --mail-type=END --mail-user=me@example.org\n'
 try '#!/bin/sh\n#SBATCH -J script -t 5 -c2 --mem=1G\n' -J typed -c3
 SBATCH_JOB_NAME=variable SBATCH_TIMELIMIT=7 try '#!/bin/sh\n#SBATCH -J script -t 5\n' -t 9
-try '#!/bin/sh\n#SBATCH --comment=a\\ b\n'
+if [ "$RELEASE" -ge 2411 ]; then # 22.05 refuses an escaped space
+    try '#!/bin/sh\n#SBATCH --comment=a\\ b\n'
+    try '#!/bin/sh\n#SBATCH -J a\\ \\ b\\\\ -c2\n'
+fi
 try '#!/bin/sh\n#SBATCH -J a word\n'
 try '#!/bin/sh\n#SBATCH -J "open\n'
 try '#!/bin/sh\n#SBATCH --nonsense\n'

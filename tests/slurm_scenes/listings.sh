@@ -30,7 +30,7 @@ fails sacct -o nonsense
 for job in "$running" "$held" "$failed"; do
     scontrol show jobid -dd "$job" | tr ' ' '\n' |
         grep -E '^(JobId|JobName|UserId|GroupId|JobState|Reason|Restarts|ExitCode|TimeLimit|Partition|NodeList|BatchHost|NumCPUs|NumTasks|CPUs/Task|MinMemoryNode|Command|WorkDir|Comment|StdOut|StdErr|TresPerNode)=' |
-        sed "s|$PWD||"
+        sed "s|$PWD||" | if [ "$RELEASE" -ge 2605 ]; then grep -v ^StdErr; else cat; fi # empty without -e
 done
 scontrol -o show job "$held" | wc -l
 fails scontrol show job 999999

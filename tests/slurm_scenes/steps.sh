@@ -15,7 +15,7 @@ t srun --ntasks-per-node=1 printenv SLURM_PROCID
 t srun --ntasks-per-node=3 printenv SLURM_PROCID
 t srun --wait=60 --kill-on-bad-exit=1 printenv SLURM_PROCID
 if srun --wait=1 sh -c '[ $SLURM_PROCID = 0 ] || exec sleep 600' 2>>stderr; then echo waited; fi
-t srun -n1 -c8 true
+[ "$RELEASE" -ge 2411 ] || t srun -n1 -c8 true # newer ones wait for ever
 t srun -n1 --gres=gpu:4 true
 echo piped | t srun cat
 t srun -K sh -c '[ $SLURM_PROCID = 0 ] && exit 2; exec sleep 600'

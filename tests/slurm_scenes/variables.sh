@@ -7,7 +7,7 @@ END
 export MINE=mine OTHER=other
 t sbatch job.sh
 t sbatch -n2 -c2 --mem 1G --gres gpu:1 -J name job.sh
-t sbatch --ntasks-per-node 2 --gpus-per-task 1 job.sh
+[ "$RELEASE" -ge 2411 ] || t sbatch --ntasks-per-node 2 --gpus-per-task 1 job.sh # newer ones want -n
 t sbatch -G1 --cpus-per-gpu 2 --mem-per-gpu 100 --export=ALL,MINE=changed job.sh
 t sbatch -c3 --export=MINE job.sh
 t sbatch --exclusive --mem 100 --export=NONE job.sh

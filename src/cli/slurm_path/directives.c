@@ -30,14 +30,16 @@ static void skip_spaces(struct span *line)
         line->start++;
 }
 
-/* Not a shell's rules: a backslash works in both kinds of quote but cannot keep a space in a word,
- * and a # ends the line even inside a word. Returns the quote that is still open, or 0. */
+/* Not a shell's rules: a backslash works in both kinds of quote, and a # ends the line even inside
+ * a word. Returns the quote that is still open, or 0. */
 static char take_word(struct span *line, GString *word)
 {
     char quote = 0;
     bool escaped = false;
-    for (; line->start < line->end && (quote || !g_ascii_isspace(*line->start)); line->start++) {
+    for (; line->start < line->end; line->start++) {
         char letter = *line->start;
+        if (!escaped && !quote && g_ascii_isspace(letter))
+            break;
         if (!escaped && !quote && letter == '#') {
             line->start = line->end;
             break;
