@@ -188,10 +188,9 @@ TEST(a_named_launch_whose_reply_was_lost_is_finished_though_its_job_has_left_the
 }
 
 /* The named pool gives half of the job, and the other pool all of it, a little too late. */
-TEST(a_node_gets_no_other_instance_on_an_old_view_while_its_named_spare_may_be_up)
+static void expect_no_other_instance_on_an_old_view(const char *yaml)
 {
-    struct world *world =
-        open_named(CLOUDS("") NODESET("a", 2, "", NAMED_POOL("a", "one") POOL("b")));
+    struct world *world = open_named(yaml);
     set_capacity(world, "a", 1);
     SUBMIT(world, .nodes = "a[1-2]");
     struct model_instance *spare = await_instance(world, 0);
@@ -202,6 +201,36 @@ TEST(a_node_gets_no_other_instance_on_an_old_view_while_its_named_spare_may_be_u
     RUN_UNTIL(world, was_told(world, "going by its name"), 20 * SECOND_MS);
     assert_false(spare->terminated);
     run_for(world, 5 * MINUTE_MS);
+    scene_close(world);
+}
+
+#define NAMED_THEN(second) CLOUDS("") NODESET("a", 2, "", NAMED_POOL("a", "one") second)
+
+TEST(a_node_gets_no_other_instance_on_an_old_view_while_its_named_spare_may_be_up)
+{
+    expect_no_other_instance_on_an_old_view(NAMED_THEN(POOL("b")));
+}
+
+TEST(nor_one_that_was_made_for_it_in_a_placement_group)
+{
+    expect_no_other_instance_on_an_old_view(
+        NAMED_THEN(POOL_WITH("b", "subnet: s, placement_per_job: true")));
+}
+
+TEST(nor_is_a_second_one_launched_under_its_name)
+{
+    struct world *world = open_named(NAMED_THEN(NAMED_POOL("b", "two")));
+    set_capacity(world, "a", 1);
+    SUBMIT(world, .nodes = "a[1-2]");
+    struct model_instance *spare = await_instance(world, 0);
+    begin_slow_read(world, 35 * SECOND_MS);
+    RUN_UNTIL(world, was_told(world, "going by its name"), MINUTE_MS);
+    assert_false(spare->terminated);
+    run_for(world, 5 * MINUTE_MS);
+    int namesakes = 0;
+    EACH (const struct model_instance, instance, world->cloud->instances)
+        namesakes += g_str_equal(instance->name, spare->name) && !instance->terminated;
+    assert_int_equal(namesakes, 1);
     scene_close(world);
 }
 
@@ -239,26 +268,18 @@ TEST(a_named_spare_is_not_discarded_on_an_old_view_in_which_its_node_wants_none)
     scene_close(world);
 }
 
-/* Two clouds each give two of the job's three nodes, so one name has two spares. An old view
- * keeps them all until the first two are up, and the waiting job would keep the rest. */
-TEST(a_named_spare_is_discarded_at_once_when_its_node_is_up_on_another)
+/* Two clouds each give two of the job's three nodes. The waiting job would keep all four. */
+TEST(a_named_spare_is_discarded_at_once_when_its_node_is_served_elsewhere)
 {
     struct world *world = open_named(
         CLOUDS("") NODESET("a", 4, "", NAMED_POOL("a", "one") NAMED_POOL("b", "two") POOL("c")));
     set_capacity(world, "a", 2);
     set_capacity(world, "b", 2);
-    set_boot_time(world, 10 * SECOND_MS);
     SUBMIT(world, .nodes = "a[1-3]", .no_requeue = true);
     struct model_instance *first[] = {await_instance(world, 0), await_instance(world, 1)};
-    begin_slow_read(world, 20 * SECOND_MS);
-    set_boot_time(world, 25 * SECOND_MS);
-    struct model_instance *second[] = {await_instance(world, 2), await_instance(world, 3)};
-    delay_next_launch(world, 2 * MINUTE_MS);
-    RUN_UNTIL(world, was_told(world, "going by its name"), 30 * SECOND_MS);
+    await_instance(world, 2);
     run_for(world, SECOND_MS);
-    for (int i = 0; i < 4; i++)
-        if (g_str_equal(first[i / 2]->name, second[i % 2]->name))
-            assert_true(second[i % 2]->terminated);
+    assert_true(first[0]->terminated && first[1]->terminated);
     run_for(world, MINUTE_MS);
     scene_close(world);
 }
@@ -425,11 +446,13 @@ int main(void)
             a_named_launch_whose_reply_was_lost_is_finished_though_its_job_has_left_the_pool),
         cmocka_unit_test(
             a_node_gets_no_other_instance_on_an_old_view_while_its_named_spare_may_be_up),
+        cmocka_unit_test(nor_one_that_was_made_for_it_in_a_placement_group),
+        cmocka_unit_test(nor_is_a_second_one_launched_under_its_name),
         cmocka_unit_test(
             a_node_gets_no_other_instance_on_an_old_view_after_its_named_launch_was_given_up),
         cmocka_unit_test(
             a_named_spare_is_not_discarded_on_an_old_view_in_which_its_node_wants_none),
-        cmocka_unit_test(a_named_spare_is_discarded_at_once_when_its_node_is_up_on_another),
+        cmocka_unit_test(a_named_spare_is_discarded_at_once_when_its_node_is_served_elsewhere),
         cmocka_unit_test(a_job_that_got_a_live_node_after_a_lost_requeue_is_not_released_at_once),
         cmocka_unit_test(a_job_that_ran_after_a_lost_requeue_is_not_released_at_once),
         cmocka_unit_test(

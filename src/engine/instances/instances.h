@@ -269,7 +269,7 @@ void instances_terminate_due(struct engine *engine, struct cloud *cloud);
 /* stray.c */
 void stray_free(struct stray *stray);
 void stray_seen(struct engine *engine, struct cloud *cloud, const struct cloud_instance *record);
-/* The set of nodes to which an instance of their name is on its way. The caller frees it. */
+/* Nodes to which instances of their name are on the way, and how many. The caller frees it. */
 GHashTable *nodes_expecting_namesakes(const struct engine *engine);
 void strays_judge(struct engine *engine);
 bool stray_is_at(const struct engine *engine, const char *address);

@@ -199,6 +199,12 @@ static struct node *node_behind(const struct engine *engine, const struct stray 
     return namesake == node || (!namesake && !may_be_stale) ? node : NULL;
 }
 
+static void expect_namesake(GHashTable *expecting, struct node *node)
+{
+    int count = GPOINTER_TO_INT(g_hash_table_lookup(expecting, node));
+    g_hash_table_insert(expecting, node, GINT_TO_POINTER(count + 1));
+}
+
 GHashTable *nodes_expecting_namesakes(const struct engine *engine)
 {
     GHashTable *expecting = g_hash_table_new(NULL, NULL);
@@ -207,11 +213,11 @@ GHashTable *nodes_expecting_namesakes(const struct engine *engine)
             continue;
         g_autoptr(GPtrArray) nodes = nodes_in(engine, launch->row.names);
         EACH (struct node, node, nodes)
-            g_hash_table_add(expecting, node);
+            expect_namesake(expecting, node);
     }
     EACH (const struct instance, instance, engine->instances) {
         if (instance->row.state == INSTANCE_SPARE && instance->row.node)
-            g_hash_table_add(expecting, engine_node(engine, instance->row.node));
+            expect_namesake(expecting, engine_node(engine, instance->row.node));
     }
     return expecting;
 }

@@ -10,33 +10,32 @@
 #define SETTLE_WITHIN_MS (10 * SECOND_MS)
 #define SPARE_LINGERS_MS (30 * SECOND_MS)
 
-static struct instance *take_spare(GPtrArray *spares, guint *first, const struct plan_node *node)
+static guint find_spare(const GPtrArray *spares, guint *first, const struct plan_node *node)
 {
     const struct pool *pool = node->pool->owner;
     while (!spares->pdata[*first])
         ++*first;
     for (guint i = *first;; i++) {
         g_assert(i < spares->len);
-        struct instance *spare = spares->pdata[i];
+        const struct instance *spare = spares->pdata[i];
         const char *name =
             node->own_exists && node->own == node->pool ? ((struct node *)node->owner)->name : NULL;
         if (spare && spare->pool == pool && g_strcmp0(spare_made_for(spare), name) == 0 &&
-            (name || pool_zone_slot(pool, spare->row.zone) == node->zone_slot)) {
-            spares->pdata[i] = NULL;
-            return spare;
-        }
+            (name || pool_zone_slot(pool, spare->row.zone) == node->zone_slot))
+            return i;
     }
 }
 
 /* An instance that is made under a node's name may register over any other. So the node gets no
  * other while that is being launched, nor unless the node has just been seen not to be up. */
 static bool namesake_may_come_up(struct engine *engine, const struct plan_node *node,
-                                 GHashTable *expecting)
+                                 const struct instance *offered, GHashTable *expecting)
 {
     if (node->own && !node->own_exists)
         return true;
-    return node->own != node->pool && g_hash_table_contains(expecting, node->owner) &&
-           !slurm_view_is_fresh_or_request_read(engine);
+    int namesakes = GPOINTER_TO_INT(g_hash_table_lookup(expecting, node->owner));
+    int others = namesakes - (offered->row.node != NULL);
+    return others > 0 && !slurm_view_is_fresh_or_request_read(engine);
 }
 
 static void assign_spares(struct engine *engine, struct plan_input *input)
@@ -47,18 +46,21 @@ static void assign_spares(struct engine *engine, struct plan_input *input)
     guint first_held = 0;
     for (int i = 0; i < input->node_count; i++) {
         struct node *node = input->nodes[i].owner;
-        if (input->nodes[i].state == PLAN_SERVED &&
-            namesake_may_come_up(engine, &input->nodes[i], expecting))
+        if (input->nodes[i].state != PLAN_SERVED)
+            continue;
+        void **spare = &input->spares->pdata[find_spare(input->spares, &first, &input->nodes[i])];
+        if (namesake_may_come_up(engine, &input->nodes[i], *spare, expecting)) {
             input->nodes[i].state = PLAN_HELD;
-        if (input->nodes[i].state == PLAN_SERVED) {
-            bool for_job = node->had_job && !input->nodes[i].kept;
-            instance_assign(take_spare(input->spares, &first, &input->nodes[i]), node, for_job);
-            g_ptr_array_add(served, (char *)node->name);
+            continue;
         }
+        instance_assign(g_steal_pointer(spare), node, node->had_job && !input->nodes[i].kept);
+        g_ptr_array_add(served, (char *)node->name);
     }
     for (int i = 0; i < input->node_count; i++) {
-        if (input->nodes[i].state == PLAN_HELD)
-            instance_set_idle_since(take_spare(input->spares, &first_held, &input->nodes[i]), 0);
+        if (input->nodes[i].state != PLAN_HELD)
+            continue;
+        guint spare = find_spare(input->spares, &first_held, &input->nodes[i]);
+        instance_set_idle_since(g_steal_pointer(&input->spares->pdata[spare]), 0);
     }
     if (served->len == 0)
         return;
@@ -105,12 +107,27 @@ static void discard_leftovers(struct engine *engine, const struct plan_input *in
     }
 }
 
+/* Two machines of one name would both register. A fresh view pairs the first or discards it. */
+static bool launch_waits_for_view(struct engine *engine, const struct plan_pool *planned)
+{
+    const struct pool *pool = planned->owner;
+    if (pool->config->naming != NAMING_NODE || planned->claims->len == 0)
+        return false;
+    g_autoptr(GHashTable) expecting = nodes_expecting_namesakes(engine);
+    EACH (const struct plan_node, claim, planned->claims) {
+        if (g_hash_table_contains(expecting, claim->owner))
+            return !slurm_view_is_fresh_or_request_read(engine);
+    }
+    return false;
+}
+
 static void launch_for_pool(struct engine *engine, struct plan_pool *planned)
 {
     struct pool *pool = planned->owner;
     g_assert(pool);
     g_autoptr(GArray) asks = g_array_new(FALSE, FALSE, sizeof(struct plan_ask));
-    plan_asks(planned, pool->nodeset->config->strategy, asks);
+    if (!launch_waits_for_view(engine, planned))
+        plan_asks(planned, pool->nodeset->config->strategy, asks);
     if (pool->config->placement_per_job)
         placement_launch(engine, pool, asks);
     for (guint i = 0; i < asks->len && cloud_takes_launch(engine, pool->cloud); i++) {
