@@ -234,6 +234,35 @@ TEST(nor_is_a_second_one_launched_under_its_name)
     scene_close(world);
 }
 
+#define SPOT_THEN_GROUPED \
+    NODESET("a", 3, "spot_for: requeueable, ", \
+            NAMED_POOL("a", "one, market: spot") \
+                POOL_WITH("b", "subnet: s, placement_per_job: true"))
+
+/* The first job's launch is still open when the third, which a1 ties to its pool, takes over. */
+TEST(a_launch_is_not_repeated_because_another_pool_makes_the_same_nodes)
+{
+    struct world *world = open_named(CLOUDS("") SPOT_THEN_GROUPED);
+    start_job(world, "a1");
+    delay_next_launch(world, 3 * MINUTE_MS);
+    struct model_job *first = SUBMIT(world, .nodes = "a[2-3]", .cpus_per_node = 1);
+    RUN_UNTIL(world, was_told(world, "asking a/a for 2"), MINUTE_MS);
+    run_for(world, 5 * SECOND_MS);
+    delay_next_launch(world, 3 * MINUTE_MS);
+    struct model_job *second =
+        SUBMIT(world, .nodes = "a[2-3]", .cpus_per_node = 1, .no_requeue = true);
+    RUN_UNTIL(world, second->state == JOB_CONFIGURING, MINUTE_MS);
+    model_job_cancel(world->slurm, first);
+    RUN_UNTIL(world, was_told(world, "asking a/b for 2"), MINUTE_MS);
+    model_job_cancel(world->slurm, world->slurm->jobs->pdata[0]);
+    struct model_job *third = SUBMIT(world, .nodes = "a[1-3]", .cpus_per_node = 1);
+    RUN_UNTIL(world, third->state == JOB_CONFIGURING, MINUTE_MS);
+    model_job_cancel(world->slurm, second);
+    RUN_WHILE(world, world->store->rows[ROW_LAUNCH]->len <= 2, MINUTE_MS);
+    RUN_UNTIL(world, third->state == JOB_RUNNING, 10 * MINUTE_MS);
+    scene_close(world);
+}
+
 TEST(a_node_gets_no_other_instance_on_an_old_view_after_its_named_launch_was_given_up)
 {
     struct world *world =
@@ -448,6 +477,7 @@ int main(void)
             a_node_gets_no_other_instance_on_an_old_view_while_its_named_spare_may_be_up),
         cmocka_unit_test(nor_one_that_was_made_for_it_in_a_placement_group),
         cmocka_unit_test(nor_is_a_second_one_launched_under_its_name),
+        cmocka_unit_test(a_launch_is_not_repeated_because_another_pool_makes_the_same_nodes),
         cmocka_unit_test(
             a_node_gets_no_other_instance_on_an_old_view_after_its_named_launch_was_given_up),
         cmocka_unit_test(
