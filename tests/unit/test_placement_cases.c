@@ -516,6 +516,31 @@ TEST(a_job_is_let_begin_if_slurm_cannot_be_read)
     scene_close(world);
 }
 
+/* The launch is from before a restart, so only the cloud can show that its instance is there. */
+TEST(a_job_is_held_until_a_suspect_instance_is_borne_out)
+{
+    struct world *world = scene_open(CLUSTER NODESET(
+        "a", 1, OFF_SPOT, POOL_WITH("x", "subnet: s, market: spot, api: run-instances") POOL("y")));
+    world->timeline->faults[FAULT_DESCRIBE_FAILS].percent = 100;
+    world->timeline->faults[FAULT_LIST_FAILS].percent = 100;
+    world->timeline->faults[FAULT_LAUNCH_PENDING].next = 1;
+    world->cloud->pending_ms = 10 * SECOND_MS;
+    struct model_job *first = SUBMIT(world, .nodes = "a1", .cpus_per_node = 1);
+    RUN_UNTIL(world, launch_calls(world) == 1, MINUTE_MS);
+    world_start(world);
+    RUN_UNTIL(world, was_told(world, "a1 got its instance"), MINUTE_MS);
+    struct model_job *job = SUBMIT(world, .nodes = "a1", .cpus_per_node = 1, .no_requeue = true);
+    await_start(world, first, MINUTE_MS);
+    RUN_WHILE(world, job->state == JOB_CONFIGURING, 5 * SECOND_MS);
+    world->timeline->faults[FAULT_LIST_FAILS].percent = 0;
+    world->timeline->faults[FAULT_DESCRIBE_FAILS].percent = 0;
+    RUN_UNTIL(world, job->restarts == 1, MINUTE_MS);
+    model_job_cancel(world->slurm, first);
+    await_start(world, job, 10 * MINUTE_MS);
+    assert_int_equal(nodes_of_type(job, "y"), 1);
+    scene_close(world);
+}
+
 /* As if Slurm took no notice of an ExcNodeList. */
 TEST(a_job_is_moved_eight_times_at_most)
 {
@@ -597,6 +622,7 @@ int main(void)
         cmocka_unit_test(zones_of_one_pool_are_not_mixed_either),
         cmocka_unit_test(a_job_that_cannot_be_moved_runs_and_that_is_told),
         cmocka_unit_test(a_job_is_let_begin_if_slurm_cannot_be_read),
+        cmocka_unit_test(a_job_is_held_until_a_suspect_instance_is_borne_out),
         cmocka_unit_test(a_job_is_moved_eight_times_at_most),
         cmocka_unit_test(a_crash_at_any_point_leaves_the_job_as_it_was_submitted),
         cmocka_unit_test(other_jobs_on_warm_nodes_wait_for_no_read),

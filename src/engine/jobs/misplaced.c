@@ -112,6 +112,13 @@ void misplaced_judge(struct engine *engine)
     }
 }
 
+/* It is to be moved if an instance that is only known from stored rows turns out to be its own. */
+static bool awaits_proof(const struct engine *engine, const struct demand *demand)
+{
+    return has_moves_left(engine, demand) && !demand_fault(engine, demand).code &&
+           find_fault(engine, demand->nodes, demand->rerunnable, true).code;
+}
+
 bool engine_holds_prolog(struct engine *engine, uint32_t id, const GPtrArray *names,
                          int64_t until_mono_ms, struct moment now)
 {
@@ -137,7 +144,7 @@ bool engine_holds_prolog(struct engine *engine, uint32_t id, const GPtrArray *na
     /* A requeue that is on its way must not meet a job that has begun. */
     if (demand && demand->misplaced_ms && (slurm->sent || slurm->changes.length > 0))
         return true;
-    if (!has_read_jobs_since(engine, prolog->since_ms))
+    if (!has_read_jobs_since(engine, prolog->since_ms) || (demand && awaits_proof(engine, demand)))
         return engine->now_ms < prolog->since_ms + MOVE_WITHIN_MS;
     return demand && !move_is_overdue(engine, demand) && can_be_moved(engine, demand);
 }
