@@ -73,6 +73,9 @@ void model_notice_give(struct world *world, struct model_instance *instance, enu
     struct model_notice *notice = &instance->notice;
     if (notice->kind == NOTICE_SPOT || notice->kind == kind)
         return;
+    /* A spot notice does not put maintenance off. */
+    if (notice->kind)
+        lead_ms = MIN(lead_ms, notice->end_ms - timeline->now_ms);
     timeline_note(timeline, "cloud: %s ends in %d s (%s)", instance->id, (int)(lead_ms / SECOND_MS),
                   kind == NOTICE_SPOT ? "spot" : "maintenance");
     if (!notice->watched)
