@@ -234,6 +234,21 @@ TEST(nor_is_a_second_one_launched_under_its_name)
     scene_close(world);
 }
 
+TEST(a_named_spare_that_is_replaced_goes_though_jobs_cannot_be_read)
+{
+    struct world *world = open_named(NAMED_THEN(POOL("b")));
+    set_capacity(world, "a", 1);
+    struct model_job *job = SUBMIT(world, .nodes = "a[1-2]");
+    struct model_instance *spare = await_instance(world, 0);
+    set_fault(world, FAULT_READ_WITHOUT_JOBS, true);
+    engine_nudge(world->engine);
+    world_wake(world);
+    RUN_UNTIL(world, was_told(world, "got their instances"), 15 * SECOND_MS);
+    RUN_UNTIL(world, spare->terminated, SECOND_MS);
+    runs_undisturbed(world, job);
+    scene_close(world);
+}
+
 #define SPOT_THEN_GROUPED \
     NODESET("a", 3, "spot_for: requeueable, ", \
             NAMED_POOL("a", "one, market: spot") \
@@ -477,6 +492,7 @@ int main(void)
             a_node_gets_no_other_instance_on_an_old_view_while_its_named_spare_may_be_up),
         cmocka_unit_test(nor_one_that_was_made_for_it_in_a_placement_group),
         cmocka_unit_test(nor_is_a_second_one_launched_under_its_name),
+        cmocka_unit_test(a_named_spare_that_is_replaced_goes_though_jobs_cannot_be_read),
         cmocka_unit_test(a_launch_is_not_repeated_because_another_pool_makes_the_same_nodes),
         cmocka_unit_test(
             a_node_gets_no_other_instance_on_an_old_view_after_its_named_launch_was_given_up),

@@ -84,9 +84,13 @@ static bool may_come_up(struct engine *engine, const struct plan_input *input,
 static void discard_leftovers(struct engine *engine, const struct plan_input *input,
                               GHashTable *spared)
 {
-    for (guint i = 0; i < input->spares->len && slurm_view_is_current(engine); i++) {
+    for (guint i = 0; i < input->spares->len; i++) {
         struct instance *spare = input->spares->pdata[i];
         if (!spare)
+            continue;
+        const struct node *namesake = engine_node(engine, spare->row.node);
+        bool is_replaced = namesake && namesake->instance && !namesake->instance->restored;
+        if (!is_replaced && !slurm_view_is_current(engine))
             continue;
         const struct nodeset *nodeset = spare->pool->nodeset;
         if (nodeset->has_unplanned_node && !spare->row.node) {
@@ -97,7 +101,6 @@ static void discard_leftovers(struct engine *engine, const struct plan_input *in
             instance_set_idle_since(spare, engine->now_ms);
         bool may_be_used = input->nodesets[nodeset->index].undecided ||
                            (nodeset->needy > 0 && g_hash_table_size(spared) > 0);
-        const struct node *namesake = engine_node(engine, spare->row.node);
         if (namesake && may_come_up(engine, input, namesake))
             continue;
         /* Two machines must not go by one name, and this node is being served elsewhere. */
