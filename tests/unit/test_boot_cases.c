@@ -166,6 +166,22 @@ TEST(nobody_else_can_report_on_an_instance)
     scene_close(world);
 }
 
+TEST(a_report_that_slurm_could_not_check_is_not_kept)
+{
+    struct world *world = scene_open(PLAIN);
+    struct model_job *job = SUBMIT(world, .nodes = "a1");
+    struct model_instance *instance = nth(world, 0);
+    run_for(world, 10 * SECOND_MS);
+    world->timeline->faults[FAULT_READ_FAILS].percent = 100;
+    RUN_UNTIL(world, job->state == JOB_RUNNING, MINUTE_MS);
+    model_boot_forge_report(world, instance, instance->address);
+    model_cloud_strike(world->cloud, instance, MISHAP_STOPPED);
+    RUN_UNTIL(world, failures(world) == 1, MINUTE_MS);
+    const struct row *failure = world->store->rows[ROW_FAILED_BOOT]->pdata[0];
+    assert_null(failure->as.failed_boot.step);
+    scene_close(world);
+}
+
 TEST(a_silent_instance_has_its_console_read_before_it_goes)
 {
     struct world *world = open_with(PLAIN, FAULT_NEVER_BOOTS, 1);
@@ -287,6 +303,31 @@ TEST(a_kept_instance_goes_with_its_setting_or_the_database)
     }
 }
 
+/* The copy has the kept instance as booting, with or without its address. */
+TEST(an_old_copy_does_not_make_a_kept_instance_its_nodes)
+{
+    for (int has_address = 0; has_address <= 1; has_address++) {
+        struct world *world = open_with(KEEPING, FAULT_SETUP_FAILS, 1);
+        struct model_job *job = SUBMIT(world, .nodes = "a1");
+        world->timeline->faults[FAULT_DESCRIBE_FAILS].percent = has_address ? 0 : 100;
+        struct model_instance *kept = nth(world, 0);
+        run_for(world, 3 * SECOND_MS);
+        world_back_up(world);
+        world->timeline->faults[FAULT_DESCRIBE_FAILS].percent = 0;
+        RUN_UNTIL(world, job->state == JOB_RUNNING, 5 * MINUTE_MS);
+        assert_true(is_kept(world, kept));
+        world->timeline->faults[FAULT_LIST_EMPTY].percent = 100;
+        world_restore_database(world);
+        world_start(world);
+        run_for(world, MINUTE_MS);
+        world->timeline->faults[FAULT_LIST_EMPTY].percent = 0;
+        RUN_WHILE(world, job->state == JOB_RUNNING && model_job_nodes_work(job), 20 * MINUTE_MS);
+        model_job_cancel(world->slurm, job);
+        RUN_UNTIL(world, instances_left(world) == 0, 20 * MINUTE_MS);
+        scene_close(world);
+    }
+}
+
 TEST(a_setup_that_hangs_is_kept_and_never_becomes_its_node)
 {
     struct world *world = open_with(KEEPING, FAULT_SETUP_HANGS, 1);
@@ -369,6 +410,7 @@ int main(void)
         cmocka_unit_test(why_names_the_failure_to_an_asker_who_has_seen_the_requeue_first),
         cmocka_unit_test(a_report_outlasts_a_daemon_that_dies_before_it_acts),
         cmocka_unit_test(nobody_else_can_report_on_an_instance),
+        cmocka_unit_test(a_report_that_slurm_could_not_check_is_not_kept),
         cmocka_unit_test(a_silent_instance_has_its_console_read_before_it_goes),
         cmocka_unit_test(no_console_holds_a_termination_up_for_long),
         cmocka_unit_test(no_job_starts_on_a_late_slurmd_while_its_console_is_awaited),
@@ -376,6 +418,7 @@ int main(void)
         cmocka_unit_test(of_many_failures_a_few_are_read_and_stored),
         cmocka_unit_test(one_instance_of_a_pool_is_kept_for_its_time_over_restarts),
         cmocka_unit_test(a_kept_instance_goes_with_its_setting_or_the_database),
+        cmocka_unit_test(an_old_copy_does_not_make_a_kept_instance_its_nodes),
         cmocka_unit_test(a_setup_that_hangs_is_kept_and_never_becomes_its_node),
         cmocka_unit_test(one_that_could_still_come_up_is_not_kept),
         cmocka_unit_test(a_kept_instance_counts_in_the_budget_and_gives_way),

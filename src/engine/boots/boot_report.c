@@ -76,13 +76,18 @@ static const char *step_failure(const char *step)
     return strcmp(step, "slurmd") == 0 ? "slurmd did not start" : "the boot script failed";
 }
 
+bool boot_report_is_checked(struct engine *engine, const struct instance *instance)
+{
+    return instance->report && engine->slurm->reads != instance->reported_read &&
+           slurm_view_is_fresh_or_request_read(engine);
+}
+
 void boot_report_judge(struct engine *engine, struct node *node)
 {
     const struct instance *instance = node->instance;
     if (!node_booting(node))
         return;
-    if (engine->slurm->reads == instance->reported_read ||
-        !slurm_view_is_fresh_or_request_read(engine)) {
+    if (!boot_report_is_checked(engine, instance)) {
         slurm_request_read(engine);
         return;
     }

@@ -59,6 +59,8 @@ void boot_report_free(struct boot_report *report);
 /* The instance itself has made this report. */
 void boot_report_accept(struct engine *engine, struct instance *instance,
                         const struct boot_report *report);
+/* Whether it has reported, and a view from since then could have shown a job there. */
+bool boot_report_is_checked(struct engine *engine, const struct instance *instance);
 /* A new view shows that the node, whose instance has reported, has not registered. */
 void boot_report_judge(struct engine *engine, struct node *node);
 

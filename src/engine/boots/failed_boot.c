@@ -135,7 +135,8 @@ void failed_boot_note(struct engine *engine, struct instance *instance, const st
     if (engine->observe)
         return;
     const struct instance_row *row = &instance->row;
-    const struct boot_report *report = instance->report;
+    const struct boot_report *report =
+        boot_report_is_checked(engine, instance) ? instance->report : NULL;
     struct failed_boot *former = failed_boot_of(engine, instance->cloud, row->id);
     if (former)
         drop(engine, former);

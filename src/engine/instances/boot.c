@@ -9,7 +9,7 @@
 #include "engine/provision/provision.h"
 #include "engine/slurm/slurm.h"
 
-static bool goes_by_name(const struct instance *instance)
+bool instance_goes_by_name(const struct instance *instance)
 {
     return instance->pool && instance->pool->config->naming == NAMING_NODE;
 }
@@ -24,7 +24,7 @@ static bool came_up_elsewhere(const struct engine *engine, const struct node *no
         !(node->booting_at_start || g_strcmp0(address, instance->row.former_address) == 0))
         return false;
     /* One that goes by its host name can be up while Slurm still shows a former address. */
-    return !goes_by_name(instance) || stray_is_at(engine, address);
+    return !instance_goes_by_name(instance) || stray_is_at(engine, address);
 }
 
 static void observe_booting_instance(struct engine *engine, struct node *node)
@@ -35,14 +35,15 @@ static void observe_booting_instance(struct engine *engine, struct node *node)
     if (node_booting(node))
         instance->seen_booting_ms = engine->slurm->read_sent_ms;
     /* Until its own address is known, that may be the very one that the node has. */
-    instance->contested = elsewhere && (goes_by_name(instance) || !instance->row.address);
+    instance->contested = elsewhere && (instance_goes_by_name(instance) || !instance->row.address);
     if (instance->contested)
         return;
     if (elsewhere) {
         instance_discard(engine, instance, "its node has come up on another machine");
     } else if (node_registered(node)) {
         if (instance->restored &&
-            (!instance->seen_alive || stray_is_at(engine, node->slurm.address)))
+            (!instance->seen_alive || stray_is_at(engine, node->slurm.address) ||
+             restored_may_be_superseded(engine, instance)))
             return;
         instance->restored = false;
         instance_set_ready(instance, engine->now_ms);
@@ -89,8 +90,8 @@ void instance_follow_node(struct engine *engine, struct node *node)
                !node_runs_a_job(engine, node)) {
         instance_discard(engine, instance, "Slurm has powered the node down, and up again");
     }
-    bool may_be_former =
-        (booting && node_booting(node)) || (goes_by_name(instance) && !instance->addressed);
+    bool may_be_former = (booting && node_booting(node)) ||
+                         (instance_goes_by_name(instance) && !instance->addressed);
     if (node->instance && node->instance->row.address)
         instance->addressed = may_be_former
                                   ? strcmp(node->slurm.address, instance->row.address) == 0

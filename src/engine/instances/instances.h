@@ -225,6 +225,7 @@ void instances_save(struct engine *engine);
 
 /* boot.c */
 /* A new view of the node, which has an instance, has been taken in. */
+bool instance_goes_by_name(const struct instance *instance);
 void instance_follow_node(struct engine *engine, struct node *node);
 /* Slurm has taken the addresses in this change. */
 void instances_note_addressed(struct engine *engine, const struct slurm_change *change);
@@ -272,6 +273,7 @@ void stray_seen(struct engine *engine, struct cloud *cloud, const struct cloud_i
 /* Nodes to which instances of their name are on the way, and how many. The caller frees it. */
 GHashTable *nodes_expecting_namesakes(const struct engine *engine);
 void strays_judge(struct engine *engine);
+bool nodeset_has_live_stray(const struct engine *engine, const struct nodeset *nodeset);
 bool stray_is_at(const struct engine *engine, const char *address);
 
 /* restored.c */
@@ -285,6 +287,8 @@ bool node_machine_predates_rows(const struct engine *engine, const struct node *
 void restored_try_proof(const struct engine *engine, struct instance *instance);
 /* Whether it is still `restored`, and its cloud has ended it or denies it. */
 bool restored_has_ended(const struct instance *instance);
+/* Whether its node is up, and perhaps on a newer instance that the stored rows know nothing of. */
+bool restored_may_be_superseded(const struct engine *engine, const struct instance *instance);
 bool restored_may_be_addressed(struct engine *engine, const struct instance *instance);
 /* Whether a booting node may have an instance that has yet to be paired with it. */
 bool node_may_have_instance(struct engine *engine, const struct node *node);

@@ -96,21 +96,6 @@ static bool has_a_machines_address(const struct node *node)
     return node_has_address(node) && strcmp(node->slurm.address, PLACEHOLDER_ADDRESS) != 0;
 }
 
-/* Its node may have a newer instance: at its present address, or up by name with none. A young
- * instance may just not be listed. */
-bool restored_may_be_addressed(struct engine *engine, const struct instance *instance)
-{
-    if (instance->end.cause)
-        return false;
-    bool may_have_newer = has_a_machines_address(instance->node) || node_registered(instance->node);
-    if (!instance->restored || instance->seen_alive || !may_have_newer)
-        return true;
-    if (instance->cloud->listings > 0)
-        return engine->now_ms < instance->row.launched_ms + CLOUD_LAG_MS;
-    return node_booting(instance->node) &&
-           due_or_wake_at(engine, engine->started_ms + FIRST_LISTING_WAIT_MS);
-}
-
 /* Whether the nodeset's clouds have all been listed since then. */
 static bool listed_since(const struct nodeset *nodeset, int64_t since_ms)
 {
@@ -119,6 +104,32 @@ static bool listed_since(const struct nodeset *nodeset, int64_t since_ms)
             return false;
     }
     return true;
+}
+
+/* That it is alive proves nothing: it may have failed to boot, and been kept. */
+bool restored_may_be_superseded(const struct engine *engine, const struct instance *instance)
+{
+    const struct node *node = instance->node;
+    if (!instance->restored || instance->row.state != INSTANCE_BOOTING ||
+        instance_goes_by_name(instance) || !node_registered(node) || node_is_at(node, instance))
+        return false;
+    return !listed_since(node->nodeset, engine->started_ms + CLOUD_LAG_MS) ||
+           nodeset_has_live_stray(engine, node->nodeset);
+}
+
+/* Its node may have a newer instance: at its present address, or up by name with none. A young
+ * instance may just not be listed. */
+bool restored_may_be_addressed(struct engine *engine, const struct instance *instance)
+{
+    if (instance->end.cause || restored_may_be_superseded(engine, instance))
+        return false;
+    bool may_have_newer = has_a_machines_address(instance->node) || node_registered(instance->node);
+    if (!instance->restored || instance->seen_alive || !may_have_newer)
+        return true;
+    if (instance->cloud->listings > 0)
+        return engine->now_ms < instance->row.launched_ms + CLOUD_LAG_MS;
+    return node_booting(instance->node) &&
+           due_or_wake_at(engine, engine->started_ms + FIRST_LISTING_WAIT_MS);
 }
 
 bool node_may_have_instance(struct engine *engine, const struct node *node)

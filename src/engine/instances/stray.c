@@ -122,6 +122,21 @@ bool stray_is_at(const struct engine *engine, const char *address)
     return false;
 }
 
+bool nodeset_has_live_stray(const struct engine *engine, const struct nodeset *nodeset)
+{
+    EACH (struct cloud, cloud, engine->clouds) {
+        GHashTableIter iter;
+        const struct stray *stray;
+        g_hash_table_iter_init(&iter, cloud->strays);
+        while (g_hash_table_iter_next(&iter, NULL, (void **)&stray)) {
+            if (!stray->foreign && stray->record->state <= CLOUD_STATE_RUNNING &&
+                engine_nodeset(engine, stray->record->tags.nodeset) == nodeset)
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Who is at one address. */
 struct residents {
     int strays;
