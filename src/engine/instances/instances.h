@@ -224,8 +224,8 @@ void instances_mark_unsaved(struct engine *engine);
 void instances_save(struct engine *engine);
 
 /* boot.c */
-/* A new view of the node, which has an instance, has been taken in. */
 bool instance_goes_by_name(const struct instance *instance);
+/* A new view of the node, which has an instance, has been taken in. */
 void instance_follow_node(struct engine *engine, struct node *node);
 /* Slurm has taken the addresses in this change. */
 void instances_note_addressed(struct engine *engine, const struct slurm_change *change);
