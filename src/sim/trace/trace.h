@@ -1,6 +1,7 @@
 /* A log of jobs, read from Standard Workload Format or CSV. Times are whole seconds. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -18,6 +19,12 @@ struct trace_job {
     int nodes; /* 0 if not given, as are the totals that follow */
     int cpus;
     int gpus;
+    int64_t memory_mib;    /* on each node, or for each CPU; 0 if not given */
+    int64_t waited_s;      /* until it really started; -1 if not given */
+    const char *partition; /* comma-separated; NULL if not given, as are the next two */
+    const char *features;  /* a --constraint expression */
+    const char *gpu_type;
+    bool memory_per_cpu;
 };
 
 enum skip_reason {
