@@ -78,6 +78,7 @@ static void decide(struct engine *engine)
     spending_count(engine);
     spending_tell(engine);
     warm_nodes_decide(engine);
+    gatherings_preview(engine);
     provision_decide(engine);
 
     /* The plan says which open launches are still wanted. Its new instances are asked about and

@@ -155,6 +155,34 @@ TEST(a_spanning_job_that_its_live_nodes_make_too_dear_is_not_tried_without_end)
     scene_close(world);
 }
 
+#define SPOT_THEN(settings, second) \
+    NODESET("a", 4, "spot_for: requeueable, " settings, \
+            POOL_WITH("spot", "subnet: s, market: spot") POOL_WITH("a", "subnet: s" second))
+
+TEST(a_node_that_is_kept_up_is_bought_once_for_a_job_that_is_over_its_quota_off_spot)
+{
+    static const char *const clusters[] = {
+        CLUSTER SPOT_THEN("static: 1, ", ""),
+        CLUSTER SPOT_THEN("static: 1, single_pool: false, ", ""),
+        CLUSTER SPOT_THEN("static: 1, ", ", placement_per_job: true"),
+        CLUSTER SPOT_THEN("warm: [{from: '0:00', to: '23:00', count: 1}], ", ""),
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(clusters); i++) {
+        struct world *world = scene_open(clusters[i]);
+        model_cloud_type(world->cloud, "a")->quota = 1;
+        run_for(world, 3 * MINUTE_MS);
+        assert_int_equal(world->cloud->instances->len, 1);
+        struct model_job *job = SUBMIT(world, .parts = {{"a", 4}}, .no_requeue = true);
+        run_for(world, 90 * MINUTE_MS);
+        assert_true(job->restarts > 3);
+        assert_int_equal(world->cloud->instances->len, 2);
+        assert_int_equal(instances_left(world), 1);
+        model_cloud_type(world->cloud, "a")->quota = 4;
+        RUN_UNTIL(world, job->state == JOB_RUNNING, HOUR_MS);
+        scene_close(world);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +194,8 @@ int main(void)
         cmocka_unit_test(the_wait_for_reserved_capacity_does_not_grow),
         cmocka_unit_test(one_pools_errors_are_not_shown_as_anothers),
         cmocka_unit_test(a_spanning_job_that_its_live_nodes_make_too_dear_is_not_tried_without_end),
+        cmocka_unit_test(
+            a_node_that_is_kept_up_is_bought_once_for_a_job_that_is_over_its_quota_off_spot),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -279,6 +279,25 @@ TEST(a_node_gets_no_second_instance_while_a_stray_of_its_name_boots)
     scene_close(world);
 }
 
+/* a2 is up by its name, on an instance that no listing shows yet. */
+TEST(a_node_that_is_up_is_not_paired_with_the_namesake_of_a_removed_node)
+{
+    struct world *world = scene_open(NAMED_NODES);
+    world->goes_by_host_name = true;
+    struct model_job *gone = start_job(world, "a4");
+    start_job(world, "a2");
+    world_lose_database(world);
+    struct model_node *a2 = node(world, "a2");
+    a2->instance->visible_ms = now_ms(world) + MINUTE_MS;
+    text_replace(&a2->address, node(world, "a4")->address);
+    model_job_cancel(world->slurm, gone);
+    run_for(world, 5 * SECOND_MS);
+    world_reload(world, TWO_CLOUDS NODESET("a", 2, "", NAMED_POOL));
+    run_for(world, 30 * SECOND_MS);
+    assert_false(was_told(world, "going by its address"));
+    scene_close(world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -295,6 +314,7 @@ int main(void)
         cmocka_unit_test(a_node_waits_for_what_the_last_send_of_a_failing_launch_made),
         cmocka_unit_test(a_copys_spare_goes_to_the_node_that_is_up_at_its_address),
         cmocka_unit_test(a_node_gets_no_second_instance_while_a_stray_of_its_name_boots),
+        cmocka_unit_test(a_node_that_is_up_is_not_paired_with_the_namesake_of_a_removed_node),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

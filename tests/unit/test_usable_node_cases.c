@@ -360,6 +360,24 @@ TEST(a_node_that_times_out_just_as_its_reboot_is_called_off_comes_back)
     scene_close(world);
 }
 
+TEST(a_node_comes_back_if_our_down_lands_just_after_its_reboot_is_issued)
+{
+    for (int i = 0; i < 2; i++) {
+        struct world *world = scene_open(FOUR_NODES(""));
+        world->slurm->modern = i;
+        struct model_node *a1 = node(world, "a1");
+        struct model_job *job = start_job(world, "a1");
+        model_reboot_request(world->slurm, a1, true, MINUTE_MS);
+        model_cloud_strike(world->cloud, a1->instance, MISHAP_PREEMPTED);
+        model_job_cancel(world->slurm, job);
+        run_until_sent(world, CHANGE_DOWN);
+        a1->down = true; /* as SlurmdTimeout leaves it */
+        model_reboot_advance(world->slurm, a1);
+        RUN_UNTIL(world, is_ready_for_a_job(a1), 3 * MINUTE_MS);
+        scene_close(world);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -384,6 +402,7 @@ int main(void)
         cmocka_unit_test(a_job_does_not_stay_completing_on_a_drained_node_that_is_gone),
         cmocka_unit_test(a_rebooting_node_does_not_bear_out_a_cloud_that_denies_its_instance),
         cmocka_unit_test(a_node_that_times_out_just_as_its_reboot_is_called_off_comes_back),
+        cmocka_unit_test(a_node_comes_back_if_our_down_lands_just_after_its_reboot_is_issued),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -207,11 +207,12 @@ static struct node *node_behind(const struct engine *engine, const struct stray 
         return namesake;
     if (!residents || residents->nodes != 1 || residents->strays != 1)
         return NULL;
-    /* A booting node may still show a former instance's address, which has gone to another: even to
-     * the namesake of a node that has since left the configuration. */
-    struct node *node = residents->node;
-    bool may_be_stale = node && node_booting(node) && has_a_nodes_name(engine, stray->record);
-    return namesake == node || (!namesake && !may_be_stale) ? node : NULL;
+    /* A node that came up by its name may still show a former instance's address, which has gone to
+     * another's namesake. That other node, or its pool, may have left the configuration since. */
+    const struct node *named = engine_node(engine, stray->record->name);
+    bool is_anothers =
+        named != residents->node && (named || has_a_nodes_name(engine, stray->record));
+    return is_anothers ? NULL : residents->node;
 }
 
 static void expect_namesake(GHashTable *expecting, struct node *node)

@@ -39,6 +39,7 @@ struct survey {
     int empty;        /* with no instance, or about to lose it */
     int free_empty;
     int static_empty;
+    int kept_up_empty;
     struct tally kept; /* the place that is chosen */
 };
 
@@ -114,6 +115,7 @@ static void count_nodes(struct survey *survey)
         if (is_leaving(node)) {
             survey->empty++;
             survey->static_empty += node->is_static;
+            survey->kept_up_empty += node_kept_up(node);
             survey->free_empty +=
                 node->slurm.base != NODE_BASE_BUSY &&
                 (node->open || node->instance || node->previous || !survey->nodeset->over_budget);
@@ -341,6 +343,14 @@ static void make_way_everywhere(struct gathering *gathering, const GArray *surve
     gathering->awaited = hostlist_or_null(awaited);
 }
 
+/* Even while no pool would complete the job: on spot, they would be replaced at each probe. */
+static bool needs_kept_up_nodes_off_spot(const struct survey *survey)
+{
+    int others = survey->empty - survey->kept_up_empty + total(survey->counts);
+    return survey->off_spot && survey->kept_up_empty > 0 && survey->need > others &&
+           survey->nodeset == survey->gathering->nodeset && would_add(survey, (struct place){0}, 1);
+}
+
 static void survey_clear(void *data)
 {
     struct survey *survey = data;
@@ -375,6 +385,7 @@ static void gather(struct engine *engine, struct gathering *gathering)
         survey.kept = choose_place(&survey);
         gathering->places[nodeset->index] = survey.kept.place;
         gathering->has_source |= nodeset == gathering->nodeset && has_source(&survey, &survey.kept);
+        nodeset->kept_up_off_spot |= needs_kept_up_nodes_off_spot(&survey);
         list_avoided(&survey, avoided);
         g_array_append_val(surveys, survey);
     }
@@ -415,7 +426,7 @@ static void gatherings_clear(struct engine *engine)
     }
     EACH (struct nodeset, nodeset, engine->nodesets) {
         nodeset->gathering = NULL;
-        nodeset->sought = false;
+        nodeset->sought = nodeset->kept_up_off_spot = false;
     }
     EACH (struct node, node, engine->nodes)
         node->in_the_way = false;
@@ -528,5 +539,20 @@ void gatherings_decide(struct engine *engine)
     EACH (struct displaced, displaced, only_pinned) {
         if (!displaced->gathering->has_source)
             displaced->gathering = NULL;
+    }
+}
+
+/* A job that has just been requeued leaves such a node booting, and the plan would buy it an
+ * instance before gatherings_decide() has said where from. */
+void gatherings_preview(struct engine *engine)
+{
+    if (!engine->gatherings_outdated || g_hash_table_size(engine->displaced) == 0)
+        return;
+    EACH (const struct node, node, engine->nodes) {
+        if (node_kept_up(node) && node->jobs == 0 && node_needs_instance(node)) {
+            gatherings_decide(engine);
+            gatherings_invalidate(engine);
+            return;
+        }
     }
 }

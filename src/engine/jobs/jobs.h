@@ -159,6 +159,8 @@ struct gathering {
 void gatherings_create(struct engine *engine);
 void gatherings_invalidate(struct engine *engine);
 void gatherings_decide(struct engine *engine);
+/* Decides them ahead of the plan as well, if a static or warm node is about to get an instance. */
+void gatherings_preview(struct engine *engine);
 bool job_lacks_only_nodes(const struct engine *engine, const struct slurm_job *job);
 
 /* precedence.c */

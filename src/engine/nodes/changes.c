@@ -11,6 +11,7 @@
 
 /* Under a SuspendRate, nodes can wait long for a power-down, and take no job meanwhile. */
 #define MAX_REPAIRS_AT_ONCE 500
+#define CODE_JOB_GONE "JobGone"
 
 static void power_down(struct batch *batch, const struct node *node, const char *reason)
 {
@@ -118,7 +119,7 @@ static void decide_awake(struct engine *engine, struct batch *batch, struct node
         power_down_for(batch, node, "NodeDown",
                        "Slurm set it down; it gets a new instance when needed");
     else if (node_abandoned(engine, node))
-        power_down_for(batch, node, "JobGone", "let go, as its job left while it was booting");
+        power_down_for(batch, node, CODE_JOB_GONE, "let go, as its job left while it was booting");
     else if (retirement)
         node_retire(batch, node, retirement);
     else if (node->hold == HOLD_OURS && node->instance && !node_notice_is_unproven(node))
@@ -274,6 +275,7 @@ void node_change_begins(struct engine *engine, const struct slurm_change *change
         if (change->kind != CHANGE_DOWN && change->kind != CHANGE_POWER_DOWN_FORCE)
             continue;
         node->failed_ms = engine->now_ms;
+        node->job_had_left = g_str_has_prefix(change->text, "(Code:" CODE_JOB_GONE ")");
         if (node->hold != HOLD_ADMIN && (node->slurm.flags & NODE_REBOOT))
             node_note_reboot_called_off(engine, node);
         if (node->slurm.base == NODE_BASE_BUSY)

@@ -5,12 +5,17 @@
 #include "engine/nodes/nodes.h"
 
 #define REBOOT_ISSUED "reboot issued"
-#define REBOOT_TIMED_OUT REBOOT_ISSUED " : reboot timed out"
+#define REBOOT_TIMED_OUT "reboot timed out"
 
 /* Patterns, since newer releases add such details as the job. */
-static const char *const down_reasons[] = {
-    REASON_RESUME_TIMEOUT, "Not responding", "Node unexpectedly rebooted", "reboot requested",
-    "Reboot ASAP",         REBOOT_ISSUED,    "reboot timed out",           NULL};
+static const char *const down_reasons[] = {REASON_RESUME_TIMEOUT,
+                                           "Not responding",
+                                           "Node unexpectedly rebooted",
+                                           "reboot requested",
+                                           "Reboot ASAP",
+                                           REBOOT_ISSUED,
+                                           REBOOT_TIMED_OUT,
+                                           NULL};
 /* The controller gives these only to a node that is not drained. */
 static const char *const controllers_faults[] = {"Prolog error",
                                                  "Epilog error",
@@ -96,8 +101,10 @@ enum hold node_hold(const struct node *node)
         return HOLD_ADMIN;
     if (!drained && !down)
         return HOLD_NONE;
-    /* Any other drain would have driven the job off a booting node. */
-    bool held_by_reboot = down ? g_str_has_suffix(reason, REBOOT_ISSUED)
+    bool has_our_down = node->loss && g_strcmp0(reason, node->loss->kept_reason) == 0;
+    /* Our DOWN may have landed just after the reboot was issued, and put the old Reason back. Any
+     * other drain would have driven the job off a booting node. */
+    bool held_by_reboot = down ? g_str_has_suffix(reason, REBOOT_ISSUED) || has_our_down
                                : node_booting(node) && node->slurm.base == NODE_BASE_BUSY;
     if (held_by_reboot && slurm_node_reboots_into_service(&node->slurm))
         return HOLD_REBOOT;
@@ -115,7 +122,7 @@ enum hold node_hold(const struct node *node)
         return HOLD_ADMIN;
     /* Only the DOWN that we added remains: the administrator has undrained it, or our power-down
      * has called off a last-moment reboot, which erases the Reason. */
-    if (node->loss && (!*reason || g_strcmp0(reason, node->loss->kept_reason) == 0))
+    if (has_our_down || (node->loss && !*reason))
         return HOLD_OURS;
     return author_of(reason) ? HOLD_SLURM : HOLD_ADMIN;
 }

@@ -25,7 +25,8 @@ struct nodeset {
     };
     OWNED_BY(jobs) struct {
         const struct gathering *gathering; /* for which nodes here are replaced, or NULL */
-        bool sought; /* some job gathers nodes here, and a pool would complete it */
+        bool sought;           /* some job gathers nodes here, and a pool would complete it */
+        bool kept_up_off_spot; /* a job that is kept off spot waits for its static or warm nodes */
     };
     OWNED_BY(instances) struct {
         bool awaits_listing; /* it is not known yet which of its nodes have instances */
@@ -87,6 +88,7 @@ struct node {
         bool powered_down_by_us; /* and Slurm has not been seen to begin with that */
         guint drain_hash;        /* of the Reason that we drained it with */
         int64_t failed_ms;
+        bool job_had_left; /* and that was all that was wrong with it then */
         int64_t repair_ms; /* when to clear the NOT_RESPONDING that it has while powered down */
 
         int64_t odd_ms;        /* since when its flags have made no sense */

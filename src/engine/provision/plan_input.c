@@ -288,8 +288,12 @@ static void follow_gathering(const struct engine *engine, const struct plan_inpu
 {
     const struct nodeset *nodeset = node->nodeset;
     const struct gathering *gathering = nodeset->gathering;
-    if (!gathering || node->slurm.base == NODE_BASE_BUSY ||
-        (node->failed_ms && engine->now_ms < node->failed_ms + engine->config->breaker.cooldown_ms))
+    bool just_failed = node->failed_ms && !node->job_had_left &&
+                       engine->now_ms < node->failed_ms + engine->config->breaker.cooldown_ms;
+    if (node->slurm.base == NODE_BASE_BUSY || just_failed)
+        return;
+    part->off_spot |= nodeset->kept_up_off_spot;
+    if (!gathering)
         return;
     struct place place = gathering->places[nodeset->index];
     part->off_spot = !gathering->rerunnable && nodeset->config->spot_for == SPOT_FOR_REQUEUEABLE;

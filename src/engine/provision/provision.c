@@ -80,6 +80,13 @@ static bool may_come_up(struct engine *engine, const struct plan_input *input,
     return !node->instance && !slurm_view_is_fresh_or_request_read(engine);
 }
 
+/* Such a node needs it even when the job for which it was launched has gone. */
+static bool is_for_kept_up_node(const struct engine *engine, const struct instance *spare)
+{
+    const struct node *node = engine_node(engine, spare_made_for(spare));
+    return node && node_kept_up(node) && !node->instance;
+}
+
 /* Spares are kept while it is not known what Slurm wants, or while a job may yet use them. */
 static void discard_leftovers(struct engine *engine, const struct plan_input *input,
                               GHashTable *spared)
@@ -100,6 +107,7 @@ static void discard_leftovers(struct engine *engine, const struct plan_input *in
         if (!spare->idle_ms)
             instance_set_idle_since(spare, engine->now_ms);
         bool may_be_used = input->nodesets[nodeset->index].undecided ||
+                           is_for_kept_up_node(engine, spare) ||
                            (nodeset->needy > 0 && g_hash_table_size(spared) > 0);
         if (namesake && may_come_up(engine, input, namesake))
             continue;
