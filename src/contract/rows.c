@@ -124,7 +124,9 @@ static const struct row_field use_fields[] = {
     FIELD(use_row, slurm_start_s), FIELD(use_row, label),     FIELD(use_row, name),
     FIELD(use_row, user),          FIELD(use_row, account),   FIELD(use_row, uid),
     FIELD(use_row, share),         FIELD(use_row, start_ms),  FIELD(use_row, end_ms),
-    FIELD(use_row, millicores),    FIELD(use_row, milligpus),
+    FIELD(use_row, millicores),    FIELD(use_row, milligpus), FIELD(use_row, idle_s),
+    FIELD(use_row, queued_ms),     FIELD(use_row, limit_s),   FIELD(use_row, memory_mib),
+    FIELD(use_row, partition),     FIELD(use_row, features),  FIELD(use_row, gpu_type),
 };
 
 static const struct row_field incident_fields[] = {
@@ -139,6 +141,7 @@ static const struct row_field event_fields[] = {
     FIELD(event_row, count),   FIELD(event_row, warning),  FIELD(event_row, incident),
     FIELD(event_row, job),     FIELD(event_row, job_name), FIELD(event_row, user),
     FIELD(event_row, uid),     FIELD(event_row, outcome),  FIELD(event_row, exit_code),
+    FIELD(event_row, cause),
 };
 
 static const struct row_field recent_use_fields[] = {

@@ -165,6 +165,17 @@ struct use_row {
     int64_t milligpus;
     int64_t start_ms;
     int64_t end_ms;
+    /* How long its node was to stay up after a job: 0 if it was kept up anyway, and -1 if an
+     * earlier release did not record that. */
+    int64_t idle_s;
+
+    /* What a replay needs. They are unset in the rows of earlier releases. */
+    int64_t queued_ms;  /* when the job could first have started */
+    int64_t limit_s;    /* -1 for no limit */
+    int64_t memory_mib; /* on this node */
+    char *partition;
+    char *features;
+    char *gpu_type;
 };
 
 struct setting_row {
@@ -201,6 +212,8 @@ struct event_row {
     int64_t uid;
     char *outcome; /* the state in which it ended, or NULL */
     int exit_code; /* or NO_EXIT_CODE */
+
+    enum cause cause; /* of a `refused` event */
 };
 
 /* One `freshet submit`: a job of the queue, or an array of them. It never changes. */

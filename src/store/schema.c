@@ -157,6 +157,18 @@ static const char *const migrations[] = {
     "INSERT INTO runs SELECT ended_ms, id, task, attempts, started_ms, uid, user, name, account,"
     "  slurm_id, cpus * submissions.nodes, 1000 * gpus * submissions.nodes"
     "  FROM tasks JOIN submissions USING (id) WHERE started_ms > 0 AND ended_ms > 0;",
+
+    "ALTER TABLE uses ADD COLUMN idle_s INTEGER DEFAULT -1;"
+    "ALTER TABLE uses ADD COLUMN queued_ms INTEGER DEFAULT 0;"
+    "ALTER TABLE uses ADD COLUMN limit_s INTEGER DEFAULT 0;"
+    "ALTER TABLE uses ADD COLUMN memory_mib INTEGER DEFAULT 0;"
+    "ALTER TABLE uses ADD COLUMN partition TEXT;"
+    "ALTER TABLE uses ADD COLUMN features TEXT;"
+    "ALTER TABLE uses ADD COLUMN gpu_type TEXT;"
+    "ALTER TABLE events ADD COLUMN cause INTEGER DEFAULT 0;"
+    "CREATE INDEX tasks_unreported ON tasks (id) WHERE state > 2 AND NOT reported"
+    "  AND (state != 5 OR detail IS NOT NULL)"
+    "  AND NOT ifnull(detail, '') GLOB 'it was to run only if *';",
 };
 #define SCHEMA_VERSION ((int)G_N_ELEMENTS(migrations))
 

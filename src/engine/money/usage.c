@@ -182,6 +182,7 @@ static void run_begin(struct engine *engine, struct run *run, const struct slurm
                                            MAX(node->nodeset->config->threads_per_core, 1)),
             .milligpus = thousandths(job->gpus, job->node_count),
             .start_ms = too_early ? ready_ms : period.start_ms,
+            .idle_s = node->is_static ? 0 : node->nodeset->config->idle_ms / SECOND_MS,
         };
         if (use.start_ms <= period.end_ms)
             g_ptr_array_add(run->uses, row_new(ROW_USE, &use));
