@@ -210,3 +210,8 @@ void partitions_read(struct reader *reader, const struct tree *section)
             report_unused(reader, entry, used);
     }
 }
+
+bool slurm_word_is_yes(const char *value)
+{
+    return g_regex_match_simple("^(yes|up|true|1)$", value, G_REGEX_CASELESS | G_REGEX_RAW, 0);
+}

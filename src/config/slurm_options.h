@@ -19,3 +19,5 @@ const GPtrArray *partition_options(const struct config *config, const char *name
 /* Whether `freshet slurm-conf` decides this key of a node's, or a partition's, line by itself. */
 bool is_own_node_key(const char *key);
 bool is_own_partition_key(const char *key);
+/* Whether it is one of Slurm's words for yes. */
+bool slurm_word_is_yes(const char *value);

@@ -36,6 +36,7 @@ struct engine {
         const int64_t *suspend_times_ms; /* as in struct engine_options */
         bool observe;
         bool paused;
+        bool quiet; /* see engine_set_quiet() */
         GRand *random;
         int64_t epoch_ms; /* engine time less monotonic time */
         int64_t skew_ms;  /* wall clock less engine time */
@@ -129,6 +130,8 @@ void engine_set_time(struct engine *engine, struct moment now);
 void engine_need_step(struct engine *engine);
 /* Both of those, for an event. */
 void engine_enter(struct engine *engine, struct moment now);
+/* The same as the next for what is done only because time has passed. */
+bool poll_due_or_wake_at(struct engine *engine, int64_t at_ms);
 /* Whether the time has come; if not, the engine wakes then. */
 bool due_or_wake_at(struct engine *engine, int64_t at_ms);
 /* Doubles the wait from `first_ms` to `longest_ms`, with jitter. */

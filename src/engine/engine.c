@@ -120,7 +120,8 @@ struct step *engine_step(struct engine *engine, struct moment now)
     engine_set_time(engine, now);
     if (engine->step_needed || engine->now_ms >= engine->wake_ms) {
         engine->step_needed = false;
-        engine->wake_ms = engine->now_ms + engine->config->reconcile.interval_ms;
+        engine->wake_ms =
+            engine->now_ms + (engine->quiet ? DAY_MS : engine->config->reconcile.interval_ms);
         decide(engine);
     }
     return outbox_take(engine,

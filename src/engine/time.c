@@ -60,6 +60,17 @@ bool due_or_wake_at(struct engine *engine, int64_t at_ms)
     return false;
 }
 
+bool poll_due_or_wake_at(struct engine *engine, int64_t at_ms)
+{
+    return !engine->quiet && due_or_wake_at(engine, at_ms);
+}
+
+void engine_set_quiet(struct engine *engine, bool quiet)
+{
+    engine->step_needed |= engine->quiet && !quiet;
+    engine->quiet = quiet;
+}
+
 void retry_later(struct engine *engine, struct retry *retry, int64_t first_ms, int64_t longest_ms)
 {
     int64_t wait_ms = MIN(first_ms << MIN(retry->failures, 20), longest_ms);

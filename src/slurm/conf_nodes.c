@@ -4,6 +4,7 @@
 
 #include "base/each.h"
 #include "base/hostlist.h"
+#include "config/slurm_options.h"
 #include "slurm/release.h"
 
 #define MAX_NODES HOSTLIST_MAX_NAMES
@@ -74,11 +75,6 @@ int conf_point_at(struct problems *problems, const struct slurm_conf_entry *entr
 {
     problems->file = entry->file;
     return entry->line;
-}
-
-bool conf_word_is_yes(const char *value)
-{
-    return g_regex_match_simple("^(yes|up|true|1)$", value, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 
 bool conf_is_defaults(const struct slurm_conf_entry *entry)
@@ -296,7 +292,7 @@ static void add_partition(struct reading *reading, const struct slurm_conf_entry
     struct conf_partition *partition = g_new(struct conf_partition, 1);
     const struct slurm_conf_entry *is_default = slurm_conf_find(options, "Default");
     *partition = (struct conf_partition){
-        entry, g_ptr_array_ref(options), is_default && conf_word_is_yes(is_default->value),
+        entry, g_ptr_array_ref(options), is_default && slurm_word_is_yes(is_default->value),
         conf_has_word(options, "State", "INACTIVE"), members->takes_unnamed};
     g_ptr_array_add(reading->nodes->partitions, partition);
     const struct conf_partition *first =

@@ -68,8 +68,6 @@ char *conf_shown_list(const GPtrArray *names);
 int64_t conf_number(const GPtrArray *entries, const char *key, int64_t otherwise);
 /* Whether the key's value is a list with commas that has `word`, in any letter case. */
 bool conf_has_word(const GPtrArray *entries, const char *key, const char *word);
-/* Whether it is one of Slurm's words for yes. */
-bool conf_word_is_yes(const char *value);
 /* Whether this is a line such as NodeName=DEFAULT. */
 bool conf_is_defaults(const struct slurm_conf_entry *entry);
 /* Whether its value is one that Freshet prints only to undo a DEFAULT line. */

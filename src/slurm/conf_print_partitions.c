@@ -107,7 +107,7 @@ static const struct share *choose_default(const struct conf_site *site, const st
     const struct share *first = NULL;
     EACH (const struct share, share, shares->list) {
         const struct slurm_option *given = default_option(site, share);
-        if (given && conf_word_is_yes(given->value))
+        if (given && slurm_word_is_yes(given->value))
             return NULL;
         if (!given && !first)
             first = share;

@@ -5,6 +5,6 @@
 
 #define DEFAULT_WEIGHT 1
 
-/* One for each nodeset, in their order. Those with no `weight` come after the site's own nodes,
- * cheapest first, and below any given weight that leaves room for that. The caller frees them. */
+/* One for each nodeset, in their order. Those with no `weight` come after the site's own nodes.
+ * The caller frees them. */
 int64_t *weights_choose(const struct conf_site *site);

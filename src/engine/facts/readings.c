@@ -178,7 +178,7 @@ static void read_if_due(struct engine *engine, struct facts *facts)
     for (struct reading *reading = facts->readings; reading < facts->readings + SUBJECTS;
          reading++) {
         if (!reading->wanted || reading->asking || pool->cloud->fact_calls == MAX_CALLS_PER_CLOUD ||
-            !due_or_wake_at(engine, reading->due_ms))
+            !poll_due_or_wake_at(engine, reading->due_ms))
             continue;
         reading->asking = true;
         pool->cloud->fact_calls++;

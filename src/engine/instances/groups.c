@@ -136,7 +136,7 @@ void groups_sweep_if_due(struct engine *engine, struct cloud *cloud)
         return;
     int64_t interval_ms =
         cloud->may_have_groups ? engine->config->reconcile.interval_ms : QUIET_INTERVAL_MS;
-    if (cloud->swept_ms && !due_or_wake_at(engine, cloud->swept_ms + interval_ms))
+    if (cloud->swept_ms && !poll_due_or_wake_at(engine, cloud->swept_ms + interval_ms))
         return;
     cloud->sweeping = true;
     outbox_cloud_call(engine, CLOUD_LIST_GROUPS, (struct cloud_call){cloud, on_listed});

@@ -319,7 +319,7 @@ void cloud_read_if_due(struct engine *engine, struct cloud *cloud)
 {
     describe_if_due(engine, cloud);
     groups_sweep_if_due(engine, cloud);
-    if (cloud->listing || !due_or_wake_at(engine, cloud->list.at_ms))
+    if (cloud->listing || !poll_due_or_wake_at(engine, cloud->list.at_ms))
         return;
     cloud->listing = true;
     cloud->list_sent_ms = engine->now_ms;

@@ -261,7 +261,7 @@ void usage_read_if_due(struct engine *engine)
             ? SHORTEST_READ_GAP_MS
             : MIN(READ_EVERY_PASSES * engine->config->reconcile.interval_ms, LONGEST_READ_GAP_MS);
     due_or_wake_at(engine, usage->asked_ms + PATIENCE_MS);
-    if (usage->reading || !has_something_to_learn(engine) ||
+    if (usage->reading || engine->quiet || !has_something_to_learn(engine) ||
         !due_or_wake_at(engine, usage->done_ms + gap_ms))
         return;
     usage->reading = true;

@@ -76,7 +76,7 @@ void slurm_expect_change(struct engine *engine, int64_t within_ms)
 static int64_t next_read_ms(const struct engine *engine)
 {
     const struct slurm_link *slurm = engine->slurm;
-    int64_t gap_ms = engine->config->reconcile.interval_ms;
+    int64_t gap_ms = engine->quiet ? DAY_MS : engine->config->reconcile.interval_ms;
     int64_t polite_ms = READ_DUTY * (slurm->read_done_ms - slurm->read_sent_ms);
     if (slurm->want_read)
         gap_ms = SHORTEST_READ_GAP_MS;

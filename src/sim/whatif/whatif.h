@@ -18,6 +18,8 @@ struct whatif_input {
     int64_t suspend_timeout_ms;
     /* Whether a job whose partition the configuration lacks runs in the default one. */
     bool any_partition;
+    /* The engine reads Slurm and the cloud as often as the daemon does. That is far slower. */
+    bool always_polls;
 };
 
 enum whatif_unrun {
@@ -39,7 +41,8 @@ struct whatif_result {
     struct skipped_rows unrun[UNRUN_REASONS];
 };
 
-/* The same input gives the same result. Fails if the engine never lets time pass. */
+/* The same input gives the same result. Fails if no node could boot in time, or the trace is
+ * longer than ten years. */
 struct whatif_result *whatif_run(const struct whatif_input *input, struct trace_progress progress,
                                  struct error *err);
 void whatif_result_free(struct whatif_result *result);

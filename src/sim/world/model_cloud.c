@@ -129,9 +129,12 @@ static void on_started(G_GNUC_UNUSED void *owner, void *subject)
         instance->state = CLOUD_STATE_RUNNING;
 }
 
-static void on_unlisted(G_GNUC_UNUSED void *owner, void *subject)
+static void on_unlisted(void *owner, void *subject)
 {
-    ((struct model_instance *)subject)->state = CLOUD_STATE_NOT_FOUND;
+    struct model_cloud *cloud = owner;
+    struct model_instance *instance = subject;
+    instance->state = CLOUD_STATE_NOT_FOUND;
+    g_queue_unlink(&cloud->listed, &instance->listed);
 }
 
 static void on_ended(void *owner, void *subject)
@@ -147,7 +150,10 @@ static void begin_ending(struct model_cloud *cloud, struct model_instance *insta
 {
     instance->state = CLOUD_STATE_ENDING;
     count_use(cloud, instance->stock, -1);
-    timeline_after(cloud->timeline, SHUTDOWN_MS, on_ended, cloud, instance);
+    if (cloud->is_prompt)
+        on_ended(cloud, instance);
+    else
+        timeline_after(cloud->timeline, SHUTDOWN_MS, on_ended, cloud, instance);
 }
 
 void model_cloud_strike(struct model_cloud *cloud, struct model_instance *instance,
@@ -196,6 +202,9 @@ static struct model_instance *add_instance(struct model_cloud *cloud, const char
     instance->launched_ms = cloud->timeline->now_ms;
     cloud_tags_copy(&instance->tags, tags);
     count_use(cloud, stock, 1);
+    instance->index = cloud->instances->len;
+    instance->listed.data = instance;
+    g_queue_push_tail_link(&cloud->listed, &instance->listed);
     g_ptr_array_add(cloud->instances, instance);
     g_hash_table_insert(cloud->by_id, instance->id, instance);
     timeline_after(cloud->timeline, START_MS, on_started, cloud, instance);
@@ -247,17 +256,27 @@ static struct cloud_instance *tell_of(struct model_cloud *cloud, struct cloud_re
     return told;
 }
 
+/* A pool may leave its types, or its subnets, to a template. */
+static const GPtrArray *or_any(const GPtrArray *names)
+{
+    static char *any[] = {"any"};
+    static const GPtrArray only_any = {(void **)any, 1};
+    return names->len > 0 ? names : &only_any;
+}
+
 /* Where up to `count` instances would come from, a stock for each. `zone` may be NULL. */
 static GPtrArray *find_room(struct model_cloud *cloud, const struct pool_config *pool,
                             const char *zone, int count, enum cause *shortfall)
 {
     GPtrArray *room = g_ptr_array_new();
-    EACH (const char, type_name, pool->types) {
+    if (cloud->room_in)
+        count = MIN(count, cloud->room_in(cloud->room_owner, pool));
+    EACH (const char, type_name, or_any(pool->types)) {
         const struct model_type *type = model_cloud_type(cloud, type_name);
         int quota_left = type->quota - type->in_use;
         if (quota_left < count - (int)room->len)
             *shortfall = CAUSE_QUOTA;
-        EACH (const char, subnet, pool->subnets) {
+        EACH (const char, subnet, or_any(pool->subnets)) {
             if (zone && !g_str_equal(zone, subnet))
                 continue;
             struct model_stock *stock = model_cloud_stock(cloud, type_name, subnet);
@@ -275,7 +294,7 @@ static GPtrArray *choose_room(struct model_cloud *cloud, const struct cloud_requ
     if (request->zone || !request->one_zone)
         return find_room(cloud, request->pool, request->zone, request->count, shortfall);
     GPtrArray *best = g_ptr_array_new();
-    EACH (const char, subnet, request->pool->subnets) {
+    EACH (const char, subnet, or_any(request->pool->subnets)) {
         GPtrArray *room = find_room(cloud, request->pool, subnet, request->count, shortfall);
         g_ptr_array_unref(room->len > best->len ? g_steal_pointer(&best) : g_steal_pointer(&room));
         best = best ? best : room;
@@ -292,8 +311,8 @@ static bool enforces_minimum(const struct cloud_request *request)
 {
     if (is_piecemeal(request))
         return false;
-    return request->zone || request->one_zone || request->pool->types->len == 1 ||
-           request->pool->subnets->len == 1;
+    return request->zone || request->one_zone || request->pool->types->len <= 1 ||
+           request->pool->subnets->len <= 1;
 }
 
 static void grant(struct model_cloud *cloud, const struct cloud_request *request,
@@ -310,6 +329,7 @@ static void grant(struct model_cloud *cloud, const struct cloud_request *request
     EACH (struct model_stock, stock, room) {
         struct model_instance *instance =
             add_instance(cloud, request->cloud->name, stock, &request->tags);
+        instance->pool = request->pool;
         instance->token = g_strdup(request->token);
         instance->group = g_strdup(request->placement_group);
         if (request->names)
@@ -341,6 +361,13 @@ static struct token *bind_token(struct model_cloud *cloud, const struct cloud_re
     return token;
 }
 
+static bool answer_has_addresses(const struct cloud_request *request)
+{
+    if (request->cloud->provider == &ec2_descriptor)
+        return ec2_pool(request->pool)->api == EC2_API_RUN_INSTANCES;
+    return !request->pool->template;
+}
+
 static void answer_launch(struct model_cloud *cloud, const struct cloud_request *request,
                           const struct token *token, struct cloud_reply *reply)
 {
@@ -358,9 +385,7 @@ static void answer_launch(struct model_cloud *cloud, const struct cloud_request 
         struct cloud_instance *told = cloud_reply_add(reply, instance->id, CLOUD_STATE_STARTING);
         told->zone = g_strdup(instance->stock->subnet);
         told->name = g_strdup(instance->name);
-        if (request->cloud->provider != &ec2_descriptor
-                ? !request->pool->template
-                : ec2_pool(request->pool)->api == EC2_API_RUN_INSTANCES)
+        if (cloud->is_prompt || answer_has_addresses(request))
             told->address = g_strdup(instance->address);
     }
     if (token->shortfall) {
@@ -376,7 +401,7 @@ static enum cause refusal_at_the_door(struct model_cloud *cloud, const struct po
         return CAUSE_CLOUD_ERROR;
     if (timeline_strikes(cloud->timeline, FAULT_THROTTLED))
         return CAUSE_THROTTLED;
-    struct model_type *type = model_cloud_type(cloud, pool->types->pdata[0]);
+    struct model_type *type = model_cloud_type(cloud, or_any(pool->types)->pdata[0]);
     type->has_refused |= type->refusal != CAUSE_NONE;
     return type->refusal;
 }
@@ -386,7 +411,7 @@ const char *model_cloud_namesake(const struct model_cloud *cloud, const char *cl
 {
     if (!names || g_hash_table_contains(cloud->tokens, token))
         return NULL;
-    EACH (const struct model_instance, instance, cloud->instances)
+    MODEL_EACH_LISTED (instance, cloud)
         if (instance->name && instance->state < CLOUD_STATE_ENDED &&
             g_str_equal(instance->cloud, cloud_name) &&
             g_ptr_array_find_with_equal_func(names, instance->name, g_str_equal, NULL))
@@ -467,7 +492,7 @@ static void list(struct model_cloud *cloud, const struct cloud_request *request,
         refuse(reply, CAUSE_CLOUD_ERROR);
     if (fails || timeline_strikes(timeline, FAULT_LIST_EMPTY))
         return;
-    EACH (const struct model_instance, instance, cloud->instances) {
+    MODEL_EACH_LISTED (instance, cloud) {
         if (!visible(cloud, instance, request) ||
             g_strcmp0(instance->tags.cluster, request->tags.cluster) != 0)
             continue;

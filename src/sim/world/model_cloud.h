@@ -26,6 +26,9 @@ struct model_instance {
     char *token;   /* NULL if no launch made it */
     struct cloud_tags tags;
     struct model_stock *stock;
+    const struct pool_config *pool; /* NULL if no launch made it */
+    guint index;                    /* among all instances */
+    GList listed;                   /* its link in the cloud's `listed` */
     enum cloud_state state;
     const char *state_code;
     enum cause end_cause;
@@ -84,11 +87,16 @@ struct model_cloud {
     enum cause publish_refusal; /* of every write, unless CAUSE_NONE */
     bool rejects_credentials;   /* at each launch */
     bool tells_quotas;
+    bool is_prompt; /* a launch's answer has the addresses, and a termination is over at once */
+    /* How many more instances a pool can have now, beside what its stocks allow; or NULL. */
+    int (*room_in)(void *owner, const struct pool_config *pool);
+    void *room_owner;
     enum cause catalogue_refusal; /* of every question about prices, quotas and reservations */
     int catalogue_calls;
     bool has_refused_all; /* with an error that holds for every pool */
     GPtrArray *instances; /* struct model_instance *, oldest first, ended ones too */
     GPtrArray *launches;  /* struct model_launch *: every launch call, repeats included */
+    GQueue listed;        /* those of the instances that a listing may still show */
     GPtrArray *stocks;
     GHashTable *types;
     GHashTable *by_id;
@@ -98,6 +106,11 @@ struct model_cloud {
     int group_limit;   /* 0 for none */
     int group_calls;   /* that list or delete them */
 };
+
+#define MODEL_EACH_LISTED(instance, cloud) \
+    for (struct model_instance *instance = (cloud)->listed.head ? (cloud)->listed.head->data \
+                                                                : NULL; \
+         instance; instance = instance->listed.next ? instance->listed.next->data : NULL)
 
 #define MODEL_AMPLE 1000000
 

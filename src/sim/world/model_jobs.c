@@ -5,7 +5,6 @@
 
 #define REQUEUE_DELAY_S 121
 #define SAVE_MS (15 * SECOND_MS)
-#define BACKFILL_MS (30 * SECOND_MS)
 #define OLD_SLURM_COMPLETING_MS (11 * SECOND_MS)
 /* A job that starts again sooner than this after a requeue may get a revoked credential. */
 #define CREDENTIAL_MS (2 * SECOND_MS)
@@ -39,7 +38,9 @@ struct model_job *model_jobs_submit(struct model_slurm *slurm, const struct job_
     struct model_job *job = g_new0(struct model_job, 1);
     g_ptr_array_add(slurm->jobs, job);
     job->id = slurm->jobs->len;
-    g_snprintf(job->label, sizeof job->label, "%u", job->id);
+    char label[12];
+    g_snprintf(label, sizeof label, "%u", job->id);
+    job->label = g_string_chunk_insert(slurm->strings, label);
     job->spec = *spec;
     for (size_t i = 0; i < G_N_ELEMENTS(spec->parts); i++)
         if (spec->parts[i].nodeset)
@@ -59,8 +60,9 @@ struct model_job *model_jobs_submit(struct model_slurm *slurm, const struct job_
                                         .reservation = "",
                                         .nodes = count,
                                         .cpus = count * MAX(spec->cpus_per_node, 1),
-                                        .cpus_per_node = MAX(spec->cpus_per_node, 1),
-                                        .time_limit_ms = spec->time_limit_ms};
+                                        .cpus_per_node = MAX(spec->cpus_per_node, 1)};
+    job->request = spec->request ? *spec->request : job->request;
+    job->request.time_limit_ms = spec->time_limit_ms;
     job->node_list = job->admin_comment = "";
     job->eligible_s = timeline_wall_s(slurm->timeline);
     timeline_note(slurm->timeline, "user: job %u -N%d -C '%s' -w '%s'%s", job->id, count,
@@ -70,6 +72,8 @@ struct model_job *model_jobs_submit(struct model_slurm *slurm, const struct job_
 
 void model_job_free(struct model_job *job)
 {
+    if (!job)
+        return;
     g_ptr_array_unref(job->required);
     g_ptr_array_unref(job->excluded);
     g_ptr_array_unref(job->nodes);
@@ -86,9 +90,24 @@ bool model_job_uses(const struct model_job *job, const struct model_node *node)
     return is_allocated(job) && g_ptr_array_find(job->nodes, node, NULL);
 }
 
-static int cpus_taken(const struct model_job *job, const struct model_node *node)
+int model_job_cpus_on(const struct model_job *job, const struct model_node *node)
 {
-    return job->spec.cpus_per_node ? job->spec.cpus_per_node : node->shape.cpus;
+    int threads = node->shape.cpus_per_core;
+    int cpus = job->spec.cpus_per_node ? job->spec.cpus_per_node : node->shape.cpus;
+    return threads > 1 ? (cpus + threads - 1) / threads * threads : cpus;
+}
+
+static void count_use(const struct model_job *job, struct model_node *node, int sign)
+{
+    node->cpus_used += sign * model_job_cpus_on(job, node);
+    node->gpus_used += sign * job->spec.gpus_per_node;
+    node->memory_used_mib += sign * job->spec.memory_per_node_mib;
+}
+
+static void job_changed(struct model_slurm *slurm, struct model_job *job)
+{
+    if (slurm->pacer.owner)
+        slurm->pacer.job_changed(slurm->pacer.owner, job);
 }
 
 static void enter(struct model_slurm *slurm, struct model_job *job, enum slurm_job_state state)
@@ -102,12 +121,20 @@ static void enter(struct model_slurm *slurm, struct model_job *job, enum slurm_j
     job->state = state;
     job->since_ms = slurm->timeline->now_ms;
     timeline_note(slurm->timeline, "slurm: job %u %s %s", job->id, names[state], list);
+    EACH (struct model_node, node, job->nodes) {
+        node->running_jobs += state == JOB_RUNNING;
+        model_node_changed(slurm, node);
+    }
+    job_changed(slurm, job);
 }
 
 static void finish_completing(struct model_slurm *slurm, struct model_job *job)
 {
-    EACH (struct model_node, node, job->nodes)
+    EACH (struct model_node, node, job->nodes) {
         node->completing_jobs--;
+        g_ptr_array_remove(node->jobs, job);
+        model_node_changed(slurm, node);
+    }
     g_ptr_array_set_size(job->nodes, 0);
     /* This is what overwrites a StartTime that was set too soon. */
     job->eligible_s = timeline_wall_s(slurm->timeline) + REQUEUE_DELAY_S;
@@ -125,16 +152,20 @@ static void vacate(struct model_slurm *slurm, struct model_job *job, enum job_en
     job->was_running = job->state == JOB_RUNNING;
     for (guint i = allocated; i-- > 0;) {
         struct model_node *node = job->nodes->pdata[i];
-        node->cpus_used -= cpus_taken(job, node);
+        count_use(job, node, -1);
+        node->running_jobs -= job->was_running;
         node->busy_ms = now_ms;
         /* Slurm makes no node available again that it takes for silent, or is to power down. */
         node->unschedulable |=
             (node->flags & NODE_POWERED_DOWN && node->flags & NODE_NOT_RESPONDING) ||
             (node->flags & NODE_POWER_DOWN && node->cpus_used == 0);
-        if (node->down || (node->nodeset && !node->instance))
+        if (node->down || (node->nodeset && !node->instance)) {
             g_ptr_array_remove_index(job->nodes, i);
-        else
+            g_ptr_array_remove(node->jobs, job);
+            model_node_changed(slurm, node);
+        } else {
             node->completing_jobs++;
+        }
     }
     bool slow = !slurm->modern && job->nodes->len < allocated;
     job->completes_ms = now_ms + (slow ? OLD_SLURM_COMPLETING_MS : 0);
@@ -154,11 +185,16 @@ bool model_job_outlives(const struct model_slurm *slurm, const struct model_job 
 
 void model_jobs_evict(struct model_slurm *slurm, struct model_node *node)
 {
-    EACH (struct model_job, job, slurm->jobs) {
-        if (model_job_uses(job, node))
+    g_autoptr(GPtrArray) jobs = g_ptr_array_new();
+    g_ptr_array_extend(jobs, node->jobs, NULL, NULL);
+    EACH (struct model_job, job, jobs) {
+        if (is_allocated(job)) {
             vacate(slurm, job, model_job_outlives(slurm, job, node) ? END_NONE : END_NODE_FAIL);
-        else if (job->state == JOB_COMPLETING && node->down && g_ptr_array_remove(job->nodes, node))
+        } else if (node->down) {
+            g_ptr_array_remove(job->nodes, node);
+            g_ptr_array_remove(node->jobs, job);
             node->completing_jobs--;
+        }
     }
 }
 
@@ -219,8 +255,8 @@ static bool evict(struct model_slurm *slurm, struct model_job *job, enum slurm_c
     return true;
 }
 
-bool model_job_change(struct model_slurm *slurm, struct model_job *job,
-                      const struct slurm_change *change)
+static bool change_job(struct model_slurm *slurm, struct model_job *job,
+                       const struct slurm_change *change)
 {
     if (slurm_change_evicts(change))
         return evict(slurm, job, change->kind);
@@ -255,30 +291,68 @@ bool model_job_change(struct model_slurm *slurm, struct model_job *job,
     }
 }
 
-/* Live nodes come first, then booting ones, then those that are powered down. */
-static int power_rank(const struct model_node *node)
+bool model_job_change(struct model_slurm *slurm, struct model_job *job,
+                      const struct slurm_change *change)
+{
+    bool accepted = change_job(slurm, job, change);
+    job_changed(slurm, job);
+    return accepted;
+}
+
+int model_node_power_rank(const struct model_node *node)
 {
     return node->flags & NODE_POWERED_DOWN ? 2 : node->flags & NODE_POWERING_UP ? 1 : 0;
 }
 
-static bool can_take(const struct model_slurm *slurm, const struct model_node *node,
-                     const struct model_job *job)
+bool model_node_is_open(const struct model_slurm *slurm, const struct model_node *node)
 {
-    bool silent = power_rank(node) == 0 && node->flags & NODE_NOT_RESPONDING;
-    int64_t end_s = timeline_wall_s(slurm->timeline) + job->spec.time_limit_ms / SECOND_MS;
-    bool fenced = node->fenced_s && (!job->spec.time_limit_ms || end_s > node->fenced_s);
-    return model_node_in_service(node) && !silent && !fenced && !node->unschedulable &&
-           !(node->reserved && slurm->reservation_begun) && !(node->flags & NODE_POWERING_DOWN) &&
-           node->completing_jobs == 0 &&
-           node->cpus_used + cpus_taken(job, node) <= node->shape.cpus &&
-           !g_ptr_array_find(job->excluded, node, NULL);
+    bool silent = model_node_power_rank(node) == 0 && node->flags & NODE_NOT_RESPONDING;
+    return node->cpus_used < node->shape.cpus && model_node_in_service(node) && !silent &&
+           !node->unschedulable && !(node->reserved && slurm->reservation_begun) &&
+           !(node->flags & NODE_POWERING_DOWN) && node->completing_jobs == 0;
+}
+
+static bool would_meet_fence(const struct model_slurm *slurm, const struct model_node *node,
+                             const struct model_job *job)
+{
+    int64_t limit_s = job->spec.time_limit_ms / SECOND_MS;
+    return node->fenced_s &&
+           (!limit_s || timeline_wall_s(slurm->timeline) + limit_s > node->fenced_s);
+}
+
+bool model_node_can_take(const struct model_slurm *slurm, const struct model_node *node,
+                         const struct model_job *job)
+{
+    return node->cpus_used + model_job_cpus_on(job, node) <= node->shape.cpus &&
+           node->gpus_used + job->spec.gpus_per_node <= node->gpus &&
+           node->memory_used_mib + job->spec.memory_per_node_mib <= node->shape.memory_mib &&
+           model_node_is_open(slurm, node) && !would_meet_fence(slurm, node, job) &&
+           (job->excluded->len == 0 || !g_ptr_array_find(job->excluded, node, NULL));
+}
+
+void model_job_allocate(struct model_slurm *slurm, struct model_job *job)
+{
+    EACH (struct model_node, node, job->nodes) {
+        if (node->flags & NODE_POWERED_DOWN && node->cpus_used == 0)
+            node->awake_since_ms = slurm->timeline->now_ms;
+        count_use(job, node, 1);
+        guint at = node->jobs->len;
+        while (at > 0 && ((struct model_job *)node->jobs->pdata[at - 1])->id > job->id)
+            at--;
+        g_ptr_array_insert(node->jobs, (int)at, job);
+        g_clear_pointer(&node->reason, g_free);
+    }
+    job->announced = false;
+    job->allocated_ms = slurm->timeline->now_ms;
+    enter(slurm, job, JOB_CONFIGURING);
 }
 
 static void choose_part(struct model_slurm *slurm, struct model_job *job, struct job_part part)
 {
-    for (int rank = 0; rank <= 2 && part.nodes > 0; rank++)
+    for (int rank = 0; rank < MODEL_POWER_RANKS && part.nodes > 0; rank++)
         EACH (struct model_node, node, slurm->nodes)
-            if (part.nodes > 0 && power_rank(node) == rank && can_take(slurm, node, job) &&
+            if (part.nodes > 0 && model_node_power_rank(node) == rank &&
+                model_node_can_take(slurm, node, job) &&
                 (!part.nodeset || g_strcmp0(part.nodeset, node->nodeset) == 0)) {
                 g_ptr_array_add(job->nodes, node);
                 part.nodes--;
@@ -288,7 +362,7 @@ static void choose_part(struct model_slurm *slurm, struct model_job *job, struct
 static bool allocate(struct model_slurm *slurm, struct model_job *job)
 {
     EACH (struct model_node, node, job->required)
-        if (can_take(slurm, node, job))
+        if (model_node_can_take(slurm, node, job))
             g_ptr_array_add(job->nodes, node);
     choose_part(slurm, job, job->spec.parts[0]);
     choose_part(slurm, job, job->spec.parts[1]);
@@ -296,15 +370,7 @@ static bool allocate(struct model_slurm *slurm, struct model_job *job)
         g_ptr_array_set_size(job->nodes, 0);
         return false;
     }
-    EACH (struct model_node, node, job->nodes) {
-        if (node->flags & NODE_POWERED_DOWN && node->cpus_used == 0)
-            node->awake_since_ms = slurm->timeline->now_ms;
-        node->cpus_used += cpus_taken(job, node);
-        g_clear_pointer(&node->reason, g_free);
-    }
-    job->announced = false;
-    job->allocated_ms = slurm->timeline->now_ms;
-    enter(slurm, job, JOB_CONFIGURING);
+    model_job_allocate(slurm, job);
     return true;
 }
 
@@ -312,7 +378,7 @@ static bool allocate(struct model_slurm *slurm, struct model_job *job)
 static void schedule(struct model_slurm *slurm)
 {
     int64_t now_s = timeline_wall_s(slurm->timeline);
-    bool backfill = slurm->timeline->now_ms - slurm->backfilled_ms >= BACKFILL_MS;
+    bool backfill = slurm->timeline->now_ms - slurm->backfilled_ms >= MODEL_BACKFILL_MS;
     if (backfill)
         slurm->backfilled_ms = slurm->timeline->now_ms;
     EACH (struct model_job, job, slurm->jobs)
@@ -332,12 +398,12 @@ bool model_job_nodes_work(const struct model_job *job)
 static bool all_nodes_registered(const struct model_job *job)
 {
     EACH (const struct model_node, node, job->nodes)
-        if (power_rank(node) != 0)
+        if (model_node_power_rank(node) != 0)
             return false;
     return true;
 }
 
-static void advance(struct model_slurm *slurm, struct model_job *job)
+void model_job_advance(struct model_slurm *slurm, struct model_job *job)
 {
     int64_t now_ms = slurm->timeline->now_ms;
     bool nodes_up = all_nodes_registered(job);
@@ -356,10 +422,24 @@ static void advance(struct model_slurm *slurm, struct model_job *job)
     }
 }
 
+int64_t model_job_due_ms(const struct model_job *job)
+{
+    switch (job->state) {
+    case JOB_CONFIGURING:
+        return job->prolog.held || all_nodes_registered(job) ? 0 : NEVER_MS;
+    case JOB_RUNNING:
+        return job->spec.run_ms && !job->stopped_ms ? job->since_ms + job->spec.run_ms : NEVER_MS;
+    case JOB_COMPLETING:
+        return job->completes_ms;
+    default:
+        return NEVER_MS;
+    }
+}
+
 void model_jobs_advance(struct model_slurm *slurm)
 {
     EACH (struct model_job, job, slurm->jobs)
-        advance(slurm, job);
+        model_job_advance(slurm, job);
     if (slurm->scheduling)
         schedule(slurm);
 }

@@ -8,7 +8,7 @@
 #define MAINTENANCE_LEAD_MS (40 * SECOND_MS)
 #define DRAIN_REASON "(Code:Notice)freshet: the cloud takes the instance back"
 
-static void change(struct world *world, enum slurm_change_kind kind, char *target, char *text)
+static void change(struct world *world, enum slurm_change_kind kind, const char *target, char *text)
 {
     GPtrArray targets = {(void **)&target, 1};
     model_slurm_change(world->slurm, &(struct slurm_change){kind, &targets, .text = text}, 0);
@@ -26,9 +26,11 @@ static void tell(struct world *world, struct model_instance *instance, struct mo
     if (is_its_own && model_node_in_service(node) && !node->reboot.stage &&
         (due || notice->kind == NOTICE_SPOT))
         change(world, CHANGE_DRAIN, node->name, DRAIN_REASON);
-    EACH (struct model_job, job, world->slurm->jobs) {
+    g_autoptr(GPtrArray) jobs = g_ptr_array_new();
+    g_ptr_array_extend(jobs, node->jobs, NULL, NULL);
+    EACH (struct model_job, job, jobs) {
         bool spared = job->stopped_ms && world->engine;
-        if (is_its_own && due && !spared && job->state == JOB_RUNNING && model_job_uses(job, node))
+        if (is_its_own && due && !spared && job->state == JOB_RUNNING)
             change(world, CHANGE_JOB_EVICT, job->label, NULL);
     }
     if (world->engine && !timeline_strikes(world->timeline, FAULT_HOOK_LOST) &&

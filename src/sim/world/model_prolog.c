@@ -34,7 +34,8 @@ static void ask(struct world *world, struct model_job *job, bool nodes_up)
                        (!prolog->answered_ms || now_ms > prolog->answered_ms + RESTART_WAIT_MS));
     if (!prolog->unheard && !world->engine)
         return;
-    if (!prolog->unheard && (is_held(world, job, until_ms) || !nodes_up))
+    prolog->held = !prolog->unheard && is_held(world, job, until_ms);
+    if (prolog->held || (!prolog->unheard && !nodes_up))
         prolog->answered_ms = now_ms;
     else
         end(world, job);

@@ -20,6 +20,7 @@ static void node_free(struct model_node *node)
     g_free(node->address);
     g_free(node->reason);
     g_free(node->failure);
+    g_ptr_array_unref(node->jobs);
     g_free(node);
 }
 
@@ -61,6 +62,8 @@ struct model_node *model_slurm_add_node(struct model_slurm *slurm, const char *n
     node->flags = nodeset ? NODE_CLOUD | NODE_POWERED_DOWN : 0;
     node->shape =
         (struct node_shape){MODEL_PARTITION, nodeset ? node->nodeset : "", "", cpus, 1024};
+    node->jobs = g_ptr_array_new();
+    node->index = slurm->nodes->len;
     g_ptr_array_add(slurm->nodes, node);
     g_hash_table_insert(slurm->by_name, node->name, node);
     return node;
@@ -94,6 +97,12 @@ bool model_node_works(const struct model_node *node)
 bool model_node_in_service(const struct model_node *node)
 {
     return !node->removed && !node->down && !(node->flags & NODE_DRAIN);
+}
+
+void model_node_changed(struct model_slurm *slurm, struct model_node *node)
+{
+    if (slurm->pacer.owner)
+        slurm->pacer.node_changed(slurm->pacer.owner, node);
 }
 
 static void set_flags(struct model_node *node, unsigned set, unsigned clear)
@@ -173,6 +182,7 @@ void model_slurm_register(struct model_slurm *slurm, struct model_node *node,
     node->registered_ms = node->heard_ms = node->busy_ms = slurm->timeline->now_ms;
     if (model_node_in_service(node))
         g_clear_pointer(&node->reason, g_free);
+    model_node_changed(slurm, node);
 }
 
 /* A reason that keeps the node out of service stays; newer releases add their own to it. */
@@ -221,11 +231,27 @@ static void ping(struct model_slurm *slurm, struct model_node *node)
         give_up_on(slurm, node, "Not responding");
 }
 
-static bool due_to_suspend(const struct model_slurm *slurm, const struct model_node *node)
+static int64_t suspension_ms(const struct model_slurm *slurm, const struct model_node *node)
 {
-    bool idled = slurm->timeline->now_ms - node->busy_ms >= slurm->suspend_time_ms;
-    return node->cpus_used == 0 && node->completing_jobs == 0 &&
-           (node->flags & NODE_POWER_DOWN || (idled && !node->is_static));
+    if (node->cpus_used > 0 || node->completing_jobs > 0)
+        return NEVER_MS;
+    if (node->flags & NODE_POWER_DOWN)
+        return 0;
+    int64_t idle_ms = node->suspend_time_ms ? node->suspend_time_ms : slurm->suspend_time_ms;
+    return node->is_static ? NEVER_MS : node->busy_ms + idle_ms;
+}
+
+int64_t model_node_due_ms(const struct model_slurm *slurm, const struct model_node *node)
+{
+    if (node->flags & NODE_POWERED_DOWN)
+        return node->cpus_used > 0 || node->flags & (NODE_POWER_UP | NODE_POWER_DOWN) ? 0
+                                                                                      : NEVER_MS;
+    if (node->flags & NODE_POWERING_DOWN)
+        return node->power_since_ms + slurm->suspend_timeout_ms;
+    if (node->flags & NODE_POWERING_UP)
+        return node->power_since_ms + slurm->resume_timeout_ms + 1;
+    bool falls_silent = node->instance && !node->down && !model_instance_works(node->instance);
+    return node->reboot.stage || falls_silent ? 0 : suspension_ms(slurm, node);
 }
 
 /* Returns whether SuspendProgram or ResumeFailProgram is to run. */
@@ -253,7 +279,8 @@ static bool tend(struct model_slurm *slurm, struct model_node *node)
     model_reboot_advance(slurm, node);
     if (node->reboot.stage == REBOOT_ISSUED)
         return false;
-    if (node->reboot.stage == REBOOT_NONE && due_to_suspend(slurm, node)) {
+    if (node->reboot.stage == REBOOT_NONE &&
+        slurm->timeline->now_ms >= suspension_ms(slurm, node)) {
         begin_power_down(slurm, node);
         return true;
     }
@@ -276,10 +303,11 @@ static const char *announce(struct model_slurm *slurm, struct model_job *job)
     return slurm->modern ? job->node_list : g_string_chunk_insert(slurm->strings, list);
 }
 
-static void run_resume_program(struct model_slurm *slurm, const GPtrArray *names)
+static void run_resume_program(struct model_slurm *slurm, const GPtrArray *names,
+                               const GPtrArray *candidates)
 {
     g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(struct resume_job));
-    EACH (struct model_job, job, slurm->jobs) {
+    EACH (struct model_job, job, candidates) {
         if (job->state != JOB_CONFIGURING || job->announced)
             continue;
         struct resume_job entry = {job->id, announce(slurm, job)};
@@ -291,13 +319,11 @@ static void run_resume_program(struct model_slurm *slurm, const GPtrArray *names
     slurm->hook(slurm->hook_owner, &(struct resume_notice){list, (void *)jobs->data, jobs->len});
 }
 
-/* The power loop runs before the scheduler, so a node is MIXED+POWERED_DOWN for a second. */
-static void on_tick(void *owner, G_GNUC_UNUSED void *unused)
+void model_slurm_tend(struct model_slurm *slurm, const GPtrArray *nodes, const GPtrArray *jobs)
 {
-    struct model_slurm *slurm = owner;
     g_autoptr(GPtrArray) woken = NULL;
     bool nudge = false;
-    EACH (struct model_node, node, slurm->nodes) {
+    EACH (struct model_node, node, nodes) {
         if (!node->nodeset || node->removed)
             continue;
         if (node->flags & NODE_POWER_DOWN && node->cpus_used == 0)
@@ -313,9 +339,18 @@ static void on_tick(void *owner, G_GNUC_UNUSED void *unused)
         }
     }
     if (woken)
-        run_resume_program(slurm, woken);
+        run_resume_program(slurm, woken, jobs);
     if (nudge)
         slurm->hook(slurm->hook_owner, NULL);
+}
+
+/* The power loop runs before the scheduler, so a node is MIXED+POWERED_DOWN for a second. */
+static void on_tick(void *owner, G_GNUC_UNUSED void *unused)
+{
+    struct model_slurm *slurm = owner;
+    if (slurm->pacer.owner)
+        return;
+    model_slurm_tend(slurm, slurm->nodes, slurm->jobs);
     model_reservation_advance(slurm);
     model_jobs_advance(slurm);
     timeline_after(slurm->timeline, SECOND_MS, on_tick, slurm, NULL);
@@ -423,16 +458,9 @@ static bool change_state(struct model_slurm *slurm, struct model_node *node,
     }
 }
 
-bool model_slurm_change(struct model_slurm *slurm, const struct slurm_change *change, guint index)
+static bool change_node(struct model_slurm *slurm, struct model_node *node,
+                        const struct slurm_change *change, guint index)
 {
-    const char *target = change->targets->pdata[index];
-    if (slurm_change_is_for_jobs(change)) {
-        struct model_job *job = model_slurm_job(slurm, target);
-        return job && model_job_change(slurm, job, change);
-    }
-    struct model_node *node = model_slurm_node(slurm, target);
-    if (!node)
-        return false;
     if (slurm_change_is_for_fence(change)) {
         model_fence_change(slurm, change, index);
         return true;
@@ -450,6 +478,21 @@ bool model_slurm_change(struct model_slurm *slurm, const struct slurm_change *ch
         return change_state(slurm, node, change->kind, change->text);
     text_replace(&node->address, change->addresses->pdata[index]);
     return true;
+}
+
+bool model_slurm_change(struct model_slurm *slurm, const struct slurm_change *change, guint index)
+{
+    const char *target = change->targets->pdata[index];
+    if (slurm_change_is_for_jobs(change)) {
+        struct model_job *job = model_slurm_job(slurm, target);
+        return job && model_job_change(slurm, job, change);
+    }
+    struct model_node *node = model_slurm_node(slurm, target);
+    if (!node)
+        return false;
+    bool accepted = change_node(slurm, node, change, index);
+    model_node_changed(slurm, node);
+    return accepted;
 }
 
 void model_slurm_administer(struct model_slurm *slurm, struct model_node *node,
@@ -483,7 +526,9 @@ static const char *pending_reason(const struct model_slurm *slurm, const struct 
 /* A view borrows the text that the model keeps for good. */
 void model_slurm_read_jobs(const struct model_slurm *slurm, struct slurm_view *view)
 {
-    EACH (const struct model_job, job, slurm->jobs) {
+    const GPtrArray *jobs =
+        slurm->pacer.owner ? slurm->pacer.jobs_shown(slurm->pacer.owner) : slurm->jobs;
+    EACH (const struct model_job, job, jobs) {
         if (job->state == JOB_ENDED)
             continue;
         struct slurm_job seen = {
@@ -515,6 +560,9 @@ void model_slurm_read_jobs(const struct model_slurm *slurm, struct slurm_view *v
 struct slurm_runs *model_slurm_read_runs(const struct model_slurm *slurm)
 {
     struct slurm_runs *runs = slurm_runs_new();
+    /* They serve only `freshet cost`, and a pacer's owner keeps accounts of its own. */
+    if (slurm->pacer.owner)
+        return runs;
     EACH (const struct model_job, job, slurm->jobs) {
         struct slurm_run run = {.id = job->id,
                                 .label = job->label,

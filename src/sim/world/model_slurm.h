@@ -1,5 +1,6 @@
-/* A slurmctld with power saving, as 22.05 and 24.11 were measured to behave. It has one partition,
- * and each node has one feature: the name of its nodeset. */
+/* A slurmctld with power saving, as 22.05 and 24.11 were measured to behave. Unless its nodes
+ * are given other shapes, it has one partition, and each node has one feature: its nodeset's name.
+ */
 #pragma once
 
 #include "contract/slurm_io.h"
@@ -25,6 +26,7 @@ struct model_node {
     char *reason;
     char *failure; /* the Reason with which an update last cut its boot short */
     struct node_shape shape;
+    int gpus; /* among its gres */
     unsigned flags;
     bool down;
     bool downed_by_admin;
@@ -38,8 +40,14 @@ struct model_node {
     struct node_notice notice; /* in its Comment */
     int64_t reason_s;          /* when an update last set it */
     int64_t boot_s;
+    guint index; /* among all nodes */
     int cpus_used;
+    int gpus_used;
+    int64_t memory_used_mib;
+    int running_jobs;
     int completing_jobs;
+    GPtrArray *jobs;                 /* struct model_job * that have it among their nodes, by id */
+    int64_t suspend_time_ms;         /* its own, or 0 */
     struct model_instance *instance; /* whose slurmd registered */
     bool was_served;                 /* an instance was meant for it since it began to power up */
     int64_t admin_since_ms;          /* 0 unless an administrator keeps it out of service */
@@ -65,6 +73,9 @@ struct job_spec {
     bool no_requeue;
     bool interactive;      /* and so no batch job; it has `no_requeue` too */
     int64_t time_limit_ms; /* 0 for none */
+    int gpus_per_node;
+    int64_t memory_per_node_mib;
+    const struct job_request *request; /* borrowed: what squeue shows, if not what the above says */
 };
 
 enum job_end { END_NONE, END_COMPLETED, END_CANCELLED, END_NODE_FAIL };
@@ -73,13 +84,14 @@ enum job_end { END_NONE, END_COMPLETED, END_CANCELLED, END_NODE_FAIL };
 struct model_prolog {
     int64_t allocated_ms;
     bool runs;
+    bool held;           /* for the job to be moved */
     bool unheard;        /* it has ended without the daemon's word */
     int64_t answered_ms; /* when the daemon last had it wait; or 0 */
 };
 
 struct model_job {
     uint32_t id;
-    char label[12];
+    const char *label;
     struct job_spec spec;
     struct job_request request;
     GPtrArray *required; /* struct model_node * */
@@ -112,6 +124,17 @@ struct model_job {
 /* Both are borrowed; `notice` is NULL for SuspendProgram and ResumeFailProgram. */
 typedef void hook_fn(void *owner, const struct resume_notice *notice);
 
+/* By itself the model looks at every node and job once a second. A month of a large cluster has no
+ * time for that, so a pacer may take over: it hears of each change, has what is due tended and
+ * advanced, and allocates nodes to jobs. */
+struct model_pacer {
+    void (*node_changed)(void *owner, struct model_node *node);
+    void (*job_changed)(void *owner, struct model_job *job);
+    /* Those that a read is to show, as struct model_job *. */
+    const GPtrArray *(*jobs_shown)(void *owner);
+    void *owner;
+};
+
 struct model_slurm {
     struct timeline *timeline;
     bool modern;           /* 24.11, which takes addresses from registrations, rather than 22.05 */
@@ -125,7 +148,8 @@ struct model_slurm {
     int64_t suspend_timeout_ms;
     int64_t backfilled_ms;
     GPtrArray *nodes; /* struct model_node *, in the order that Slurm prefers them */
-    GPtrArray *jobs;  /* struct model_job *, by priority */
+    GPtrArray *jobs;  /* struct model_job *, by priority; a pacer may free one, and leave NULL */
+    struct model_pacer pacer; /* all NULL for none */
     GHashTable *by_name;
     GStringChunk *strings;
     hook_fn *hook;
@@ -143,6 +167,12 @@ struct model_node *model_slurm_add_node(struct model_slurm *slurm, const char *n
 /* NULL if there is none. */
 struct model_node *model_slurm_node(const struct model_slurm *slurm, const char *name);
 struct model_job *model_slurm_job(const struct model_slurm *slurm, const char *label);
+
+/* One second's power saving for these nodes. `jobs` has at least those that have just got any. */
+void model_slurm_tend(struct model_slurm *slurm, const GPtrArray *nodes, const GPtrArray *jobs);
+/* When that next has something to do for the node, unless the node changes; or NEVER_MS. */
+int64_t model_node_due_ms(const struct model_slurm *slurm, const struct model_node *node);
+void model_node_changed(struct model_slurm *slurm, struct model_node *node);
 
 /* What a read gives, in its two parts. */
 void model_slurm_read_jobs(const struct model_slurm *slurm, struct slurm_view *view);

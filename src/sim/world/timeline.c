@@ -17,13 +17,13 @@ struct timeline *timeline_new(uint32_t seed, GString *trace)
     timeline->wall_offset_ms = START_WALL_MS - START_MONO_MS;
     timeline->trace = trace;
     timeline->chance = g_rand_new_with_seed(seed);
-    timeline->timers = g_sequence_new(g_free);
+    timeline->timers = g_array_new(FALSE, FALSE, sizeof(struct timer));
     return timeline;
 }
 
 void timeline_free(struct timeline *timeline)
 {
-    g_sequence_free(timeline->timers);
+    g_array_unref(timeline->timers);
     g_rand_free(timeline->chance);
     g_free(timeline->violation);
     g_free(timeline);
@@ -39,32 +39,46 @@ int64_t timeline_wall_s(const struct timeline *timeline)
     return timeline_moment(timeline).wall_ms / SECOND_MS;
 }
 
-static int timer_compare(const void *left, const void *right, G_GNUC_UNUSED void *unused)
+static bool comes_before(const struct timer *a, const struct timer *b)
 {
-    const struct timer *a = left, *b = right;
-    if (a->due_ms != b->due_ms)
-        return a->due_ms < b->due_ms ? -1 : 1;
-    return a->number < b->number ? -1 : a->number > b->number;
+    return a->due_ms != b->due_ms ? a->due_ms < b->due_ms : a->number < b->number;
 }
 
 void timeline_after(struct timeline *timeline, int64_t delay_ms, timer_fn *run, void *owner,
                     void *subject)
 {
-    struct timer *timer = g_new(struct timer, 1);
-    *timer = (struct timer){timeline->now_ms + MAX(delay_ms, 0), timeline->timers_made++, run,
-                            owner, subject};
-    g_sequence_insert_sorted(timeline->timers, timer, timer_compare, NULL);
+    struct timer timer = {timeline->now_ms + MAX(delay_ms, 0), timeline->timers_made++, run, owner,
+                          subject};
+    guint at = timeline->timers->len;
+    struct timer *heap = (void *)g_array_set_size(timeline->timers, at + 1)->data;
+    for (; at > 0 && comes_before(&timer, &heap[(at - 1) / 2]); at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = timer;
+}
+
+static struct timer take_first(GArray *timers)
+{
+    struct timer *heap = (void *)timers->data;
+    struct timer first = heap[0];
+    guint last = timers->len - 1;
+    guint at = 0;
+    for (guint child; (child = 2 * at + 1) < last; at = child) {
+        child += comes_before(&heap[child + 1], &heap[child]);
+        if (!comes_before(&heap[child], &heap[last]))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = heap[last];
+    g_array_set_size(timers, last);
+    return first;
 }
 
 void timeline_run(struct timeline *timeline, int64_t duration_ms)
 {
     int64_t end_ms = timeline->now_ms + duration_ms;
-    while (!timeline->violation && !g_sequence_is_empty(timeline->timers)) {
-        GSequenceIter *first = g_sequence_get_begin_iter(timeline->timers);
-        struct timer timer = *(struct timer *)g_sequence_get(first);
-        if (timer.due_ms > end_ms)
-            break;
-        g_sequence_remove(first);
+    while (!timeline->violation && timeline->timers->len > 0 &&
+           g_array_index(timeline->timers, struct timer, 0).due_ms <= end_ms) {
+        struct timer timer = take_first(timeline->timers);
         timeline->now_ms = timer.due_ms;
         timer.run(timer.owner, timer.subject);
     }

@@ -53,7 +53,7 @@ struct timeline {
     bool whole;      /* the trace is a whole transcript */
     char *violation; /* the first one, as "invariant: what happened" */
     GRand *chance;
-    GSequence *timers;
+    GArray *timers; /* a binary heap */
     uint64_t timers_made;
 };
 

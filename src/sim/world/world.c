@@ -20,6 +20,9 @@
 #define ASK_EVERY_MS (40 * SECOND_MS)
 #define MAX_STEPS_PER_INSTANT 1000
 
+#define CHECK(world, point, ...) \
+    ((world)->checks->point ? (world)->checks->point(world, __VA_ARGS__) : (void)0)
+
 /* A hook's message on its way to the daemon. */
 struct hook {
     char *nodes; /* NULL for a nudge */
@@ -46,6 +49,11 @@ static struct moment now(const struct world *world)
     return timeline_moment(world->timeline);
 }
 
+static int64_t takes_ms(struct world *world, int64_t least_ms, int64_t most_ms)
+{
+    return world->steady ? least_ms : timeline_pick(world->timeline, least_ms, most_ms);
+}
+
 static void on_slurmd_started(void *owner, void *subject)
 {
     struct world *world = owner;
@@ -53,7 +61,7 @@ static void on_slurmd_started(void *owner, void *subject)
     struct model_node *node = model_slurm_node(world->slurm, instance->node);
     if (!node || !model_instance_works(instance))
         return;
-    world->checks->registration(world, node, instance);
+    CHECK(world, registration, node, instance);
     model_slurm_register(world->slurm, node, instance);
 }
 
@@ -75,7 +83,7 @@ static void on_whoami(void *owner, void *subject)
         model_boot_set_up(world, instance, on_whoami);
     } else if (identity == IDENTITY_NAMED) {
         text_replace(&instance->node, name);
-        timeline_after(world->timeline, timeline_pick(world->timeline, 200, MAX_SLURMD_START_MS),
+        timeline_after(world->timeline, takes_ms(world, MIN_SLURMD_START_MS, MAX_SLURMD_START_MS),
                        on_slurmd_started, world, instance);
     }
     world_wake(world);
@@ -86,7 +94,8 @@ static void boot_new_instances(struct world *world)
     const GPtrArray *instances = world->cloud->instances;
     for (; world->instances_booted < instances->len; world->instances_booted++) {
         struct model_instance *instance = instances->pdata[world->instances_booted];
-        int64_t boot_ms = timeline_pick(world->timeline, world->min_boot_ms, world->max_boot_ms);
+        int64_t boot_ms = world->boot_ms ? world->boot_ms(world, instance)
+                                         : takes_ms(world, world->min_boot_ms, world->max_boot_ms);
         instance->setup = timeline_strikes(world->timeline, FAULT_SETUP_FAILS)   ? SETUP_FAILS
                           : timeline_strikes(world->timeline, FAULT_SETUP_HANGS) ? SETUP_HANGS
                                                                                  : SETUP_NONE;
@@ -142,7 +151,7 @@ static void on_returned(void *owner, void *subject)
 
 static int64_t command_ms(struct world *world)
 {
-    return timeline_pick(world->timeline, 5, MAX_COMMAND_MS);
+    return takes_ms(world, 5, MAX_COMMAND_MS);
 }
 
 static void on_nodes_read(void *owner, void *subject)
@@ -193,7 +202,7 @@ static void on_change_arrived(void *owner, void *subject)
         count = timeline_pick(world->timeline, 0, count);
     transcript_change(world->timeline, change, count);
     for (guint i = 0; i < count; i++) {
-        world->checks->change(world, flight, i);
+        CHECK(world, change, flight, i);
         flight->failed |= !model_slurm_change(world->slurm, change, i);
     }
     timeline_after(world->timeline, 5, on_returned, world, flight);
@@ -212,7 +221,7 @@ static void on_request_arrived(void *owner, void *subject)
     struct world *world = owner;
     struct flight *flight = subject;
     const struct cloud_request *request = &flight->call->cloud;
-    world->checks->request(world, flight);
+    CHECK(world, request, flight);
     GPtrArray *instances = world->cloud->instances;
     guint before = instances->len;
     bool console = request->op == CLOUD_CONSOLE;
@@ -221,14 +230,14 @@ static void on_request_arrived(void *owner, void *subject)
     for (guint i = before; i < instances->len && flight->life > world->lives_forgotten; i++)
         ((struct model_instance *)instances->pdata[i])->price_micros =
             price_at_launch(world, request->pool, instances->pdata[i]);
-    if (instances->len > before)
+    if (instances->len > before && world->checks->spending)
         world->checks->spending(world);
     transcript_reply(world->timeline, request, flight->reply);
     boot_new_instances(world);
     int64_t delay_ms = request->op == CLOUD_LAUNCH ? world->launch_ms
                        : model_catalogue_serves(request->op)
                            ? CATALOGUE_HOP_MS
-                           : timeline_pick(world->timeline, 20, MAX_CLOUD_HOP_MS);
+                           : takes_ms(world, 20, MAX_CLOUD_HOP_MS);
     if (console && timeline_strikes(world->timeline, FAULT_CONSOLE_HANGS))
         delay_ms = MODEL_CONSOLE_HANG_MS;
     timeline_after(world->timeline, delay_ms, on_returned, world, flight);
@@ -245,7 +254,7 @@ static void perform(struct world *world, struct call *call)
     *flight = (struct flight){call, world->life, world->uncommitted_seen_ms, now(world).mono_ms};
     g_ptr_array_add(world->flights, flight);
     transcript_call(world->timeline, call);
-    world->checks->call(world, call);
+    CHECK(world, call, call);
     bool only_asks = call->kind == CALL_CLOUD && model_catalogue_serves(call->cloud.op);
     timeline_after(world->timeline, only_asks ? CATALOGUE_HOP_MS : command_ms(world),
                    arrivals[call->kind], world, flight);
@@ -254,9 +263,10 @@ static void perform(struct world *world, struct call *call)
 static void commit(struct world *world, const GPtrArray *rows)
 {
     transcript_rows(world->timeline, rows);
-    world->checks->rows(world, rows);
-    model_store_commit(world->store, rows);
-    world->checks->store(world, rows);
+    CHECK(world, rows, rows);
+    if (world->store)
+        model_store_commit(world->store, rows);
+    CHECK(world, store, rows);
 }
 
 static void on_restart(void *owner, G_GNUC_UNUSED void *unused)
@@ -314,7 +324,7 @@ static void count_step(struct world *world)
 
 static void ask_if_due(struct world *world)
 {
-    if (world->timeline->now_ms < world->asked_ms + ASK_EVERY_MS)
+    if (!world->store || world->timeline->now_ms < world->asked_ms + ASK_EVERY_MS)
         return;
     world->asked_ms = world->timeline->now_ms;
     transcript_questions(world->timeline, world->engine);
@@ -397,8 +407,7 @@ static void configure(struct world *world, const char *config_yaml)
     world->config = config;
 }
 
-struct world *world_new(const char *config_yaml, uint32_t seed, const struct world_checks *checks,
-                        GString *trace)
+static struct world *new_empty(uint32_t seed, const struct world_checks *checks, GString *trace)
 {
     struct world *world = g_new0(struct world, 1);
     world->checks = checks;
@@ -408,12 +417,27 @@ struct world *world_new(const char *config_yaml, uint32_t seed, const struct wor
     world->cloud = model_cloud_new(world->timeline);
     world->slurm = model_slurm_new(world->timeline, on_hook, world);
     world->slurm->prolog = model_prolog_advance;
-    world->store = model_store_new();
     world->configs = g_ptr_array_new_with_free_func((GDestroyNotify)config_free);
     world->flights = g_ptr_array_new_with_free_func((GDestroyNotify)flight_free);
     world->hooks = g_ptr_array_new_with_free_func((GDestroyNotify)hook_free);
+    return world;
+}
+
+struct world *world_new(const char *config_yaml, uint32_t seed, const struct world_checks *checks,
+                        GString *trace)
+{
+    struct world *world = new_empty(seed, checks, trace);
+    world->store = model_store_new();
     configure(world, config_yaml);
     model_slurm_configure(world->slurm, world->config);
+    return world;
+}
+
+struct world *world_new_for_replay(const struct config *config, const struct world_checks *checks)
+{
+    struct world *world = new_empty(1, checks, NULL);
+    world->config = config;
+    model_slurm_configure(world->slurm, config);
     return world;
 }
 
@@ -423,7 +447,7 @@ void world_free(struct world *world)
     g_ptr_array_unref(world->hooks);
     g_ptr_array_unref(world->flights);
     g_ptr_array_unref(world->configs);
-    model_store_free(world->store);
+    g_clear_pointer(&world->store, model_store_free);
     g_clear_pointer(&world->backup, model_store_free);
     model_slurm_free(world->slurm);
     model_cloud_free(world->cloud);
@@ -455,7 +479,8 @@ void world_start(struct world *world)
                   .kill_wait_ms = MODEL_KILL_WAIT_MS},
         .seed = {(uint32_t)++world->life, g_rand_int(world->timeline->chance)},
         .observe = world->observe};
-    g_autoptr(GPtrArray) saved = model_store_load(world->store, now(world).wall_ms);
+    g_autoptr(GPtrArray) saved =
+        world->store ? model_store_load(world->store, now(world).wall_ms) : g_ptr_array_new();
     world->engine = engine_create(&options, saved, now(world));
     world->seen_ms = 0;
     world->started_ms = world->timeline->now_ms;

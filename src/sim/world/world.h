@@ -7,6 +7,7 @@
 #include "sim/world/model_store.h"
 
 #define WORLD_OWNER "0123456789abcdef"
+#define MIN_SLURMD_START_MS 200
 #define MAX_HOOK_DELAY_MS (40 * SECOND_MS)
 
 enum crash_point { CRASH_BEFORE_COMMIT, CRASH_AFTER_COMMIT, CRASH_AMID_CALLS };
@@ -30,7 +31,7 @@ struct flight {
 
 struct world;
 
-/* Whoever watches the world is called at these points. */
+/* Whoever watches the world is called at these points. Any may be NULL. */
 struct world_checks {
     /* Before a commit, and after it. */
     void (*rows)(struct world *world, const GPtrArray *rows);
@@ -59,13 +60,17 @@ struct world {
     bool behind_nat;        /* instances reach the boot endpoint from another address */
     bool goes_by_host_name; /* an instance that has a name starts slurmd without asking */
     const char *types_text; /* the saved types, from the next reload; borrowed */
+    bool steady;            /* whatever would take a random time takes the shortest */
+    /* How long an instance takes to ask for its name, in place of the two bounds; or NULL. */
+    int64_t (*boot_ms)(struct world *world, const struct model_instance *instance);
+    void *watcher; /* for the checks' own use */
     struct crash_plan crash;
 
     const struct world_checks *checks;
     struct timeline *timeline;
     struct model_cloud *cloud;
     struct model_slurm *slurm;
-    struct model_store *store;
+    struct model_store *store; /* NULL where the daemon is never started again or asked anything */
     const struct config *config;
     struct engine *engine; /* NULL while the daemon is down */
     int life;              /* how many engines there have been */
@@ -93,6 +98,8 @@ struct world {
 /* The daemon is down until world_start(). `trace` is borrowed, and may be NULL. */
 struct world *world_new(const char *config_yaml, uint32_t seed, const struct world_checks *checks,
                         GString *trace);
+/* The same with no store, around a configuration that it borrows. */
+struct world *world_new_for_replay(const struct config *config, const struct world_checks *checks);
 void world_free(struct world *world);
 void world_run(struct world *world, int64_t duration_ms);
 
