@@ -74,6 +74,10 @@ def test_jobs_share_the_cost_of_their_node(cluster, user):
     assert 0 < rows[str(brief)]["cost"] <= seconds_run(cluster, brief)
     assert (report["unpriced_instances"], report["stale"]) == (1, False)
 
+    shared, _ = cost(cluster, "--by=job", "--share-overhead")
+    assert not {"(booting)", "(idle)"} & set(shared)
+    assert shared[str(large)]["booting"] > shared[str(small)]["booting"] > 0
+
     rows, _ = cost(cluster, "--by=account", *window)
     assert {key: row["cost"] for key, row in rows.items()} == {"bio": 0.5, "chem": 1.5}
     rows, _ = cost(cluster, *window)
@@ -200,7 +204,62 @@ def test_a_long_history_adds_up_in_each_form(cluster):
     assert "No history is kept" in cluster.freshet("cost", "--since=401d").stdout
 
 
+def test_a_charge_back_adds_up(cluster, user):
+    user.be_a_stranger_to_the_daemon()
+    cluster.start({"a": nodeset("a-1", pool(FIRST, price=1))},
+                  slurm_conf="PrivateData=cloud,jobs\n")
+    cluster.stop_daemon()
+    start_s = int(time.time() - 2 * 86400)
+
+    def at(minute):
+        return (start_s + 60 * minute) * 1000
+
+    def option(name, minute):
+        return time.strftime(f"--{name}=%FT%TZ", time.gmtime(at(minute) // 1000))
+
+    with sqlite3.connect(cluster.state_dir / "freshet.db") as db:
+        db.executemany(
+            "INSERT INTO instances (cloud, id, nodeset, state, for_job, launched_ms, ready_ms,"
+            " ended_ms, price_micros) VALUES ('aws', ?, 'a', 4, ?, ?, ?, ?, ?)",
+            [("alone", 1, at(0), at(3), at(73), 6000000),
+             ("shared", 1, at(0), at(1), at(9), 777777),
+             ("static", 0, at(0), at(2), at(60), 600000), ("failed", 1, at(0), 0, at(5), 600000)])
+        db.executemany(
+            "INSERT INTO uses (cloud, instance, job_id, slurm_start_s, label, user, account, uid,"
+            " share, start_ms, end_ms, idle_s)"
+            " VALUES ('aws', ?1, ?2, 1, ?2, ?3, ?3, 7, ?4, ?5, ?6, ?7)",
+            [("alone", 1, "bio", 1, at(3), at(63), 600), ("static", 4, "art", 1, at(9), at(19), 0),
+             ("shared", 2, "chem", 1, at(1), at(4), 600),
+             ("shared", 3, "math", 2, at(1), at(4), 600)])
+    db.close()
+    cluster.start_daemon()
+
+    words = ["--by=account", "--share-overhead", option("since", 0)]
+    rows, report = cost(cluster, *words)
+    assert report["total"] == cost(cluster, option("since", 0))[1]["total"]
+    assert {key: float(row["cost"]) for key, row in rows.items()} == pytest.approx(
+        {"bio": 7.3, "chem": 0.038889, "math": 0.077778, "art": 0.1, "(booting)": 0.02,
+         "(idle)": 0.48, "(discarded)": 0.05}, abs=3e-6)
+    early, _ = cost(cluster, *words, option("until", 6))
+    late, _ = cost(cluster, *words[:2], option("since", 6))
+    for key, row in rows.items():
+        assert sum(each[key]["cost"] for each in (early, late) if key in each) == row["cost"]
+    assert cost(cluster, "--by=job", *words[1:])[0]["1"]["idle"] == 1
+
+    first, *sheet = csv.DictReader(cluster.freshet("cost", "--csv", *words).stdout.splitlines())
+    assert first == {"account": "bio", "booting": "0.300000", "running": "6.000000",
+                     "idle": "1.000000", "discarded": "0.000000", "cost": "7.300000"}
+    assert sum(Decimal(row["cost"]) for row in (first, *sheet)) == report["total"]
+    *lines, total, _ = cluster.freshet("cost", *words).stdout.splitlines()[1:]
+    assert sum(Decimal(line.split()[-1]) for line in lines) == Decimal(total.split()[-1])
+    hidden = json.loads(user.freshet("cost", "--json", *words).stdout, parse_float=Decimal)
+    assert [row["key"] for row in hidden["rows"]] == [
+        "(others)", "(idle)", "(discarded)", "(booting)"]
+    assert hidden["total"] == report["total"]
+
+
 @pytest.mark.parametrize("words, complaint", [
+    (["--share-overhead"], "--share-overhead needs --by job, user or account"),
     (["--by=colour"], "--by needs job, user, account or nodeset"),
     (["--since=yesterday"], "--since needs a time"),
     (["--since=7"], "--since needs a time"),

@@ -2,6 +2,7 @@
  *
  * A connection carries one request: a line of JSON, {"request": NAME, ...}. The answer is any
  * number of lines {"item": ...}, then {"result": {...}} or {"error": {"code", "message"}}.
+ * An empty object among them says only that the work goes on.
  * A client that closes its side before that gives up the answer. */
 #pragma once
 

@@ -2,10 +2,17 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/each.h"
 #include "capacity/budget.h"
 
 #define OLDEST_AGE_MS (INT64_MAX / 4)
+/* Jobs that start or end this close to each other share a boot, or the idle time after them. */
+#define TOGETHER_MS MINUTE_MS
+/* If its first job came later than this, the instance was adopted, or something else kept it up. */
+#define LONGEST_BOOT_MS HOUR_MS
+/* What Slurm's timers and the cloud's shutdown may add to a node's idle time. */
+#define SHUTDOWN_MS (10 * MINUTE_MS)
 
 /* A moment at which a stay begins or ends. */
 struct edge {
@@ -88,69 +95,131 @@ static int64_t cost_of(const struct priced_life *priced, struct period period)
     return cost_until(priced, period.end_ms) - cost_until(priced, period.start_ms);
 }
 
-static void share_out(int64_t cost_micros, const GPtrArray *present)
+/* One call of ledger_split(). */
+struct split {
+    struct priced_life priced;
+    struct period within;
+    GArray *edges; /* of the whole life, in order, so that no rule depends on `within` */
+    int64_t *part_micros;
+};
+
+static void share_out(int64_t cost_micros, int sign, const GPtrArray *stays, enum life_part part)
 {
     int64_t shares = 0;
-    EACH (const struct stay, stay, present)
+    EACH (const struct stay, stay, stays)
         shares += MAX(stay->share, 1);
-    EACH (struct stay, stay, present) {
+    EACH (struct stay, stay, stays) {
         int share = MAX(stay->share, 1);
-        __extension__ int64_t part = (int64_t)((__int128)cost_micros * share / MAX(shares, 1));
-        stay->cost_micros += part;
-        cost_micros -= part;
+        __extension__ int64_t own = (int64_t)((__int128)cost_micros * share / MAX(shares, 1));
+        stay->part_micros[part] += sign * own;
+        cost_micros -= own;
         shares -= share;
     }
 }
 
-static void charge(const struct priced_life *priced, struct period piece, const GPtrArray *present,
-                   int64_t part_micros[LIFE_PARTS])
+/* Shares are rounded from the start of the piece, wherever `within` cuts it. */
+static void charge(const struct split *split, struct period piece, enum life_part part,
+                   const GPtrArray *stays)
 {
-    const struct life *life = &priced->life;
-    int64_t cost = cost_of(priced, piece);
-    if (present->len > 0) {
-        part_micros[LIFE_RUNNING] += cost;
-        share_out(cost, present);
-    } else if (life->ready_ms == 0) {
-        part_micros[LIFE_DISCARDED] += cost;
-    } else {
-        int64_t boot = cost_of(priced, overlap(piece, (struct period){0, life->ready_ms}));
-        part_micros[LIFE_BOOTING] += boot;
-        part_micros[LIFE_IDLE] += cost - boot;
+    struct period counted = overlap(piece, split->within);
+    if (counted.end_ms <= counted.start_ms)
+        return;
+    int64_t before = cost_of(&split->priced, (struct period){piece.start_ms, counted.start_ms});
+    int64_t cost = cost_of(&split->priced, counted);
+    split->part_micros[part] += cost;
+    if (!stays)
+        return;
+    share_out(before + cost, +1, stays, part);
+    share_out(before, -1, stays, part);
+}
+
+static const struct edge *edge_at(const struct split *split, guint position)
+{
+    return &g_array_index(split->edges, struct edge, position);
+}
+
+/* The stays that begin soon after the edge at which one begins, or end just before one's end. */
+static GPtrArray *stays_together(const struct split *split, guint position)
+{
+    const struct edge *from = edge_at(split, position);
+    GPtrArray *stays = g_ptr_array_new();
+    for (guint i = position; i < split->edges->len; i = from->begins ? i + 1 : i - 1) {
+        const struct edge *edge = edge_at(split, i);
+        if (ABS(edge->at_ms - from->at_ms) > TOGETHER_MS)
+            break;
+        if (edge->begins == from->begins)
+            g_ptr_array_add(stays, edge->stay);
     }
+    return stays;
+}
+
+static void charge_before_jobs(const struct split *split, struct period piece)
+{
+    const struct life *life = &split->priced.life;
+    bool is_caused =
+        life->for_job && split->edges->len > 0 && piece.end_ms - piece.start_ms <= LONGEST_BOOT_MS;
+    g_autoptr(GPtrArray) first = is_caused ? stays_together(split, 0) : NULL;
+    if (life->ready_ms == 0) {
+        charge(split, piece, LIFE_DISCARDED, NULL);
+        return;
+    }
+    charge(split, overlap(piece, (struct period){0, life->ready_ms}), LIFE_BOOTING, first);
+    charge(split, overlap(piece, (struct period){life->ready_ms, NEVER_MS}), LIFE_IDLE, first);
+}
+
+static void charge_after_jobs(const struct split *split, struct period piece, guint last_end)
+{
+    int64_t idle_ms = edge_at(split, last_end)->stay->idle_ms;
+    int64_t until_ms = piece.start_ms;
+    if (idle_ms > 0)
+        until_ms = MIN(piece.start_ms + idle_ms + SHUTDOWN_MS, piece.end_ms);
+    else if (idle_ms < 0 && split->priced.life.for_job)
+        until_ms = piece.end_ms;
+    g_autoptr(GPtrArray) last = stays_together(split, last_end);
+    charge(split, (struct period){piece.start_ms, until_ms}, LIFE_IDLE, last);
+    charge(split, (struct period){until_ms, piece.end_ms}, LIFE_IDLE, NULL);
+}
+
+static void add_stay(struct split *split, struct stay *stay)
+{
+    struct life *life = &split->priced.life;
+    /* A job shows that its node was up, however late we saw it register. */
+    if (!life->ready_ms || stay->period.start_ms < life->ready_ms)
+        life->ready_ms = stay->period.start_ms;
+    struct period counted = overlap(stay->period, life->period);
+    struct edge both[] = {{counted.start_ms, stay, true}, {counted.end_ms, stay, false}};
+    if (counted.start_ms < counted.end_ms)
+        g_array_append_vals(split->edges, both, 2);
+    memset(stay->part_micros, 0, sizeof stay->part_micros);
 }
 
 void ledger_split(const struct life *life, struct period within, struct stay *stays, size_t count,
                   int64_t part_micros[LIFE_PARTS])
 {
     g_autoptr(GArray) rates = rates_of(life);
-    struct priced_life known = {*life, rates};
-    within = overlap(within, life->period);
     g_autoptr(GArray) edges = g_array_new(FALSE, FALSE, sizeof(struct edge));
-    for (struct stay *stay = stays; stay != stays + count; stay++) {
-        /* A job shows that its node was up, however late we saw it register. */
-        if (!known.life.ready_ms || stay->period.start_ms < known.life.ready_ms)
-            known.life.ready_ms = stay->period.start_ms;
-        struct period counted = overlap(stay->period, within);
-        struct edge both[] = {{counted.start_ms, stay, true}, {counted.end_ms, stay, false}};
-        if (counted.start_ms < counted.end_ms)
-            g_array_append_vals(edges, both, 2);
-        stay->cost_micros = 0;
-    }
+    struct split split = {{*life, rates}, within, edges, part_micros};
+    memset(part_micros, 0, LIFE_PARTS * sizeof *part_micros);
+    for (size_t i = 0; i < count; i++)
+        add_stay(&split, &stays[i]);
     g_array_sort(edges, edge_compare);
 
     g_autoptr(GPtrArray) present = g_ptr_array_new();
-    for (int part = 0; part < LIFE_PARTS; part++)
-        part_micros[part] = 0;
-    for (guint i = 0; i < edges->len; i++) {
-        const struct edge *edge = &g_array_index(edges, struct edge, i);
-        charge(&known, (struct period){within.start_ms, edge->at_ms}, present, part_micros);
-        within.start_ms = edge->at_ms;
-        if (edge->begins)
-            g_ptr_array_add(present, edge->stay);
+    struct period piece = {.end_ms = life->period.start_ms};
+    for (guint i = 0; i <= edges->len; i++) {
+        const struct edge *edge = i < edges->len ? edge_at(&split, i) : NULL;
+        piece = (struct period){piece.end_ms, edge ? edge->at_ms : life->period.end_ms};
+        if (present->len > 0)
+            charge(&split, piece, LIFE_RUNNING, present);
+        else if (i == 0)
+            charge_before_jobs(&split, piece);
         else
+            charge_after_jobs(&split, piece, i - 1);
+        if (edge && edge->begins)
+            g_ptr_array_add(present, edge->stay);
+        else if (edge)
             g_ptr_array_remove_fast(present, edge->stay);
     }
-    charge(&known, within, present, part_micros);
 }
 
 const char *life_part_name(enum life_part part)

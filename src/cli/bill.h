@@ -7,10 +7,11 @@
 struct bill;
 
 /* NULL if `by` is none of those four. It outlives the bill. */
-struct bill *bill_new(const char *by);
+struct bill *bill_new(const char *by, bool shares_overhead);
 void bill_free(struct bill *bill);
 bool bill_needs_jobs(const struct bill *bill);
 bool bill_is_by_job(const struct bill *bill);
+bool bill_shares_overhead(const struct bill *bill);
 /* Takes in one instance's charges, or a batch of the queue's. */
 void bill_add(struct bill *bill, const json_t *charges);
 /* After the last of those, and before any of the rest. */
@@ -22,5 +23,5 @@ enum bill_figures { BILL_MONEY = 1, BILL_HOURS, BILL_BOTH };
 /* Each puts the dearest row first. */
 void bill_print_table(const struct bill *bill, enum bill_figures figures);
 void bill_print_csv(const struct bill *bill, enum bill_figures figures);
-/* Adds `by`, `total`, its parts, the hours, and `rows`. */
-void bill_to_json(const struct bill *bill, json_t *object);
+/* `object`, to which it adds `by`, `total`, its parts and the hours, with the `rows`. */
+void bill_print_json(const struct bill *bill, json_t *object);

@@ -116,10 +116,26 @@ void command_remark(const char *format, ...)
     fprintf(stderr, "freshet: %s\n", line);
 }
 
+#define JSON_STYLE (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(DBL_DIG))
+
 void command_print_json(const json_t *value)
 {
-    json_dumpf(value, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(DBL_DIG));
+    json_dumpf(value, stdout, JSON_STYLE);
     putchar('\n');
+}
+
+void command_print_json_list(const json_t *object, const char *key, size_t count,
+                             json_t *(*item_at)(size_t position, const void *arg), const void *arg)
+{
+    putchar('{');
+    json_dumpf(object, stdout, JSON_STYLE | JSON_EMBED);
+    printf("%s\"%s\": [", json_object_size(object) ? ", " : "", key);
+    for (size_t i = 0; i < count; i++) {
+        json_auto_t *item = item_at(i, arg);
+        fputs(i ? ", " : "", stdout);
+        json_dumpf(item, stdout, JSON_STYLE);
+    }
+    puts("]}");
 }
 
 static void print_error(const struct invocation *invocation, int status)

@@ -77,6 +77,9 @@ void command_print_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void command_remark(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* Prints one line of JSON, in ASCII so that it cannot act on a terminal. */
 void command_print_json(const json_t *value);
+/* The same for an object with one more key, whose list is made and printed an item at a time. */
+void command_print_json_list(const json_t *object, const char *key, size_t count,
+                             json_t *(*item_at)(size_t position, const void *arg), const void *arg);
 /* Makes a failed allocation end the command as an error does. GLib would stop it with a trap. */
 void command_fail_when_out_of_memory(struct invocation *invocation);
 /* Prints the error, if any, frees the invocation's parts, and returns the final exit status. */

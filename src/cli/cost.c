@@ -22,10 +22,11 @@ static json_t *make_request(const char *since, const char *until, const struct b
         error_set(err, ERROR_INVALID, "--until is before --since");
         return NULL;
     }
-    return json_pack("{s:s, s:I, s:I, s:b, s:o*}", "request", "cost", "since_ms",
+    return json_pack("{s:s, s:I, s:I, s:b, s:o*, s:o*}", "request", "cost", "since_ms",
                      (json_int_t)since_ms, "until_ms", (json_int_t)until_ms, "jobs",
                      bill_needs_jobs(bill), "each_job",
-                     bill_needs_jobs(bill) ? json_boolean(bill_is_by_job(bill)) : NULL);
+                     bill_needs_jobs(bill) ? json_boolean(bill_is_by_job(bill)) : NULL,
+                     "share_overhead", bill_shares_overhead(bill) ? json_true() : NULL);
 }
 
 static bool has_prices(const json_t *result)
@@ -109,6 +110,12 @@ static int report(struct invocation *invocation, struct bill *bill, const json_t
             : place_ask(config, "cost", &question, &invocation->error);
     if (!result)
         return EXIT_FAILED;
+    if (bill_shares_overhead(bill) && !json_is_true(json_object_get(result, "overhead_shared"))) {
+        error_set(&invocation->error, ERROR_INVALID,
+                  "the freshetd that is running is older than this command, and cannot share out "
+                  "overhead; restart it");
+        return EXIT_FAILED;
+    }
     if (!invocation->config->path && place_has_cluster(invocation->config))
         command_remark("This is your own queue, which has no costs. For the Slurm cluster's, run "
                        "`freshet cost` on its controller.");
@@ -116,8 +123,7 @@ static int report(struct invocation *invocation, struct bill *bill, const json_t
     if (invocation->json) {
         g_autofree char *kinds = describe_figures(bill, result);
         json_object_set_new(result, "note", json_string(kinds));
-        bill_to_json(bill, result);
-        command_print_json(result);
+        bill_print_json(bill, result);
         return EXIT_DONE;
     }
     if (csv)
@@ -131,23 +137,27 @@ static int report(struct invocation *invocation, struct bill *bill, const json_t
 static int run(struct invocation *invocation)
 {
     g_autofree char *by = NULL, *since = NULL, *until = NULL;
-    gboolean csv = FALSE;
+    gboolean csv = FALSE, shares = FALSE;
     const GOptionEntry options[] = {
         {"by", 0, 0, G_OPTION_ARG_FILENAME, &by, "job, user, account or nodeset (the default)",
          "WHAT"},
         {"since", 0, 0, G_OPTION_ARG_FILENAME, &since, "By default, the start of the month",
          "TIME"},
         {"until", 0, 0, G_OPTION_ARG_FILENAME, &until, "By default, now", "TIME"},
+        {"share-overhead", 0, 0, G_OPTION_ARG_NONE, &shares,
+         "Charge booting and idle time to the jobs that caused it", NULL},
         {"csv", 0, 0, G_OPTION_ARG_NONE, &csv, "Print CSV", NULL},
         {NULL},
     };
     if (command_parse(invocation, options) < 0)
         return EXIT_USAGE;
     struct error *err = &invocation->error;
-    struct bill *bill = bill_new(by ? by : "nodeset");
+    struct bill *bill = bill_new(by ? by : "nodeset", shares);
     json_auto_t *request = NULL;
     if (!bill)
         error_set(err, ERROR_INVALID, "--by needs job, user, account or nodeset, not '%s'", by);
+    else if (shares && !bill_needs_jobs(bill))
+        error_set(err, ERROR_INVALID, "--share-overhead needs --by job, user or account");
     else if (csv && invocation->json)
         error_set(err, ERROR_INVALID, "choose one of --csv and --json");
     else

@@ -59,13 +59,23 @@ struct table *table_new(const char *const *headings)
     return table;
 }
 
+static char *fit_cell(struct table *table, guint column, const char *text)
+{
+    char *cell = text_printable(text ? text : "-", MAX_CELL_BYTES);
+    table->widths[column] = MAX(table->widths[column], width_of(cell));
+    return cell;
+}
+
 void table_add_row(struct table *table, const char *const *cells)
 {
-    for (guint column = 0; column < table->columns; column++) {
-        char *cell = text_printable(cells[column] ? cells[column] : "-", MAX_CELL_BYTES);
-        table->widths[column] = MAX(table->widths[column], width_of(cell));
-        g_ptr_array_add(table->cells, cell);
-    }
+    for (guint column = 0; column < table->columns; column++)
+        g_ptr_array_add(table->cells, fit_cell(table, column, cells[column]));
+}
+
+void table_fit_row(struct table *table, const char *const *cells)
+{
+    for (guint column = 0; column < table->columns; column++)
+        g_free(fit_cell(table, column, cells[column]));
 }
 
 static void print_lines(const struct table *table, int most_width)
@@ -88,6 +98,12 @@ static void print_lines(const struct table *table, int most_width)
 void table_print(const struct table *table)
 {
     print_lines(table, INT_MAX);
+}
+
+void table_flush(struct table *table)
+{
+    table_print(table);
+    g_ptr_array_set_size(table->cells, 0);
 }
 
 int table_width(const struct table *table)

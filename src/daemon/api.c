@@ -129,6 +129,12 @@ void request_send_item(struct request *request, json_t *item)
     send_line((struct connection *)request, json_pack("{s:o}", "item", item));
 }
 
+void request_keep_going(struct request *request)
+{
+    if (!request_is_backed_up(request))
+        send_line((struct connection *)request, json_object());
+}
+
 void request_reply(struct request *request, json_t *result)
 {
     answer(request, json_pack("{s:o}", "result", result ? result : json_object()));

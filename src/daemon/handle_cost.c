@@ -11,6 +11,7 @@ struct cost_report {
     struct period within;
     struct history_cursor cursor;
     bool with_jobs;
+    bool shares_overhead;
     bool begun;
     bool stale;
     bool too_old;
@@ -26,7 +27,8 @@ static struct life life_of(const struct instance_row *instance, int64_t now_ms)
     return (struct life){instance->price_micros,
                          {instance->launched_ms, instance->ended_ms ? instance->ended_ms : now_ms},
                          may_come_up ? NEVER_MS : instance->ready_ms,
-                         instance->past_prices};
+                         instance->past_prices,
+                         instance->for_job};
 }
 
 static json_t *pack_use(const struct request *request, const struct use_row *use, int64_t micros)
@@ -42,6 +44,20 @@ static json_t *pack_use(const struct request *request, const struct use_row *use
                      (json_int_t)use->slurm_start_s, "restarts", restarts);
 }
 
+/* Moves what the job caused from the instance's parts to the job's. False if that is nothing. */
+static bool take_overhead(json_t *job, const struct stay *stay, int64_t micros[LIFE_PARTS])
+{
+    bool any = false;
+    for (enum life_part part = 0; part < LIFE_PARTS; part++) {
+        if (part == LIFE_RUNNING || stay->part_micros[part] == 0)
+            continue;
+        json_object_set_new(job, life_part_name(part), json_integer(stay->part_micros[part]));
+        micros[part] -= stay->part_micros[part];
+        any = true;
+    }
+    return any;
+}
+
 /* `rows` starts with the instance, and its uses follow. */
 static json_t *pack_charges(const struct request *request, struct row **rows, guint use_count)
 {
@@ -50,7 +66,9 @@ static json_t *pack_charges(const struct request *request, struct row **rows, gu
     g_autofree struct stay *stays = g_new0(struct stay, use_count + 1);
     for (guint i = 0; i < use_count; i++) {
         const struct use_row *use = &rows[i + 1]->as.use;
-        stays[i] = (struct stay){{use->start_ms, use->end_ms ? use->end_ms : NEVER_MS}, use->share};
+        stays[i] = (struct stay){{use->start_ms, use->end_ms ? use->end_ms : NEVER_MS},
+                                 use->share,
+                                 MIN(use->idle_s, INT32_MAX) * SECOND_MS};
     }
     struct life life = life_of(instance, report->asked.wall_ms);
     int64_t micros[LIFE_PARTS];
@@ -59,13 +77,14 @@ static json_t *pack_charges(const struct request *request, struct row **rows, gu
     json_t *jobs = json_array();
     for (guint i = 0; report->with_jobs && i < use_count; i++) {
         const struct use_row *use = &rows[i + 1]->as.use;
-        json_auto_t *job = pack_use(request, use, stays[i].cost_micros);
+        json_auto_t *job = pack_use(request, use, stays[i].part_micros[LIFE_RUNNING]);
+        bool has_overhead = report->shares_overhead && take_overhead(job, &stays[i], micros);
         struct period held = {use->start_ms, MIN(stays[i].period.end_ms, life.period.end_ms)};
         hours_pack(job, held, report->within, use->millicores, use->milligpus);
         bool has_hours = protocol_get_integer(job, "core_ms") > 0;
         if (has_hours)
             g_hash_table_add(report->hours.counted, GUINT_TO_POINTER(use->job_id));
-        if (has_hours || stays[i].cost_micros > 0)
+        if (has_hours || has_overhead || stays[i].part_micros[LIFE_RUNNING] > 0)
             json_array_append(jobs, job);
     }
     json_t *charges =
@@ -123,13 +142,15 @@ static void send_batch(struct request *request)
         (report->cursor.finished && report->with_jobs && send_runs(request, &err) < 0))
         request_fail(request, &err);
     else if (report->with_jobs ? report->hours.finished : report->cursor.finished)
-        request_reply(request,
-                      json_pack("{s:b, s:o, s:o, s:i, s:o, s:b, s:b}", "has_unpriced_runs",
-                                report->has_unpriced_runs, "since",
-                                protocol_time(report->within.start_ms), "until",
-                                protocol_time(report->within.end_ms), "unpriced_instances",
-                                report->unpriced, "priced_instances", priced_json(report), "stale",
-                                report->stale, "before_history", report->too_old));
+        request_reply(request, json_pack("{s:b, s:o, s:o, s:i, s:o, s:b, s:b, s:b}",
+                                         "has_unpriced_runs", report->has_unpriced_runs, "since",
+                                         protocol_time(report->within.start_ms), "until",
+                                         protocol_time(report->within.end_ms), "unpriced_instances",
+                                         report->unpriced, "priced_instances", priced_json(report),
+                                         "stale", report->stale, "before_history", report->too_old,
+                                         "overhead_shared", report->shares_overhead));
+    else
+        request_keep_going(request);
 }
 
 static void begin_once_current(struct request *request, const struct error *failure)
@@ -164,6 +185,7 @@ int handle_cost(struct request *request, struct error *err)
     struct cost_report *report = g_new0(struct cost_report, 1);
     report->asked = clock_now();
     report->with_jobs = with_jobs;
+    report->shares_overhead = json_is_true(json_object_get(request->body, "share_overhead"));
     int64_t now_ms = report->asked.wall_ms;
     report->too_old = since_ms < now_ms - HISTORY_MS;
     report->within.start_ms = CLAMP(since_ms, now_ms - HISTORY_MS, now_ms);

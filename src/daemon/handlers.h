@@ -17,7 +17,8 @@ int handle_prolog(struct request *request, struct error *err);
 int handle_instances(struct request *request, struct error *err);
 /* {"last": COUNT, "follow": BOOLEAN}, both optional: an item for each event. */
 int handle_events(struct request *request, struct error *err);
-/* {"since_ms": TIME, "until_ms": TIME, "jobs": BOOLEAN}: an item for each instance's charges. */
+/* {"since_ms": TIME, "until_ms": TIME, "jobs": BOOLEAN}, and optionally "each_job" and
+ * "share_overhead": an item for each instance's charges. */
 int handle_cost(struct request *request, struct error *err);
 
 /* {"job": FACTS}, as slurm/job_json.h packs them: the explanation. */

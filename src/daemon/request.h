@@ -42,6 +42,9 @@ void request_hold_until_exit(const struct request *request);
 
 /* Sends one item of a stream, and takes it. */
 void request_send_item(struct request *request, json_t *item);
+/* For work that goes a batch at a time, and may have had nothing to send: tells the client that it
+ * goes on, and has `drained` called in a later turn of the loop. */
+void request_keep_going(struct request *request);
 /* The answer. Takes `result`; NULL is an empty one. */
 void request_reply(struct request *request, json_t *result);
 void request_fail(struct request *request, const struct error *err);

@@ -6,6 +6,7 @@
 
 /* Enough to catch up, and little enough that a clock set far ahead cannot empty the history. */
 #define EXPIRED_PER_NEW_ROW 2
+#define MOST_PASSED_OVER 32768
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
 
@@ -30,41 +31,60 @@ static void bind_instance(sqlite3_stmt *select, const struct history_cursor *cur
     sqlite3_bind_text(select, 2, cursor->id ? cursor->id : "", -1, SQLITE_TRANSIENT);
 }
 
-static int read_instance(sqlite3_stmt *instances, sqlite3_stmt *uses, struct history_cursor *cursor,
-                         GPtrArray *rows)
+static void move_cursor(struct history_cursor *cursor, sqlite3_stmt *keys)
 {
-    int code = sqlite3_step(instances);
-    cursor->finished = code == SQLITE_DONE;
-    if (code != SQLITE_ROW)
-        return code;
-    struct row *row = row_sql_read(instances, ROW_INSTANCE);
-    g_ptr_array_add(rows, row);
-    text_replace(&cursor->cloud, row->as.instance.cloud);
-    text_replace(&cursor->id, row->as.instance.id);
-    bind_instance(uses, cursor);
-    while ((code = sqlite3_step(uses)) == SQLITE_ROW)
-        g_ptr_array_add(rows, row_sql_read(uses, ROW_USE));
+    text_replace(&cursor->cloud, (const char *)sqlite3_column_text(keys, 0));
+    text_replace(&cursor->id, (const char *)sqlite3_column_text(keys, 1));
+}
+
+/* Those of the instance at the cursor. */
+static int read_rows(sqlite3_stmt *select, enum row_kind kind, const struct history_cursor *cursor,
+                     GPtrArray *rows)
+{
+    int code;
+    bind_instance(select, cursor);
+    while ((code = sqlite3_step(select)) == SQLITE_ROW)
+        g_ptr_array_add(rows, row_sql_read(select, kind));
     return code;
+}
+
+static sqlite3_stmt *prepare_keys(sqlite3 *db, struct period within,
+                                  const struct history_cursor *cursor)
+{
+    sqlite3_stmt *keys = NULL;
+    if (sqlite3_prepare_v2(db,
+                           "SELECT cloud, id, launched_ms < ?3 AND (ended_ms = 0 OR ended_ms > ?4)"
+                           " FROM instances WHERE (cloud, id) > (?1, ?2) ORDER BY cloud, id",
+                           -1, &keys, NULL) != SQLITE_OK)
+        return NULL;
+    bind_instance(keys, cursor);
+    sqlite3_bind_int64(keys, 3, within.end_ms);
+    sqlite3_bind_int64(keys, 4, within.start_ms);
+    return keys;
 }
 
 GPtrArray *history_read(sqlite3 *db, struct period within, struct history_cursor *cursor,
                         guint limit, struct error *err)
 {
     g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)row_free);
-    g_autoptr(sqlite3_stmt) instances =
-        prepare_select(db, ROW_INSTANCE,
-                       "FROM instances WHERE (cloud, id) > (?, ?) AND +launched_ms < ? AND"
-                       " (+ended_ms = 0 OR +ended_ms > ?) ORDER BY cloud, id");
+    g_autoptr(sqlite3_stmt) keys = prepare_keys(db, within, cursor);
+    g_autoptr(sqlite3_stmt) instance =
+        prepare_select(db, ROW_INSTANCE, "FROM instances WHERE cloud = ? AND id = ?");
     g_autoptr(sqlite3_stmt) uses =
         prepare_select(db, ROW_USE, "FROM uses WHERE cloud = ? AND instance = ?");
-    int code = instances && uses ? SQLITE_DONE : SQLITE_ERROR;
-    if (code == SQLITE_DONE) {
-        bind_instance(instances, cursor);
-        sqlite3_bind_int64(instances, 3, within.end_ms);
-        sqlite3_bind_int64(instances, 4, within.start_ms);
+    int code = keys && instance && uses ? SQLITE_DONE : SQLITE_ERROR;
+    for (int passed = 0; code == SQLITE_DONE && rows->len < limit && passed < MOST_PASSED_OVER;) {
+        code = sqlite3_step(keys);
+        cursor->finished = code == SQLITE_DONE;
+        if (code != SQLITE_ROW)
+            break;
+        bool lived = sqlite3_column_int(keys, 2);
+        if (lived || ++passed == MOST_PASSED_OVER)
+            move_cursor(cursor, keys);
+        code = lived ? read_rows(instance, ROW_INSTANCE, cursor, rows) : SQLITE_DONE;
+        if (lived && code == SQLITE_DONE)
+            code = read_rows(uses, ROW_USE, cursor, rows);
     }
-    while (code == SQLITE_DONE && !cursor->finished && rows->len < limit)
-        code = read_instance(instances, uses, cursor, rows);
     if (code == SQLITE_DONE)
         return g_steal_pointer(&rows);
     error_set(err, ERROR_STORAGE, "cannot read the history: %s", sqlite3_errmsg(db));

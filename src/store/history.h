@@ -21,7 +21,8 @@ struct history_cursor {
 void history_cursor_clear(struct history_cursor *cursor);
 
 /* The next instances that lived `within`, each followed by all its uses, as struct row *. It stops
- * after the instance with which it has `limit` rows. */
+ * after the instance with which it has `limit` rows, or when it has passed over many others. So
+ * only the cursor tells that there are no more. */
 GPtrArray *history_read(sqlite3 *db, struct period within, struct history_cursor *cursor,
                         guint limit, struct error *err);
 /* Deletes expired history to make up for what `rows` (struct row *) add. Returns an SQLite code. */

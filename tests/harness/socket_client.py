@@ -55,7 +55,7 @@ class Connection:
         return json.loads(self._lines.readline())
 
     def answer(self):
-        while "item" in (line := self.line()):
+        while not (line := self.line()) or "item" in line:
             pass
         return line
 

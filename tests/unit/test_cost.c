@@ -40,7 +40,7 @@ TEST(a_life_is_split_into_its_parts)
                      count, parts);
         assert_memory_equal(parts, cases[i].parts, sizeof parts);
         for (size_t job = 0; job < count; job++)
-            assert_int_equal(stays[job].cost_micros, cases[i].costs[job]);
+            assert_int_equal(stays[job].part_micros[LIFE_RUNNING], cases[i].costs[job]);
     }
 }
 
@@ -54,32 +54,83 @@ TEST(each_moment_is_charged_at_the_price_of_its_time)
     int64_t parts[LIFE_PARTS];
     ledger_split(&life, (struct period){0, NEVER_MS}, &stay, 1, parts);
     assert_int_equal(parts[LIFE_BOOTING], 500000);
-    assert_int_equal(stay.cost_micros, 5000000 + 1000000);
+    assert_int_equal(stay.part_micros[LIFE_RUNNING], 5000000 + 1000000);
     assert_int_equal(parts[LIFE_IDLE], 500000 + 5000000 + 1000000);
+}
+
+TEST(booting_and_idle_time_go_to_the_jobs_that_caused_them)
+{
+    /* In minutes. The instance lives from 100 to 300, and is up at 103. */
+    static const struct {
+        bool for_job;
+        struct {
+            int start, end, share, idle, caused_booting, caused_idle;
+        } stays[2];
+    } cases[] = {
+        /* The wait before the first job, and the idle time after each, with ten more to end. */
+        {true, {{105, 150, 1, 10, 3, 2 + 8}, {158, 200, 1, 10, 0, 20}}},
+        /* Those that start or end within a minute of each other share. */
+        {true, {{103, 290, 1, 10, 1, 3}, {104, 291, 2, 10, 2, 6}}},
+        /* A static or warm node would have been up anyway. */
+        {false, {{105, 150, 1, 0, 0, 0}}},
+        /* Its warm hours were over. */
+        {false, {{105, 290, 1, 10, 0, 10}}},
+        /* It was adopted long after its launch. */
+        {true, {{200, 290, 1, 10, 0, 10}}},
+        /* Rows of an earlier release. */
+        {true, {{103, 150, 1, -1, 3, 150}}},
+        {false, {{103, 150, 1, -1, 0, 0}}},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct life life = {
+            60, {100 * MINUTE_MS, 300 * MINUTE_MS}, 103 * MINUTE_MS, NULL, cases[i].for_job};
+        struct stay stays[2];
+        size_t count = 1 + (cases[i].stays[1].share > 0);
+        for (size_t job = 0; job < count; job++)
+            stays[job] = (struct stay){
+                {cases[i].stays[job].start * MINUTE_MS, cases[i].stays[job].end * MINUTE_MS},
+                cases[i].stays[job].share,
+                cases[i].stays[job].idle * MINUTE_MS};
+        int64_t parts[LIFE_PARTS];
+        ledger_split(&life, (struct period){0, NEVER_MS}, stays, count, parts);
+        for (size_t job = 0; job < count; job++) {
+            const int64_t *caused = stays[job].part_micros;
+            assert_int_equal(caused[LIFE_BOOTING], cases[i].stays[job].caused_booting);
+            assert_int_equal(caused[LIFE_IDLE], cases[i].stays[job].caused_idle);
+        }
+    }
 }
 
 TEST(no_millionth_is_lost_between_jobs_parts_or_periods)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     for (int round = 0; round < 500; round++) {
-        struct life life = {g_rand_int_range(random, 0, 99999999), {777, 99991}, 5003};
+        struct life life = {g_rand_int_range(random, 0, 99999999), {777, 999991}, 5003, NULL, true};
         struct stay stays[9];
         for (size_t i = 0; i < G_N_ELEMENTS(stays); i++) {
-            int start = g_rand_int_range(random, 0, 100000);
-            stays[i] = (struct stay){{start, start + g_rand_int_range(random, 0, 50000)},
-                                     g_rand_int_range(random, 0, 1000000)};
+            int start = g_rand_int_range(random, 0, i ? 1000000 : 900000);
+            stays[i] = (struct stay){{start, start + g_rand_int_range(random, 1000, 200000)},
+                                     g_rand_int_range(random, 0, 1000000),
+                                     HOUR_MS};
         }
-        int cut = g_rand_int_range(random, 0, 100000);
-        struct period halves[] = {{0, cut}, {cut, NEVER_MS}};
-        int64_t total = 0;
-        for (size_t half = 0; half < 2; half++) {
+        int cut = g_rand_int_range(random, 0, 1000000);
+        struct period periods[] = {{0, cut}, {cut, NEVER_MS}, {0, NEVER_MS}};
+        int64_t halves[G_N_ELEMENTS(stays)][LIFE_PARTS] = {{0}}, total = 0;
+        for (size_t period = 0; period < G_N_ELEMENTS(periods); period++) {
             int64_t parts[LIFE_PARTS];
-            ledger_split(&life, halves[half], stays, G_N_ELEMENTS(stays), parts);
-            for (size_t i = 0; i < G_N_ELEMENTS(stays); i++)
-                total += stays[i].cost_micros;
-            total += parts[LIFE_BOOTING] + parts[LIFE_IDLE] + parts[LIFE_DISCARDED];
+            ledger_split(&life, periods[period], stays, G_N_ELEMENTS(stays), parts);
+            for (size_t i = 0; i < G_N_ELEMENTS(stays) * LIFE_PARTS; i++) {
+                int64_t micros = stays[i / LIFE_PARTS].part_micros[i % LIFE_PARTS];
+                assert_true(micros >= 0);
+                parts[i % LIFE_PARTS] -= micros;
+                if (period == 2)
+                    assert_int_equal(halves[i / LIFE_PARTS][i % LIFE_PARTS], micros);
+                halves[i / LIFE_PARTS][i % LIFE_PARTS] += micros;
+                total += period == 2 ? micros : 0;
+            }
+            assert_memory_equal(parts, (int64_t[LIFE_PARTS]){0}, sizeof parts);
         }
-        assert_int_equal(total, money_over(life.price_micros, 99991 - 777));
+        assert_int_equal(total, money_over(life.price_micros, 999991 - 777));
     }
 }
 
@@ -140,6 +191,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_life_is_split_into_its_parts),
         cmocka_unit_test(each_moment_is_charged_at_the_price_of_its_time),
+        cmocka_unit_test(booting_and_idle_time_go_to_the_jobs_that_caused_them),
         cmocka_unit_test(no_millionth_is_lost_between_jobs_parts_or_periods),
         cmocka_unit_test(a_run_that_slurm_forgot_while_the_daemon_was_down_ends_when_last_seen),
         cmocka_unit_test(each_run_of_a_requeued_job_is_charged_on_its_own_instance),

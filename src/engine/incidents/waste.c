@@ -130,12 +130,6 @@ static void look_at_groups(struct engine *engine, const struct cloud *cloud)
                         "no longer fails to delete empty placement groups");
 }
 
-static int64_t idle_time_ms(const struct engine *engine, const struct nodeset *nodeset)
-{
-    int64_t suspend_ms = engine->suspend_times_ms ? engine->suspend_times_ms[nodeset->index] : 0;
-    return suspend_ms ? suspend_ms : nodeset->config->idle_ms;
-}
-
 static bool is_idle(const struct node *node)
 {
     return node->instance && node->instance->row.state == INSTANCE_RUNNING && node->known &&
@@ -146,7 +140,7 @@ static bool is_idle(const struct node *node)
 /* By Slurm's own record, since a short job can come and go between two reads. */
 GPtrArray *nodes_idle_too_long(const struct engine *engine, const struct nodeset *nodeset)
 {
-    int64_t idle_ms = idle_time_ms(engine, nodeset);
+    int64_t idle_ms = nodeset_idle_ms(engine, nodeset);
     int64_t limit_ms = engine->slurm->good_read_sent_ms - idle_ms - MAX(idle_ms, SUSPEND_LAG_MS);
     GPtrArray *names = g_ptr_array_new();
     EACH (const struct node, node, nodeset->nodes) {
@@ -184,7 +178,7 @@ static void look_at_nodeset(struct engine *engine, const struct nodeset *nodeset
         return;
     }
     g_autofree char *list = names_summary(names);
-    g_autofree char *idle = units_format_duration(idle_time_ms(engine, nodeset));
+    g_autofree char *idle = units_format_duration(nodeset_idle_ms(engine, nodeset));
     incident_present(engine, topic, (struct trouble){.count = (int)names->len},
                      "%s: still up after twice the idle time of %s with no job; freshet check "
                      "may say why Slurm does not power %s down",

@@ -182,7 +182,7 @@ static void run_begin(struct engine *engine, struct run *run, const struct slurm
                                            MAX(node->nodeset->config->threads_per_core, 1)),
             .milligpus = thousandths(job->gpus, job->node_count),
             .start_ms = too_early ? ready_ms : period.start_ms,
-            .idle_s = node->is_static ? 0 : node->nodeset->config->idle_ms / SECOND_MS,
+            .idle_s = node_kept_up(node) ? 0 : nodeset_idle_ms(engine, node->nodeset) / SECOND_MS,
         };
         if (use.start_ms <= period.end_ms)
             g_ptr_array_add(run->uses, row_new(ROW_USE, &use));

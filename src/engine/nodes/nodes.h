@@ -137,6 +137,8 @@ void nodes_create(struct engine *engine);
 void nodes_destroy(struct engine *engine);
 struct nodeset *engine_nodeset(const struct engine *engine, const char *name);
 struct node *engine_node(const struct engine *engine, const char *name);
+/* How long Slurm lets its nodes idle. */
+int64_t nodeset_idle_ms(const struct engine *engine, const struct nodeset *nodeset);
 /* Our nodes (struct node) in a hostlist. The caller frees the array. */
 GPtrArray *nodes_in(const struct engine *engine, const char *hostlist);
 

@@ -87,3 +87,9 @@ GPtrArray *nodes_in(const struct engine *engine, const char *hostlist)
     }
     return nodes;
 }
+
+int64_t nodeset_idle_ms(const struct engine *engine, const struct nodeset *nodeset)
+{
+    int64_t suspend_ms = engine->suspend_times_ms ? engine->suspend_times_ms[nodeset->index] : 0;
+    return suspend_ms ? suspend_ms : nodeset->config->idle_ms;
+}
