@@ -4,6 +4,9 @@ int64_t money_over(int64_t price_micros, int64_t duration_ms)
 {
     if (price_micros <= 0 || duration_ms <= 0)
         return 0;
+    int64_t product;
+    if (!__builtin_mul_overflow(price_micros, duration_ms, &product))
+        return product / HOUR_MS;
     __extension__ __int128 money = (__int128)price_micros * duration_ms / HOUR_MS;
     return money < NO_CAP ? (int64_t)money : NO_CAP;
 }

@@ -61,6 +61,7 @@ struct engine {
         GHashTable *node_by_name;
         GPtrArray *view_nodes;        /* struct node or NULL, beside the view's nodes */
         uint64_t running_marked_read; /* the last read whose running jobs were marked on nodes */
+        bool any_noticed_or_fenced;   /* in the view */
         bool reading_exemptions;
         int64_t exemptions_due_ms;
     };
@@ -69,6 +70,7 @@ struct engine {
     };
     OWNED_BY(jobs) struct {
         GHashTable *demands; /* job id -> struct demand */
+        GPtrArray *waking; /* struct node that boot or have such a job: the only ones to plan for */
         uint64_t next_order;
         GHashTable *displaced;     /* job id -> struct displaced */
         GHashTable *avoided;       /* pool or nodeset -> hostlist; lasts for one event or step */
@@ -91,15 +93,23 @@ struct engine {
         int64_t books_begun_ms;    /* the start with no stored rows, if nodes were booting; or 0 */
         bool books_outdated;       /* a node has turned out to be on an instance that they lacked */
     };
+    OWNED_BY(instance) struct {
+        /* Most steps concern only these: every spare, booting or terminating instance, oldest
+         * first. One that has ceased to be so stays until the end of the step. */
+        GPtrArray *in_transit;
+        uint64_t instances_added;
+    };
     OWNED_BY(boots) struct {
         struct boots *boots;
     };
     OWNED_BY(provision) struct {
         GPtrArray *pools;    /* struct pool, of all nodesets */
+        GPtrArray *needy;    /* struct node that needed an instance in the last plan */
         bool demand_unclear; /* some job cannot be planned until Slurm has been read again */
     };
     OWNED_BY(facts) struct {
-        GPtrArray *facts; /* struct facts */
+        GPtrArray *facts;          /* struct facts */
+        bool any_reservation_ends; /* or has been said to, in this engine's life */
     };
     OWNED_BY(money) struct {
         struct spending *spending;

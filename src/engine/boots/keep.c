@@ -129,7 +129,7 @@ static void tell_kept(struct engine *engine, struct instance *instance)
 void kept_release_due(struct engine *engine)
 {
     g_autoptr(GPtrArray) kept = g_ptr_array_new();
-    EACH (struct instance, instance, engine->instances) {
+    EACH (struct instance, instance, engine->in_transit) {
         if (instance_is_kept(&instance->row))
             g_ptr_array_add(kept, instance);
     }

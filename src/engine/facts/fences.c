@@ -130,6 +130,8 @@ static void decide_fence(struct engine *engine, struct batch *batch, const struc
 
 void fence_changes_decide(struct engine *engine, struct batch *batch)
 {
+    if (!any_node_may_end(engine))
+        return;
     g_autoptr(GTree) fences = g_tree_new_full(start_compare, NULL, NULL, fence_free);
     find_wanted(engine, fences);
     GArray *all = engine->slurm->view->reservations;

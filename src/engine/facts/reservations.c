@@ -88,6 +88,7 @@ void reservation_take(struct engine *engine, struct facts *facts,
                      (known->state == RESERVATION_ACTIVE && reservation->free > known->free));
     bool begins = has_more && known->state == RESERVATION_COMING;
     cloud_reservation_copy(known, reservation);
+    engine->any_reservation_ends |= known->reclaim_ms != 0;
     EACH (struct pool, pool, facts->pools) {
         /* A launch before the start may have been taken for a mistake in the settings. */
         if (begins)

@@ -54,7 +54,7 @@ static void add_strays(const struct engine *engine, const struct cloud *cloud, s
 static void add_terminating(const struct engine *engine, const struct cloud *cloud,
                             struct leaks *leaks)
 {
-    EACH (const struct instance, instance, engine->instances) {
+    EACH (const struct instance, instance, engine->in_transit) {
         if (instance->row.state != INSTANCE_TERMINATING || instance->cloud != cloud ||
             instance_is_kept(&instance->row))
             continue;

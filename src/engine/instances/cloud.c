@@ -26,7 +26,7 @@ static void add_cloud(struct engine *engine, const struct cloud_config *config)
 void instances_create(struct engine *engine)
 {
     engine->clouds = OWNING_ARRAY(cloud_free);
-    engine->instances = OWNING_ARRAY(instance_free);
+    books_create(engine);
     engine->launches = OWNING_ARRAY(launch_free);
     engine->books_begun_ms = NEVER_MS;
     EACH (struct cloud_config, cloud, engine->config->clouds)
@@ -38,7 +38,7 @@ void instances_destroy(struct engine *engine)
     adoption_free(engine->adoption);
     whoami_drop_addresses(engine);
     g_ptr_array_unref(engine->launches);
-    g_ptr_array_unref(engine->instances);
+    books_destroy(engine);
     g_ptr_array_unref(engine->clouds);
 }
 

@@ -1,4 +1,6 @@
 /* The books of instances. Every change to an instance's row is made here. */
+#include <string.h>
+
 #include "base/text.h"
 #include "capacity/ledger.h"
 #include "engine/boots/boots.h"
@@ -9,12 +11,69 @@
 
 #define MAX_TYPE_BYTES 120
 
-void instance_free(struct instance *instance)
+static void instance_free(struct instance *instance)
 {
     row_fields_clear(ROW_INSTANCE, &instance->row);
     cloud_error_copy(&instance->end, &(struct cloud_error){0});
     boot_report_free(instance->report);
     g_free(instance);
+}
+
+void books_create(struct engine *engine)
+{
+    engine->instances = OWNING_ARRAY(instance_free);
+    engine->in_transit = g_ptr_array_new();
+}
+
+void books_destroy(struct engine *engine)
+{
+    g_ptr_array_unref(engine->in_transit);
+    g_ptr_array_unref(engine->instances);
+}
+
+static int instance_compare(const void *a, const void *b)
+{
+    const struct instance_row *first = &(*(struct instance *const *)a)->row;
+    const struct instance_row *second = &(*(struct instance *const *)b)->row;
+    if (first->launched_ms != second->launched_ms)
+        return first->launched_ms < second->launched_ms ? -1 : 1;
+    return strcmp(first->id, second->id);
+}
+
+void books_sort(struct engine *engine)
+{
+    g_ptr_array_sort(engine->instances, instance_compare);
+    g_ptr_array_sort(engine->in_transit, instance_compare);
+    EACH (struct instance, instance, engine->instances)
+        instance->number = instance_at;
+}
+
+static void note_in_transit(struct engine *engine, struct instance *instance)
+{
+    if (instance->in_transit)
+        return;
+    instance->in_transit = true;
+    guint low = 0;
+    for (guint high = engine->in_transit->len; low < high;) {
+        guint middle = (low + high) / 2;
+        if (((struct instance *)engine->in_transit->pdata[middle])->number < instance->number)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    g_ptr_array_insert(engine->in_transit, (int)low, instance);
+}
+
+static void drop_settled(struct engine *engine)
+{
+    guint kept = 0;
+    EACH (struct instance, instance, engine->in_transit) {
+        enum instance_state state = instance->row.state;
+        instance->in_transit = state != INSTANCE_RUNNING && state != INSTANCE_GONE;
+        if (instance->in_transit)
+            engine->in_transit->pdata[kept++] = instance;
+    }
+    g_ptr_array_set_size(engine->in_transit, (int)kept);
 }
 
 bool instance_live(const struct instance *instance)
@@ -30,6 +89,7 @@ struct instance *instance_add(struct engine *engine, struct cloud *cloud,
         g_assert(instance->row.state == INSTANCE_GONE);
         spending_instance_returned(engine, &instance->row);
         g_hash_table_remove(cloud->instances, row->id);
+        g_ptr_array_remove(engine->in_transit, instance);
         g_ptr_array_remove(engine->instances, instance);
     }
     instance = g_new0(struct instance, 1);
@@ -46,6 +106,8 @@ struct instance *instance_add(struct engine *engine, struct cloud *cloud,
     instance_reprice(engine, instance);
     g_hash_table_insert(cloud->instances, instance->row.id, instance);
     g_ptr_array_add(engine->instances, instance);
+    instance->number = engine->instances_added++;
+    note_in_transit(engine, instance);
     whoami_drop_addresses(engine);
 
     struct node *node = engine_node(engine, row->node);
@@ -254,6 +316,7 @@ static void detach(struct engine *engine, struct instance *instance, enum instan
 void instance_discard(struct engine *engine, struct instance *instance, const char *why)
 {
     detach(engine, instance, INSTANCE_TERMINATING);
+    note_in_transit(engine, instance);
     instance->why_terminated = why;
     instance->terminate_ms = instance->discarded_ms = engine->now_ms;
 }
@@ -301,6 +364,7 @@ void instances_mark_unsaved(struct engine *engine)
 
 void instances_save(struct engine *engine)
 {
+    drop_settled(engine);
     guint kept = 0;
     EACH (struct instance, instance, engine->instances) {
         if (instance->dirty)

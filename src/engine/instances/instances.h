@@ -85,6 +85,8 @@ struct instance {
     OWNED_BY(instance) struct {
         struct instance_row row;
         bool dirty; /* the row has changed since it was stored */
+        bool in_transit;
+        uint64_t number; /* in the order of their adding */
         struct cloud *cloud;
         struct pool *pool; /* NULL if it has left the configuration */
         struct node *node;
@@ -190,7 +192,10 @@ struct instance *instance_from_record(struct engine *engine, struct cloud *cloud
                                       const struct cloud_tags *tags);
 struct instance *instance_from_launch(struct engine *engine, const struct launch *launch,
                                       const struct cloud_instance *record);
-void instance_free(struct instance *instance);
+void books_create(struct engine *engine);
+void books_destroy(struct engine *engine);
+/* Puts the restored instances oldest first. */
+void books_sort(struct engine *engine);
 bool instance_live(const struct instance *instance);
 /* A spare that was made under a node's name can serve only that node. */
 void instance_set_name(struct instance *instance, const char *node);

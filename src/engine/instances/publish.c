@@ -51,7 +51,7 @@ void publish_due(struct engine *engine, struct cloud *cloud)
     if (!cloud->config->publishes || cloud->publishing || engine->observe)
         return;
     struct cloud_request *request = NULL;
-    EACH (struct node, node, engine->nodes) {
+    EACH (struct node, node, engine->waking) {
         struct instance *instance = node->instance;
         if (!instance || instance->cloud != cloud || !instance_unpublished(instance) ||
             !instance->row.address || !node->known || !node_booting(node))

@@ -43,15 +43,6 @@ void instances_restore_setting(struct engine *engine, const struct setting_row *
         engine->books_begun_ms = MIN(row->value, engine->now_ms);
 }
 
-static int instance_compare(const void *a, const void *b)
-{
-    const struct instance_row *first = &(*(struct instance *const *)a)->row;
-    const struct instance_row *second = &(*(struct instance *const *)b)->row;
-    if (first->launched_ms != second->launched_ms)
-        return first->launched_ms < second->launched_ms ? -1 : 1;
-    return strcmp(first->id, second->id);
-}
-
 void instances_restored(struct engine *engine)
 {
     if (engine->books_begun_ms == NEVER_MS) {
@@ -59,7 +50,7 @@ void instances_restored(struct engine *engine)
         outbox_save(engine, ROW_SETTING,
                     &(struct setting_row){SETTING_BOOKS_BEGUN, engine->started_ms});
     }
-    g_ptr_array_sort(engine->instances, instance_compare);
+    books_sort(engine);
 }
 
 /* Slurm takes no machine for a node that booted before it was asked for. */
@@ -205,7 +196,7 @@ static void judge_spares(struct engine *engine)
     g_autoptr(GHashTable) unproven = NULL;
     EACH (struct nodeset, nodeset, engine->nodesets)
         nodeset->awaits_listing = false;
-    EACH (struct instance, instance, engine->instances) {
+    EACH (struct instance, instance, engine->in_transit) {
         if (!is_restored_spare(instance))
             continue;
         unproven = unproven ? unproven : unproven_nodes(engine);

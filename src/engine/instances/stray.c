@@ -231,7 +231,7 @@ GHashTable *nodes_expecting_namesakes(const struct engine *engine)
         EACH (struct node, node, nodes)
             expect_namesake(expecting, node);
     }
-    EACH (const struct instance, instance, engine->instances) {
+    EACH (const struct instance, instance, engine->in_transit) {
         if (instance->row.state == INSTANCE_SPARE && instance->row.node)
             expect_namesake(expecting, engine_node(engine, instance->row.node));
     }

@@ -186,7 +186,10 @@ static bool must_be_moved(const struct engine *engine, const struct demand *dema
 void job_changes_decide(struct engine *engine, struct batch *batch)
 {
     g_autoptr(GHashTable) kept = g_hash_table_new(g_str_hash, g_str_equal);
+    bool any_displaced = g_hash_table_size(engine->displaced) > 0;
     EACH_JOB (job, engine->slurm->view) {
+        if (!any_displaced && job->state != JOB_CONFIGURING)
+            continue;
         struct displaced *displaced = displaced_find(engine, job->id);
         if (misplaced_changes_decide(engine, batch, job))
             continue;

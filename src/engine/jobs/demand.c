@@ -21,6 +21,7 @@ static void demand_free(struct demand *demand)
 void jobs_create(struct engine *engine)
 {
     engine->demands = OWNING_TABLE(demand_free);
+    engine->waking = g_ptr_array_new();
     engine->displaced = OWNING_TABLE(displaced_free);
     engine->avoided = OWNING_TABLE(g_free);
     engine->drained = g_hash_table_new(NULL, NULL);
@@ -35,6 +36,7 @@ void jobs_create(struct engine *engine)
 void jobs_destroy(struct engine *engine)
 {
     census_invalidate(engine);
+    g_ptr_array_unref(engine->waking);
     g_hash_table_unref(engine->gatherings);
     g_hash_table_unref(engine->precedences);
     g_hash_table_unref(engine->placed);
@@ -167,7 +169,7 @@ struct pool *demand_outlasted_pool(const struct engine *engine, const struct dem
 
 static void count_jobs(struct engine *engine)
 {
-    EACH (struct node, node, engine->nodes) {
+    EACH (struct node, node, engine->waking) {
         node->jobs = 0;
         node->jobs_end_ms = 0;
         node->jobs_end_unknown = false;
@@ -189,6 +191,11 @@ static void count_jobs(struct engine *engine)
             node->has_unrequeueable_job |= !demand->requeueable;
             node->has_job_off_spot |= demand_is_off_spot(demand, node->nodeset);
         }
+    }
+    g_ptr_array_set_size(engine->waking, 0);
+    EACH (struct node, node, engine->nodes) {
+        if (node->jobs > 0 || node_booting(node))
+            g_ptr_array_add(engine->waking, node);
     }
 }
 

@@ -132,7 +132,7 @@ static bool any_ending_is_near(struct engine *engine)
 
 void evictions_decide(struct engine *engine, struct batch *batch)
 {
-    bool any = any_ending_is_near(engine);
+    bool any = any_node_may_end(engine) && any_ending_is_near(engine);
     if (!any && g_hash_table_size(engine->displaced) == 0)
         return;
     g_autoptr(GHashTable) joined = any ? het_jobs_join(engine->slurm->view) : NULL;

@@ -280,11 +280,17 @@ void misplaced_from_view(struct engine *engine, bool is_first)
         matters |= nodeset_can_misplace(nodeset);
     g_autoptr(GHashTable) before = engine->placed;
     engine->placed = g_hash_table_new(NULL, NULL);
+    bool any_displaced = g_hash_table_size(engine->displaced) > 0;
     EACH_JOB (job, engine->slurm->view) {
-        observe_requeue(engine, job);
-        const struct demand *demand = demand_find(engine, job->id);
+        if (any_displaced)
+            observe_requeue(engine, job);
         bool runs = job->state == JOB_RUNNING;
-        if (!matters || (!runs && (!demand || has_moves_left(engine, demand))))
+        bool fits_anywhere =
+            runs && job->request.nodes == 1 && may_be_requeued(job) && !any_displaced;
+        if (!matters || fits_anywhere)
+            continue;
+        const struct demand *demand = demand_find(engine, job->id);
+        if (!runs && (!demand || has_moves_left(engine, demand)))
             continue;
         void *id = GUINT_TO_POINTER(job->id);
         bool known = g_hash_table_contains(before, id) || (runs && is_first);

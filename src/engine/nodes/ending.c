@@ -45,10 +45,16 @@ static int64_t reservation_end_ms(const struct engine *engine, const struct inst
     return reservation->reclaim_ms;
 }
 
+bool any_node_may_end(const struct engine *engine)
+{
+    return engine->any_noticed_or_fenced || engine->any_reservation_ends;
+}
+
 struct ending node_ending(const struct engine *engine, const struct node *node)
 {
     struct ending ending = {ENDING_NONE, NEVER_MS, NEVER_MS};
-    if (!node->instance || node->instance->restored)
+    if (!node->instance || !(node->slurm.notice.kind || engine->any_reservation_ends) ||
+        node->instance->restored)
         return ending;
     const struct node_notice *notice = &node->slurm.notice;
     ending.end_ms = reservation_end_ms(engine, node->instance);
@@ -88,6 +94,8 @@ static void tell_notice(struct engine *engine, struct node *node, const struct e
 
 void node_observe_notice(struct engine *engine, struct node *node)
 {
+    if (!node->slurm.notice.kind && !node->told_end_ms)
+        return;
     struct ending ending = node_ending(engine, node);
     bool noticed = ending.kind == ENDING_SPOT || ending.kind == ENDING_MAINTENANCE;
     if (noticed && node->told_end_ms != ending.end_ms)

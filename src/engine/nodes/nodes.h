@@ -214,6 +214,8 @@ struct ending {
     int64_t end_ms;
     int64_t last_call_ms; /* the latest at which a job can be told, and have its time to save */
 };
+/* If not, no node has an ending or a fence, and none is to get one. */
+bool any_node_may_end(const struct engine *engine);
 struct ending node_ending(const struct engine *engine, const struct node *node);
 /* Whether the node is to be left now. */
 bool ending_is_near(const struct engine *engine, const struct ending *ending);

@@ -1,5 +1,7 @@
 /* Takes in what a view of Slurm, or a hook, says of the nodes. Only a hook can be newer than a
  * view. */
+#include <string.h>
+
 #include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
@@ -117,7 +119,10 @@ static void take_in_nodes(struct engine *engine, const struct slurm_view *old)
         node->slurm.shape = NULL;
     for (guint i = 0; i < seen->len; i++) {
         const struct slurm_node *one = &g_array_index(seen, struct slurm_node, i);
-        struct node *node = engine_node(engine, one->name);
+        /* Slurm lists its nodes in the same order every time. */
+        struct node *node = engine->view_nodes->pdata[i];
+        if (!node || strcmp(node->name, one->name) != 0)
+            node = engine_node(engine, one->name);
         engine->view_nodes->pdata[i] = node;
         if (!node)
             continue;
@@ -148,11 +153,15 @@ static void mark_claims_on_nodes(struct engine *engine)
 {
     const struct slurm_view *view = engine->slurm->view;
     g_autoptr(GHashTable) reserved = g_hash_table_new(NULL, NULL);
-    EACH (struct node, node, engine->nodes)
+    engine->any_noticed_or_fenced = false;
+    EACH (struct node, node, engine->nodes) {
+        engine->any_noticed_or_fenced |= node->slurm.notice.kind != NOTICE_NONE;
         node->fenced_ms = 0;
+    }
     for (guint i = 0; i < view->reservations->len; i++) {
         const struct reservation *each = &g_array_index(view->reservations, struct reservation, i);
         int64_t fenced_ms = fence_start_ms(each->name);
+        engine->any_noticed_or_fenced |= fenced_ms != 0;
         g_autoptr(GPtrArray) nodes = nodes_in(engine, each->nodes);
         EACH (struct node, node, nodes) {
             if (fenced_ms)
@@ -163,7 +172,7 @@ static void mark_claims_on_nodes(struct engine *engine)
     }
     EACH (struct node, node, engine->nodes) {
         bool was_reserved = node->reserved;
-        node->reserved = g_hash_table_contains(reserved, node);
+        node->reserved = view->reservations->len > 0 && g_hash_table_contains(reserved, node);
         node->drew_reservation =
             node->reserved && node->hold == HOLD_NONE &&
             (node->drew_reservation || (!was_reserved && node->nodeset->gated));

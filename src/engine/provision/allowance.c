@@ -39,7 +39,7 @@ bool pool_probe_is_booting(const struct engine *engine, const struct pool *pool)
     const struct breaker *breaker = &pool->row.breaker;
     if (!breaker->probe_sent_ms || breaker->cause != CAUSE_BOOT_FAILURE)
         return false;
-    EACH (struct instance, instance, engine->instances) {
+    EACH (struct instance, instance, engine->in_transit) {
         if (instance->pool == pool && instance->row.state == INSTANCE_BOOTING &&
             instance->row.launched_ms >= breaker->probe_sent_ms)
             return true;

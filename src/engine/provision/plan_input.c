@@ -101,7 +101,7 @@ static void describe_supply(struct engine *engine, struct plan_input *input)
             next++->purse = &input->purse;
         }
     }
-    EACH (struct instance, instance, engine->instances) {
+    EACH (struct instance, instance, engine->in_transit) {
         if (instance->row.state != INSTANCE_SPARE || instance->may_serve_a_node ||
             assign_if_up(engine, instance))
             continue;
@@ -304,25 +304,22 @@ static void follow_gathering(const struct engine *engine, const struct plan_inpu
     part->has_siblings = true;
 }
 
-static void describe_demand(struct engine *engine, struct plan_input *input, GHashTable *spared,
-                            int needy)
+static void describe_demand(struct engine *engine, struct plan_input *input, GHashTable *spared)
 {
+    int needy = (int)engine->needy->len;
     int most = needy;
     g_autoptr(GPtrArray) ready = ready_demands(engine, spared, &most);
     input->nodes = g_new0(struct plan_node, needy + 1);
     input->jobs = g_new(struct plan_job, needy + ready->len);
     input->parts = g_new(struct plan_part, most);
     input->links = g_new(struct plan_node *, most);
-    EACH (struct node, node, engine->nodes) {
-        node->plan_index = node_needs_instance(node) ? input->node_count++ : -1;
-        if (node->plan_index >= 0)
-            input->nodes[node->plan_index] = (struct plan_node){.owner = node};
-    }
+    EACH (struct node, node, engine->needy)
+        input->nodes[input->node_count++] = (struct plan_node){.owner = node};
     describe_named_supply(engine, input);
     EACH (struct demand, demand, ready)
         describe_job(engine, input, demand);
-    EACH (struct node, node, engine->nodes) {
-        if (node->plan_index < 0 || node->jobs > 0 || !node_ready_to_plan(engine, node))
+    EACH (struct node, node, engine->needy) {
+        if (node->jobs > 0 || !node_ready_to_plan(engine, node))
             continue;
         struct plan_job *job = add_job(input, NULL);
         job->unrequeueable = node->has_unrequeueable_job;
@@ -332,27 +329,31 @@ static void describe_demand(struct engine *engine, struct plan_input *input, GHa
     }
 }
 
-static int count_needy(struct engine *engine)
+static void find_needy(struct engine *engine)
 {
-    int total = 0;
+    EACH (struct node, node, engine->needy) {
+        node->verdict = NODE_STAYS;
+        node->failed_job = NULL;
+        node->beyond_quota = false;
+        node->plan_index = -1;
+    }
+    g_ptr_array_set_size(engine->needy, 0);
     EACH (struct nodeset, nodeset, engine->nodesets) {
         nodeset->needy = 0;
         nodeset->losing_jobs = nodeset->has_unplanned_node = false;
-        EACH (struct node, node, nodeset->nodes) {
-            node->verdict = NODE_STAYS;
-            node->failed_job = NULL;
-            node->beyond_quota = false;
-            if (!node_needs_instance(node))
-                continue;
-            nodeset->needy++;
-            /* A job's nodes are spared while it is not ready. One with no job has only this. */
-            nodeset->has_unplanned_node |= nodeset->awaits_listing ||
-                                           node_may_have_instance(engine, node) ||
-                                           (node->jobs == 0 && !node_ready_to_plan(engine, node));
-        }
-        total += nodeset->needy;
     }
-    return total;
+    EACH (struct node, node, engine->waking) {
+        struct nodeset *nodeset = node->nodeset;
+        if (!node_needs_instance(node))
+            continue;
+        node->plan_index = (int)engine->needy->len;
+        g_ptr_array_add(engine->needy, node);
+        nodeset->needy++;
+        /* A job's nodes are spared while it is not ready. One with no job has only this. */
+        nodeset->has_unplanned_node |= nodeset->awaits_listing ||
+                                       node_may_have_instance(engine, node) ||
+                                       (node->jobs == 0 && !node_ready_to_plan(engine, node));
+    }
 }
 
 void plan_input_fill(struct plan_input *input, struct engine *engine, GHashTable *spared)
@@ -364,7 +365,8 @@ void plan_input_fill(struct plan_input *input, struct engine *engine, GHashTable
         .spares = g_ptr_array_new(),
     };
     describe_supply(engine, input);
-    describe_demand(engine, input, spared, count_needy(engine));
+    find_needy(engine);
+    describe_demand(engine, input, spared);
 }
 
 void plan_input_clear(struct plan_input *input, const struct engine *engine)

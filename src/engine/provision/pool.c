@@ -85,6 +85,9 @@ static void pool_free(struct pool *pool)
 void pools_create(struct engine *engine)
 {
     engine->pools = OWNING_ARRAY(pool_free);
+    engine->needy = g_ptr_array_new();
+    EACH (struct node, node, engine->nodes)
+        node->plan_index = -1;
     EACH (struct nodeset, nodeset, engine->nodesets) {
         nodeset->pools = g_ptr_array_new();
         EACH (struct pool_config, config, nodeset->config->pools) {
@@ -99,6 +102,7 @@ void pools_destroy(struct engine *engine)
 {
     EACH (struct nodeset, nodeset, engine->nodesets)
         g_ptr_array_unref(nodeset->pools);
+    g_ptr_array_unref(engine->needy);
     g_ptr_array_unref(engine->pools);
 }
 

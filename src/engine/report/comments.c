@@ -44,7 +44,7 @@ void comment_changes_decide(struct engine *engine, struct batch *batch)
     int explained = 0;
     g_autoptr(GHashTable) spared_arrays = arrays_with_foreign_comments(engine->slurm->view);
     EACH_JOB (job, engine->slurm->view) {
-        bool has_ours = g_str_has_prefix(job->admin_comment, MARK);
+        bool has_ours = *job->admin_comment && g_str_has_prefix(job->admin_comment, MARK);
         bool waits = amiss && job->state <= JOB_CONFIGURING && explained++ < MAX_JOBS_EXPLAINED;
         /* An administrator's own comment is left alone. */
         if ((!has_ours && (!waits || *job->admin_comment)) ||

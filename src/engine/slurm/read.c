@@ -54,6 +54,18 @@ static int slurm_job_compare(const void *a, const void *b)
     return (first->id > second->id) - (first->id < second->id);
 }
 
+/* They mostly come in order, and are large to move. */
+static void sort_jobs(GArray *jobs)
+{
+    for (guint i = 1; i < jobs->len; i++) {
+        const struct slurm_job *job = &g_array_index(jobs, struct slurm_job, i);
+        if (slurm_job_compare(job - 1, job) > 0) {
+            g_array_sort(jobs, slurm_job_compare);
+            return;
+        }
+    }
+}
+
 bool slurm_view_is_current(const struct engine *engine)
 {
     int64_t oldest_ms = engine->now_ms - engine->config->reconcile.interval_ms - SLOW_READ_MS;
@@ -153,7 +165,7 @@ void engine_slurm_read_done(struct engine *engine, struct slurm_view *view, cons
     }
     struct slurm_view *old = slurm->view;
     slurm->view = view;
-    g_array_sort(view->jobs, slurm_job_compare);
+    sort_jobs(view->jobs);
     note_freshness(slurm);
     census_invalidate(engine);
     nodes_observe(engine, old);

@@ -13,6 +13,7 @@
 #define MAX_SPAN_DAYS 3660
 /* A trace whose times are earlier than this counts seconds from its own start. */
 #define EARLIEST_DATE_S (10 * 365 * DAY_MS / SECOND_MS)
+#define LATEST_READ_MS (5 * MINUTE_MS)
 #define REPORT_EVERY_MS (10 * MINUTE_MS)
 /* For Slurm's timers and the engine's, after an instance's end or its node's idle time. */
 #define AFTERMATH_MS (10 * MINUTE_MS)
@@ -94,8 +95,7 @@ static void on_registration(struct world *world, const struct model_node *node,
     struct run *run = world->watcher;
     bills_note_registration(run->bills, instance);
     run->reads_at_registration = world->reads;
-    timeline_after(world->timeline,
-                   MIN(world->config->reconcile.interval_ms, node->suspend_time_ms / 2),
+    timeline_after(world->timeline, MIN(LATEST_READ_MS, node->suspend_time_ms / 2),
                    on_registration_unseen, run, NULL);
 }
 

@@ -9,6 +9,7 @@
 #include "sim/world/model_reservation.h"
 
 #define SLURMD_TIMEOUT_MS (300 * SECOND_MS)
+#define TOP_PRIORITY 100000000
 #define ASLEEP (NODE_POWERED_DOWN | NODE_POWERING_DOWN)
 
 static void on_tick(void *owner, void *unused);
@@ -17,7 +18,6 @@ static void node_free(struct model_node *node)
 {
     g_free(node->name);
     g_free(node->nodeset);
-    g_free(node->address);
     g_free(node->reason);
     g_free(node->failure);
     g_ptr_array_unref(node->jobs);
@@ -60,8 +60,9 @@ struct model_node *model_slurm_add_node(struct model_slurm *slurm, const char *n
     node->name = g_strdup(name);
     node->nodeset = g_strdup(nodeset);
     node->flags = nodeset ? NODE_CLOUD | NODE_POWERED_DOWN : 0;
-    node->shape =
-        (struct node_shape){MODEL_PARTITION, nodeset ? node->nodeset : "", "", cpus, 1024};
+    node->shape = (struct node_shape){
+        MODEL_PARTITION, g_string_chunk_insert_const(slurm->strings, nodeset ? nodeset : ""), "",
+        cpus, 1024};
     node->jobs = g_ptr_array_new();
     node->index = slurm->nodes->len;
     g_ptr_array_add(slurm->nodes, node);
@@ -105,6 +106,11 @@ void model_node_changed(struct model_slurm *slurm, struct model_node *node)
         slurm->pacer.node_changed(slurm->pacer.owner, node);
 }
 
+static void set_address(struct model_slurm *slurm, struct model_node *node, const char *address)
+{
+    node->address = address ? g_string_chunk_insert_const(slurm->strings, address) : NULL;
+}
+
 static void set_flags(struct model_node *node, unsigned set, unsigned clear)
 {
     node->flags = (node->flags & ~clear) | set;
@@ -123,7 +129,7 @@ static void finish_power_down(struct model_slurm *slurm, struct model_node *node
     node->instance = NULL;
     node->asleep_since_ms = slurm->timeline->now_ms;
     if (slurm->modern)
-        g_clear_pointer(&node->address, g_free);
+        node->address = NULL;
 }
 
 void model_slurm_configure(struct model_slurm *slurm, const struct config *config)
@@ -163,7 +169,7 @@ void model_slurm_reconfigure(struct model_slurm *slurm)
         if (!(node->flags & NODE_POWERED_DOWN))
             continue;
         node->unschedulable |= (node->flags & NODE_NOT_RESPONDING) != 0;
-        text_replace(&node->address, slurm->conf_address);
+        set_address(slurm, node, slurm->conf_address);
     }
 }
 
@@ -175,7 +181,7 @@ void model_slurm_register(struct model_slurm *slurm, struct model_node *node,
         return;
     set_flags(node, 0, NODE_POWERED_DOWN | NODE_POWERING_UP | NODE_NOT_RESPONDING);
     if (slurm->modern)
-        text_replace(&node->address, instance->address);
+        set_address(slurm, node, instance->address);
     node->instance = instance;
     node->unschedulable = false;
     node->boot_s = timeline_wall_s(slurm->timeline);
@@ -476,7 +482,7 @@ static bool change_node(struct model_slurm *slurm, struct model_node *node,
     }
     if (change->kind != CHANGE_ADDRESS)
         return change_state(slurm, node, change->kind, change->text);
-    text_replace(&node->address, change->addresses->pdata[index]);
+    set_address(slurm, node, change->addresses->pdata[index]);
     return true;
 }
 
@@ -523,15 +529,25 @@ static const char *pending_reason(const struct model_slurm *slurm, const struct 
     return job->eligible_s > timeline_wall_s(slurm->timeline) ? "BeginTime" : "Resources";
 }
 
+/* Replaces an empty array with one of `count` items that are not even zeroed. */
+static void *room_for(GArray **array, guint count)
+{
+    guint size = g_array_get_element_size(*array);
+    g_array_unref(*array);
+    *array = g_array_set_size(g_array_sized_new(FALSE, FALSE, size, count + 1), count);
+    return (*array)->data;
+}
+
 /* A view borrows the text that the model keeps for good. */
 void model_slurm_read_jobs(const struct model_slurm *slurm, struct slurm_view *view)
 {
     const GPtrArray *jobs =
         slurm->pacer.owner ? slurm->pacer.jobs_shown(slurm->pacer.owner) : slurm->jobs;
+    struct slurm_job *seen = room_for(&view->jobs, jobs->len);
     EACH (const struct model_job, job, jobs) {
         if (job->state == JOB_ENDED)
             continue;
-        struct slurm_job seen = {
+        *seen++ = (struct slurm_job){
             .id = job->id,
             .label = job->label,
             .name = "model",
@@ -542,7 +558,7 @@ void model_slurm_read_jobs(const struct model_slurm *slurm, struct slurm_view *v
             .requeueable = !job->spec.no_requeue || job->requeue_lent,
             .held = job->held_since_ms != 0,
             .restarts = job->restarts,
-            .priority = job->held_since_ms ? 0 : 1000000 - job->id,
+            .priority = job->held_since_ms ? 0 : TOP_PRIORITY - job->id,
             .uid = 1000,
             .eligible_s = job->eligible_s,
             .admin_comment = job->admin_comment,
@@ -551,8 +567,8 @@ void model_slurm_read_jobs(const struct model_slurm *slurm, struct slurm_view *v
             .has_steps = job->stopped_ms && job->spec.step_saves_ms &&
                          (!job->step_ends_ms || slurm->timeline->now_ms < job->step_ends_ms),
             .is_batch = !job->spec.interactive};
-        g_array_append_val(view->jobs, seen);
     }
+    g_array_set_size(view->jobs, seen - (struct slurm_job *)(void *)view->jobs->data);
     if (slurm->requeues_at_boot)
         slurm_view_requeue_at_boot(view);
 }
@@ -601,16 +617,19 @@ static unsigned flags_shown(const struct model_slurm *slurm, const struct model_
 void model_slurm_read_nodes(const struct model_slurm *slurm, struct slurm_view *view)
 {
     const struct node_shape *shape = NULL;
-    view->release = slurm->requeues_at_boot ? 2605 : slurm->modern ? 2411 : 2205;
+    /* A replay has no use for the InstanceId that a newer release would be given. */
+    if (!slurm->pacer.owner)
+        view->release = slurm->requeues_at_boot ? 2605 : slurm->modern ? 2411 : 2205;
+    int64_t now_s = timeline_wall_s(slurm->timeline);
+    struct slurm_node *seen = room_for(&view->nodes, slurm->nodes->len);
     EACH (const struct model_node, node, slurm->nodes) {
         if (node->removed)
             continue;
-        if (!shape || !g_str_equal(shape->features, node->shape.features))
+        if (!shape || shape->features != node->shape.features)
             shape = &node->shape;
-        struct slurm_node seen = {
+        *seen++ = (struct slurm_node){
             .name = node->name,
-            .address =
-                node->address ? g_string_chunk_insert(view->strings, node->address) : node->name,
+            .address = node->address ? node->address : node->name,
             .reason = node->reason ? g_string_chunk_insert(view->strings, node->reason) : "",
             .base = node->down        ? NODE_BASE_DOWN
                     : node->cpus_used ? NODE_BASE_BUSY
@@ -621,9 +640,8 @@ void model_slurm_read_nodes(const struct model_slurm *slurm, struct slurm_view *
             .reason_s = node->reason_s,
             .boot_s = node->boot_s,
             .notice = node->notice,
-            .busy_s = timeline_wall_s(slurm->timeline) -
-                      (slurm->timeline->now_ms - node->busy_ms) / SECOND_MS};
-        g_array_append_val(view->nodes, seen);
+            .busy_s = now_s - (slurm->timeline->now_ms - node->busy_ms) / SECOND_MS};
     }
+    g_array_set_size(view->nodes, seen - (struct slurm_node *)(void *)view->nodes->data);
     model_reservation_read(slurm, view);
 }

@@ -21,8 +21,8 @@ struct model_reboot {
 
 struct model_node {
     char *name;
-    char *nodeset; /* NULL for a machine on the premises, which is always up */
-    char *address;
+    char *nodeset;       /* NULL for a machine on the premises, which is always up */
+    const char *address; /* kept for good, for views to borrow */
     char *reason;
     char *failure; /* the Reason with which an update last cut its boot short */
     struct node_shape shape;
