@@ -1,6 +1,7 @@
 /* Traces in SWF and CSV. What is read is in order and in range, reads the same with CRLF, and can
- * be replayed. */
+ * be replayed. Each input is also read as a list of stockouts. */
 #include "sim/trace/replay.h"
+#include "sim/trace/stockouts.h"
 #include "support.h"
 
 #define DEPTH 16
@@ -12,6 +13,8 @@ static void check_jobs(const struct trace *trace)
         g_assert(jobs[i].id && (i == 0 || jobs[i - 1].submit_s <= jobs[i].submit_s));
         g_assert(jobs[i].run_s >= 1 && (!jobs[i].limit_s || jobs[i].run_s <= jobs[i].limit_s));
         g_assert(jobs[i].nodes >= 0 && jobs[i].cpus >= 0 && jobs[i].gpus >= 0);
+        g_assert(jobs[i].memory_mib >= 0 && jobs[i].memory_mib <= TRACE_MAX_COUNT);
+        g_assert(jobs[i].waited_s >= -1);
     }
 }
 
@@ -41,6 +44,18 @@ static void check_replay(struct trace *trace, enum queue_policy policy)
     replay_free(replay);
 }
 
+static void check_stockouts(const char *text, size_t size, enum date_order order)
+{
+    struct error err;
+    struct stockouts *stockouts = stockouts_parse(text, size, order, &err);
+    for (guint i = 0; stockouts && i < stockouts->rows->len; i++) {
+        const struct outage *outage = &g_array_index(stockouts->rows, struct stockout, i).outage;
+        g_assert(outage->start_s >= 0 && outage->count >= 0);
+        g_assert(outage->end_s >= outage->start_s + (outage->kind == OUTAGE_STOCKOUT));
+    }
+    stockouts_free(stockouts);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const enum queue_policy policies[] = {POLICY_EASY, POLICY_FCFS, POLICY_CONSERVATIVE,
@@ -54,5 +69,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         check_replay(trace, policies[size % G_N_ELEMENTS(policies)]);
     }
     trace_free(trace);
+    check_stockouts((const char *)data, size, order);
     return 0;
 }

@@ -1,6 +1,6 @@
 #include "check.h"
 
-#include "sim/trace/trace.h"
+#include "sim/trace/stockouts.h"
 
 #define REST " -1 1 1 1 -1 -1 -1 -1 -1"
 #define HEADER "JobID,Submit,Elapsed,Timelimit,NNodes,NCPUS,State\n"
@@ -83,6 +83,16 @@ static void test_files(void **state G_GNUC_UNUSED)
          "AllocGRES is not read"},
         {HEADER "1,20240304,60,1m,1,1,x\n", "1 20240304 60 60 1 1 0; ", "write a date as"},
         {HEADER "1,24/03/04,60,1m,1,1,x\n", "1 1080086400 60 60 1 1 0; ", "ending with its year"},
+        {"," HEADER "0,1.0,0.0,60.0,2m,1.0,4.0,x\n1,2.0,5e0,1.8E+2,2m,2.0,1.6e+01,x\n", JOBS,
+         "line 2: an id such as 1.0 is read as a job's"},
+        {HEADER "1.0,0,9,2m,1,4,x\n" ROWS "2.0,5,bad,,1,4,x\n2.1,5,9,,1,4,x\n",
+         JOBS "3 job-step@2; "},
+        {HEADER "7.0,0,9,2m,1,4,x\n" ROWS "7.batch,5,9,,1,4,x\n8.0,5,9,,1,4,x\n",
+         JOBS "3 job-step@2; "},
+        {HEADER "1.0,0,60,2m,1,4,x\n1.0,0,9,2m,1,4,x\n2.0,5,180,2m,2,16,x\n", JOBS "1 job-step@3; ",
+         "line 3: the id 1.0 comes again"},
+        {HEADER "1.5e+06,1e+06,60,inf,<NA>,4,x\n7_1.0,0,60,,1,4,x\n",
+         "1.5e+06 1000000 60 0 0 4 0; 1 job-step@3; "},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *notes = NULL;
@@ -110,6 +120,8 @@ static void test_refusals(void **state G_GNUC_UNUSED)
         {HEADER "1,0,00:61:00,2m,1,1,x\n", "not a duration"},
         {HEADER "1,1709547300000,60,2m,1,1,x\n", "too large"},
         {HEADER "1,45355.427,60,2m,1,1,x\n", "spreadsheet"},
+        {HEADER "1,1.71E+09,60,2m,1,1,x\n", "lost its last digits"},
+        {HEADER "1,0,60,2m,1,1e+300,x\n", "more than any machine"},
         {HEADER ROWS "3,2024-03-04,60,2m,1,1,x\n", "mixes dates and seconds"},
         {HEADER "1,03/04/2024,60,2m,1,1,x\n", "--date-order"},
         {HEADER "1,13/04/2024,60,2m,1,1,x\n2,04/13/2024,60,2m,1,1,x\n", "order of day and month"},
@@ -124,6 +136,105 @@ static void test_refusals(void **state G_GNUC_UNUSED)
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *got = outcome(cases[i][0], DATE_ORDER_UNKNOWN, NULL);
         assert_contains(got, "error: ");
+        assert_contains(got, cases[i][1]);
+    }
+}
+
+/* Of the first job: "memory wait partition features gpu_type", then the notes on details. */
+static char *details_of(const char *text)
+{
+    struct trace *trace = trace_parse(text, strlen(text), DATE_ORDER_UNKNOWN, NULL);
+    assert_non_null(trace);
+    assert_int_equal(trace->notes->len, 0);
+    const struct trace_job *job = &g_array_index(trace->jobs, struct trace_job, 0);
+    char *details = g_strdup_printf(
+        "%lld%s %lld %s %s %s; %s", (long long)job->memory_mib, job->memory_per_cpu ? "c" : "n",
+        (long long)job->waited_s, job->partition ?: "-", job->features ?: "-", job->gpu_type ?: "-",
+        trace->detail_notes->len ? (char *)trace->detail_notes->pdata[0] : "");
+    trace_free(trace);
+    return details;
+}
+
+#define WITH(columns, values) "Submit|Elapsed|Timelimit|NCPUS|" columns "\n10|60|2m|8|" values "\n"
+
+static void test_details_are_read_and_break_nothing(void **state G_GNUC_UNUSED)
+{
+    static const char *const cases[][2] = {
+        {WITH("Start|Partition|Constraints", "25|a,b|x&y"), "0n 15 a,b x&y -; "},
+        {WITH("Start|WaitTime|Partition|Features", "Unknown|1m||(null)"), "0n 60 - - -; "},
+        {WITH("NNodes|ReqMem", "2|4Gn"), "4096n -1 - - -; "},
+        {WITH("NNodes|ReqMem", "2|500Mc"), "500c -1 - - -; "},
+        {WITH("NNodes|ReqMem", "2|16G"), "8192n -1 - - -; "},
+        {WITH("ReqMem", "16G"), "2048c -1 - - -; "},
+        {WITH("NNodes|Mem", "2|1.50G"), "1536n -1 - - -; "},
+        {WITH("ReqMem|AllocTRES", "0?|mem=7.43G,node=1"), "7603n -1 - - -; "},
+        {WITH("MemPerCPU", "300.0"), "300c -1 - - -; line 2: memory with no unit is read as MiB"},
+        {WITH("AllocTRES", "gres/gpu:a100=2,gres/gpu=2"), "0n -1 - - a100; "},
+        {WITH("AllocTRES|ReqTRES", "gres/gpu:a100=2|gres/gpu=2"), "0n -1 - - -; "},
+        {WITH("AllocTRES", "gres/gpu:a=1,gres/gpu:b=1"), "0n -1 - - -; "},
+        {WITH("NGPUS|gpu_type|Partition|Partition", "1|h100|a|a"), "0n -1 a - h100; "},
+        {WITH("ReqMem|AllocTRES", "lots|mem=1G,node=1"),
+         "1024n -1 - - -; line 2: ReqMem: \"lots\" is not a size such as 512M, 8G or 1.5T; such "
+         "values are left out"},
+        {WITH("Start", "5"),
+         "0n -1 - - -; line 2: Start is before Submit; such values are left out"},
+        {WITH("Start", "2024-03-04") "20|60|2m|8|30\n",
+         "0n -1 - - -; line 2: Start: \"2024-03-04\" mixes dates and seconds in one file; use one "
+         "of "
+         "them; such values are left out"},
+        {"1 0 9 60 4 -1 100 4 120 2048 1 1 1 -1 -1 3 -1 -1\n", "2c 9 3 - -; "},
+        {"1 0 -1 60 4 -1 3000 4 120" REST "\n",
+         "3c -1 - - -; line 1: a job that requested no memory is given what it used"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *got = details_of(cases[i][0]);
+        assert_string_equal(got, cases[i][1]);
+    }
+}
+
+static char *stockouts_outcome(const char *text)
+{
+    struct error err;
+    struct stockouts *stockouts = stockouts_parse(text, strlen(text), DATE_ORDER_UNKNOWN, &err);
+    if (!stockouts)
+        return g_strconcat("error: ", err.text, NULL);
+    GString *out = g_string_new(NULL);
+    for (guint i = 0; i < stockouts->rows->len; i++) {
+        const struct stockout *row = &g_array_index(stockouts->rows, struct stockout, i);
+        g_string_append_printf(out, "%s %lld-%lld %d %s; ",
+                               row->outage.kind == OUTAGE_RECLAIM ? "reclaim" : "out",
+                               (long long)row->outage.start_s, (long long)row->outage.end_s,
+                               row->outage.count, row->traits[TRAIT_NODESET] ?: "-");
+    }
+    g_string_append(out, stockouts->notes->len ? stockouts->notes->pdata[0] : "");
+    stockouts_free(stockouts);
+    return g_string_free(out, FALSE);
+}
+
+static void test_stockouts(void **state G_GNUC_UNUSED)
+{
+    static const char *const cases[][2] = {
+        {"start,end,nodeset,kind,count\n1,2,gpu\n# 2,3\n3,,*,Reclaim,2.0\n",
+         "out 1-2 0 gpu; reclaim 3-3 2 -; "},
+        {"March\r\nFrom;Duration;Node set\r\n02.01.1970 00:00;1h;all\r\n;;\r\n",
+         "out 86400-90000 0 -; "},
+        {"start,end,nodset\n1,2,gpu\n", "out 1-2 0 -; line 1: the column nodset is not read"},
+        {"1,2,gpu\n", "error: it has no header"},
+        {"start,nodeset\n", "error: line 1: the header has no column end"},
+        {"start end nodeset\n", "put commas between them"},
+        {"start,end\n2,1\n", "error: line 2: its end is before its start"},
+        {"start,end\n2024-03-04,2024-03-04\n", "ends as it starts"},
+        {"start,end\n2\n", "no end"},
+        {"start,end\n,2\n", "no start"},
+        {"start,end\n1,2,gpu\n", "more fields than the header"},
+        {"start,end\n1,\"2", "line 2: it has more fields than the header, or a quote"},
+        {"start,end\n10:00,11:00\n", "start: \"10:00\" is not a time"},
+        {"start,end,kind\n1,2,outage\n", "use stockout or reclaim"},
+        {"start,end,count\n1,2,3\n", "only a reclaim"},
+        {"start,kind,count\n1,reclaim,0\n", "leave it empty for all"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *got = stockouts_outcome(cases[i][0]);
         assert_contains(got, cases[i][1]);
     }
 }
@@ -200,6 +311,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_files),
         cmocka_unit_test(test_refusals),
+        cmocka_unit_test(test_details_are_read_and_break_nothing),
+        cmocka_unit_test(test_stockouts),
         cmocka_unit_test(test_spellings_of_one_time_and_one_duration),
         cmocka_unit_test(test_no_cut_goes_unsaid),
         cmocka_unit_test(test_damaged_text_is_read_or_refused),

@@ -4,17 +4,16 @@
 #include <math.h>
 
 #include "base/each.h"
-#include "base/text.h"
+#include "sim/trace/svg.h"
 
 #define SLICES 220
-#define LEFT 70
+#define LEFT SVG_LEFT
 #define WIDTH (4 * SLICES)
 #define RIGHT 30
 #define TOP 80
 #define HEIGHT 170
 #define PANEL_STEP (HEIGHT + 60)
 #define LEGEND_STEP 130
-#define MAX_TITLE_BYTES 100
 
 enum panel { PANEL_CPUS, PANEL_GPUS, PANEL_WAITING, PANELS };
 
@@ -72,22 +71,6 @@ static struct series *series_of(const struct trace *trace, const struct replay_m
     return series;
 }
 
-/* 1, 2 or 5 times a power of ten, such that `range` takes at most `most` steps. */
-static double round_step(double range, int most)
-{
-    double least = MAX(range / most, 1);
-    double power = 1; /* pow() would make every `freshet submit` load libm */
-    while (10 * power <= least)
-        power *= 10;
-    return power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
-}
-
-static void write_text(FILE *out, double x, double y, const char *attributes, const char *text)
-{
-    g_autofree char *escaped = g_markup_escape_text(text, -1);
-    fprintf(out, "<text x=\"%.1f\" y=\"%.1f\" %s>%s</text>\n", x, y, attributes, escaped);
-}
-
 static void write_tick(FILE *out, double x, double y, const char *anchor, double value)
 {
     fprintf(out, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">%.0f</text>\n", x, y, anchor,
@@ -96,23 +79,17 @@ static void write_tick(FILE *out, double x, double y, const char *anchor, double
 
 static void write_time_axis(const struct plot *plot, int bottom, bool named)
 {
-    static const struct {
-        const char *name;
-        double s;
-    } units[] = {{"Days", 86400}, {"Hours", 3600}, {"Minutes", 60}, {"Seconds", 1}};
-    size_t unit = 0;
-    while (unit + 1 < G_N_ELEMENTS(units) && plot->span_s < 4 * units[unit].s)
-        unit++;
-    double range = plot->span_s / units[unit].s;
-    double step = round_step(range, 10);
+    struct svg_time_unit unit = svg_time_unit(plot->span_s);
+    double range = plot->span_s / unit.s;
+    double step = svg_round_step(range, 10);
     for (int tick = 0; tick * step <= range; tick++) {
         double x = LEFT + WIDTH * tick * step / range;
         fprintf(plot->out, "<path d=\"M%.1f %dv5\" stroke=\"#888\"/>\n", x, bottom);
         write_tick(plot->out, x, bottom + 19, "middle", tick * step);
     }
-    g_autofree char *name = g_strconcat(units[unit].name, " since the first submission", NULL);
+    g_autofree char *name = g_strconcat(unit.name, " since the first submission", NULL);
     if (named)
-        write_text(plot->out, LEFT + WIDTH / 2.0, bottom + 42, "text-anchor=\"middle\"", name);
+        svg_text(plot->out, LEFT + WIDTH / 2.0, bottom + 42, "text-anchor=\"middle\"", name);
 }
 
 /* Returns the value at the panel's top. */
@@ -123,7 +100,7 @@ static double write_value_axis(const struct plot *plot, enum panel panel, int bo
         for (int slice = 0; slice < SLICES; slice++)
             most = MAX(most, series->means[panel][slice] * (1 - 1e-9));
     }
-    double step = panel == PANEL_WAITING ? round_step(most, 5) : 25;
+    double step = panel == PANEL_WAITING ? svg_round_step(most, 5) : 25;
     int steps = panel == PANEL_WAITING ? (int)ceil(most / step) : 4;
     for (int tick = 0; tick <= steps; tick++) {
         double y = bottom - (double)HEIGHT * tick / steps;
@@ -137,7 +114,7 @@ static double write_value_axis(const struct plot *plot, enum panel panel, int bo
 static void write_panel(const struct plot *plot, enum panel panel, int top)
 {
     int bottom = top + HEIGHT;
-    write_text(plot->out, LEFT, top - 10, "font-weight=\"bold\"", headings[panel]);
+    svg_text(plot->out, LEFT, top - 10, "font-weight=\"bold\"", headings[panel]);
     double full = write_value_axis(plot, panel, bottom);
     write_time_axis(plot, bottom, panel == PANELS - 1);
     EACH (const struct series, series, plot->series) {
@@ -154,19 +131,12 @@ static void write_panel(const struct plot *plot, enum panel panel, int top)
 
 static void write_heading(const struct plot *plot, const char *title, int height)
 {
-    int width = LEFT + WIDTH + RIGHT;
-    fprintf(plot->out,
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
-            "viewBox=\"0 0 %d %d\" font-family=\"sans-serif\" font-size=\"13\" fill=\"#222\">\n"
-            "<rect width=\"%d\" height=\"%d\" fill=\"#fff\"/>\n",
-            width, height, width, height, width, height);
-    g_autofree char *printable = text_printable(title, MAX_TITLE_BYTES);
-    write_text(plot->out, LEFT, 30, "font-size=\"16\" font-weight=\"bold\"", printable);
+    svg_begin(plot->out, title, LEFT + WIDTH + RIGHT, height);
     int x = LEFT + WIDTH - (int)plot->series->len * LEGEND_STEP;
     EACH (const struct series, series, plot->series) {
         fprintf(plot->out, "<path d=\"M%d %dh24\" stroke=\"%s\" stroke-width=\"3\"/>\n", x,
                 TOP - 24, colours[series->policy]);
-        write_text(plot->out, x + 30, TOP - 20, "", queue_policy_names[series->policy]);
+        svg_text(plot->out, x + 30, TOP - 20, "", queue_policy_names[series->policy]);
         x += LEGEND_STEP;
     }
 }

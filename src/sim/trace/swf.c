@@ -4,7 +4,18 @@
 #define FIELDS 18
 #define FIELDS_OF_A_ROW 5 /* more numbers than a title starts with */
 
-enum field { ID, SUBMIT, RUN = 3, ALLOCATED, REQUESTED = 7, ESTIMATE };
+enum field {
+    ID,
+    SUBMIT,
+    WAIT,
+    RUN,
+    ALLOCATED,
+    USED_MEMORY = 6,
+    REQUESTED,
+    ESTIMATE,
+    REQUESTED_MEMORY,
+    PARTITION = 15,
+};
 
 static int split(struct span line, struct span fields[FIELDS])
 {
@@ -57,6 +68,32 @@ void swf_parse_comment(struct reader *reader, struct span line)
     reader->saw_max_procs |= procs;
 }
 
+/* In KiB for each processor. */
+static int read_memory(struct reader *reader, struct span text, int64_t *size_mib)
+{
+    int64_t kib;
+    if (value_seconds(reader, text, &kib) < 0)
+        return value_refuse(reader, text, "is not a number of kilobytes");
+    *size_mib = kib > 0 ? (kib + 1023) / 1024 : NOT_GIVEN;
+    return 0;
+}
+
+static void read_details(struct reader *reader, const struct span *fields, struct trace_job *job)
+{
+    job->waited_s = reader_detail(reader, NOTE_BAD_WAIT, "the wait", value_seconds, fields[WAIT]);
+    job->partition = reader_text(reader, fields[PARTITION]);
+    job->memory_mib =
+        reader_detail(reader, NOTE_BAD_MEMORY, "the memory", read_memory, fields[REQUESTED_MEMORY]);
+    if (job->memory_mib <= 0) {
+        job->memory_mib =
+            reader_detail(reader, NOTE_BAD_MEMORY, "the memory", read_memory, fields[USED_MEMORY]);
+        if (job->memory_mib > 0)
+            reader_note(reader, NOTE_USED_MEMORY,
+                        "a job that requested no memory is given what it used");
+    }
+    job->memory_per_cpu = job->memory_mib > 0;
+}
+
 int swf_parse_line(struct reader *reader, struct span line)
 {
     struct span fields[FIELDS];
@@ -81,5 +118,6 @@ int swf_parse_line(struct reader *reader, struct span line)
         value_seconds(reader, fields[ESTIMATE], &job.limit_s) < 0)
         return -1;
     job.cpus = (int)(requested > 0 ? requested : allocated);
+    read_details(reader, fields, &job);
     return reader_add(reader, fields[ID], job);
 }

@@ -1,5 +1,7 @@
 #include "sim/trace/trace.h"
 
+#define TEXT_CHUNK_BYTES (64 << 10)
+
 static const struct {
     const char *name;
     const char *text;
@@ -14,12 +16,35 @@ static const struct {
     [SKIP_TOO_LARGE] = {"too-large", "too large for the machine"},
 };
 
+struct trace *trace_new(void)
+{
+    struct trace *trace = g_new0(struct trace, 1);
+    trace->jobs = g_array_new(FALSE, FALSE, sizeof(struct trace_job));
+    trace->notes = g_ptr_array_new_with_free_func(g_free);
+    trace->detail_notes = g_ptr_array_new_with_free_func(g_free);
+    trace->ids = g_string_chunk_new(TEXT_CHUNK_BYTES);
+    return trace;
+}
+
+static int compare_submits(const void *a, const void *b)
+{
+    const struct trace_job *first = a;
+    const struct trace_job *second = b;
+    return (first->submit_s > second->submit_s) - (first->submit_s < second->submit_s);
+}
+
+void trace_sort(struct trace *trace)
+{
+    g_array_sort(trace->jobs, compare_submits); /* a stable sort */
+}
+
 void trace_free(struct trace *trace)
 {
     if (!trace)
         return;
     g_array_unref(trace->jobs);
     g_ptr_array_unref(trace->notes);
+    g_ptr_array_unref(trace->detail_notes);
     g_string_chunk_free(trace->ids);
     g_free(trace);
 }

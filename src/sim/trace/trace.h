@@ -9,6 +9,8 @@
 #define TRACE_MAX_JOBS 20000000
 #define TRACE_MAX_LINE_BYTES (1 << 20)
 #define TRACE_MAX_COUNT 1000000000 /* of a job's or a machine's processors */
+/* 1990. A trace whose times are earlier counts seconds from a start of its own. */
+#define TRACE_FIRST_DATE_S 631152000
 
 struct trace_job {
     const char *id;
@@ -48,9 +50,14 @@ struct trace {
     GArray *jobs; /* struct trace_job, by submit time and then in the file's order */
     int procs;    /* the machine's size according to the header, or 0 */
     struct skipped_rows skipped[SKIP_REASONS];
-    GPtrArray *notes; /* char *: what was assumed, for the user to check */
-    GStringChunk *ids;
+    GPtrArray *notes;        /* char *: what was assumed, for the user to check */
+    GStringChunk *ids;       /* owns the jobs' other text too */
+    GPtrArray *detail_notes; /* the same as `notes`, of what only a replay on clouds uses */
 };
+
+#define EACH_TRACE_JOB(job, trace) \
+    for (struct trace_job *job = (struct trace_job *)(trace)->jobs->data; \
+         job && job < (struct trace_job *)(trace)->jobs->data + (trace)->jobs->len; job++)
 
 enum date_order { DATE_ORDER_UNKNOWN, DATE_ORDER_DMY, DATE_ORDER_MDY };
 
@@ -66,6 +73,9 @@ struct trace *trace_parse(const char *text, size_t length, enum date_order order
                           struct error *err);
 struct trace *trace_read(const char *path, enum date_order order, struct trace_progress progress,
                          struct error *err);
+/* For one that is not read from a file: add its jobs, and then sort them. */
+struct trace *trace_new(void);
+void trace_sort(struct trace *trace);
 void trace_free(struct trace *trace);
 
 void trace_skip(struct trace *trace, enum skip_reason reason, int64_t line);

@@ -7,6 +7,7 @@
 
 #define MAX_SECONDS INT64_C(100000000000)
 #define MAX_SHOWN_BYTES 60
+#define UNIX_2001 1000000000
 #define SPREADSHEET_1990 32874
 #define SPREADSHEET_2070 62094
 
@@ -44,10 +45,11 @@ int value_refuse(struct reader *reader, struct span text, const char *problem)
     return error_set(reader->err, ERROR_INVALID, "\"%s\" %s", value, problem);
 }
 
-static bool is_absent(struct span text)
+bool value_is_absent(struct span text)
 {
-    static const char *const words[] = {"",    "-",   "Unknown", "None",    "null",           "NA",
-                                        "N/A", "NaN", "NaT",     "INVALID", "Partition_Limit"};
+    static const char *const words[] = {
+        "",    "-",       "Unknown",         "None",   "null", "NA",  "N/A", "NaN",
+        "NaT", "INVALID", "Partition_Limit", "(null)", "<NA>", "#N/A"};
     if (text.start < text.end && g_ascii_isdigit(*text.start))
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
@@ -61,19 +63,40 @@ struct decimal {
     int64_t whole;
     double fraction;
     bool like_thousands; /* such as 1.600 */
+    bool rounded;        /* such as 1.71E+09, which has more places than digits */
 };
+
+/* The number began at `start`, and has `places` after its point. */
+static void take_exponent(struct span *text, const char *start, int places, struct decimal *number)
+{
+    struct span rest = *text;
+    int64_t exponent;
+    if (!span_skip(&rest, "e") && !span_skip(&rest, "E"))
+        return;
+    bool negative = !span_skip(&rest, "+") && span_skip(&rest, "-");
+    if (!span_take_number(&rest, &exponent))
+        return;
+    g_autofree char *copy = g_strndup(start, rest.start - start);
+    double value = g_ascii_strtod(g_strdelimit(copy, ",", '.'), NULL);
+    value = MIN(value, 2.0 * MAX_SECONDS);
+    *number = (struct decimal){(int64_t)value, value - (double)(int64_t)value,
+                               .rounded = !negative && exponent > places};
+    *text = rest;
+}
 
 static bool take_decimal(const struct reader *reader, struct span *text, struct decimal *number)
 {
+    const char *start = text->start;
     *number = (struct decimal){0};
     if (!span_take_number(text, &number->whole))
         return false;
-    if (!span_skip(text, ".") && !(reader->decimal_comma && span_skip(text, ",")))
-        return true;
-    const char *first = text->start;
-    for (double place = 1; text->start < text->end && g_ascii_isdigit(*text->start); text->start++)
-        number->fraction += (*text->start - '0') * (place /= 10);
-    number->like_thousands = text->start - first == 3 && number->whole > 0 && number->whole < 1000;
+    int places = 0;
+    if (span_skip(text, ".") || (reader->decimal_comma && span_skip(text, ","))) {
+        for (double place = 1; text->start < text->end && g_ascii_isdigit(*text->start); places++)
+            number->fraction += (*text->start++ - '0') * (place /= 10);
+    }
+    number->like_thousands = places == 3 && number->whole > 0 && number->whole < 1000;
+    take_exponent(text, start, places, number);
     return true;
 }
 
@@ -92,7 +115,7 @@ static int refuse_thousands(struct reader *reader, struct span text)
 int value_count(struct reader *reader, struct span text, int64_t *count)
 {
     *count = NOT_GIVEN;
-    if (is_absent(text))
+    if (value_is_absent(text))
         return 0;
     struct span rest = text;
     struct decimal number;
@@ -106,6 +129,33 @@ int value_count(struct reader *reader, struct span text, int64_t *count)
     if (number.whole > TRACE_MAX_COUNT / unit)
         return value_refuse(reader, text, "is more than any machine has");
     *count = number.whole * unit + (int64_t)(number.fraction * unit + 0.5);
+    return 0;
+}
+
+/* sacct rounds 7610M up to 7.44G, which a node of 7610M could not hold. So this gives the least
+ * that such a size may stand for. */
+static int64_t size_before_rounding(const char *text, int64_t size_mib)
+{
+    const char *point = strchr(text, '.');
+    if (!point || strspn(point + 1, G_CSET_DIGITS) != 2 ||
+        span_number(span_of(point + 1)) % 25 == 0)
+        return size_mib;
+    int64_t unit_mib = point[3] == 'G' ? 1 << 10 : point[3] == 'T' ? 1 << 20 : 0;
+    return size_mib - (unit_mib + 199) / 200;
+}
+
+int value_size(struct reader *reader, struct span text, int64_t *size_mib)
+{
+    if (value_is_absent(text) || is_decimal(reader, text))
+        return value_count(reader, text, size_mib);
+    g_autofree char *copy = g_strndup(text.start, span_length(text));
+    if (reader->decimal_comma)
+        g_strdelimit(copy, ",", '.');
+    if (units_parse_size(copy, size_mib, reader->err) < 0)
+        return -1;
+    if (*size_mib > TRACE_MAX_COUNT)
+        return value_refuse(reader, text, "is more than any machine has");
+    *size_mib = size_before_rounding(copy, *size_mib);
     return 0;
 }
 
@@ -124,7 +174,7 @@ static int keep_seconds(struct reader *reader, struct span text, int64_t whole, 
 int value_seconds(struct reader *reader, struct span text, int64_t *seconds)
 {
     *seconds = NOT_GIVEN;
-    if (is_absent(text))
+    if (value_is_absent(text))
         return 0;
     struct span rest = text;
     struct decimal number;
@@ -175,7 +225,7 @@ static int parse_clock(const struct reader *reader, struct span text, struct dec
 
 int value_duration(struct reader *reader, struct span text, int64_t *seconds)
 {
-    if (is_absent(text) || is_decimal(reader, text))
+    if (value_is_absent(text) || is_decimal(reader, text))
         return value_seconds(reader, text, seconds);
     struct decimal total;
     int parts = parse_clock(reader, text, &total);
@@ -199,6 +249,13 @@ static bool is_spreadsheet_date(const struct reader *reader, struct span text)
            number.whole >= SPREADSHEET_1990 && number.whole < SPREADSHEET_2070;
 }
 
+static bool is_rounded_date(const struct reader *reader, struct span text)
+{
+    struct decimal number;
+    return take_decimal(reader, &text, &number) && number.rounded && number.whole >= UNIX_2001 &&
+           number.whole % 1000 == 0 && !reader->saw_seconds;
+}
+
 static bool is_compact_date(struct span text)
 {
     int64_t number;
@@ -209,13 +266,15 @@ static bool is_compact_date(struct span text)
 
 int value_time(struct reader *reader, struct span text, int64_t *seconds)
 {
-    if (is_absent(text))
+    if (value_is_absent(text))
         return value_seconds(reader, text, seconds);
     bool number = is_decimal(reader, text);
     if (number && is_spreadsheet_date(reader, text))
         return value_refuse(reader, text,
                             "looks like a spreadsheet's count of days; save it as a date, or as "
                             "whole seconds");
+    if (number && is_rounded_date(reader, text))
+        return value_refuse(reader, text, "has lost its last digits; save the column as text");
     if (number && !reader->saw_seconds && is_compact_date(text))
         reader_note(reader, NOTE_LIKE_A_DATE,
                     "a time such as 20240304 is read as seconds; write a date as 2024-03-04");
