@@ -168,6 +168,11 @@ struct slurm_run {
     int gpus;
     int64_t memory_mib;
     int restarts;
+    int64_t eligible_s;    /* since its last requeue; 0 if not known */
+    int64_t time_limit_ms; /* 0 for none */
+    const char *partition; /* only these three may be NULL */
+    const char *features;
+    const char *gpu_type; /* that it asked for */
 };
 
 struct slurm_runs {

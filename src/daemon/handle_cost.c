@@ -1,6 +1,7 @@
 /* Sends the history's charges a batch at a time, so that a long report delays nobody and the daemon
  * holds none of it. The client adds them up. */
 #include "base/each.h"
+#include "daemon/current_usage.h"
 #include "daemon/handlers.h"
 #include "daemon/queue/run_hours.h"
 
@@ -156,14 +157,9 @@ static void send_batch(struct request *request)
 static void begin_once_current(struct request *request, const struct error *failure)
 {
     struct cost_report *report = request->state;
-    if (report->begun)
-        return;
-    const struct engine *engine = daemon_engine(request->daemon);
-    enum usage_state state = engine ? engine_usage_state(engine, report->asked) : USAGE_CURRENT;
-    if (state == USAGE_BEING_READ && !failure)
+    if (report->begun || !current_usage_is_settled(request, report->asked, failure, &report->stale))
         return;
     report->begun = true;
-    report->stale = state != USAGE_CURRENT || failure;
     send_batch(request);
 }
 
@@ -195,8 +191,6 @@ int handle_cost(struct request *request, struct error *err)
                            g_hash_table_new(NULL, NULL)};
     request->state = report;
     request_defer(request, &(struct deferral){begin_once_current, send_batch, cost_report_free});
-    if (daemon_engine(request->daemon))
-        engine_refresh_usage(daemon_engine(request->daemon), report->asked);
-    driver_wake(request->daemon->driver);
+    current_usage_ask(request, report->asked);
     return 0;
 }

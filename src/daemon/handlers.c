@@ -7,6 +7,7 @@ static const struct handler handlers[] = {
     {"instances", ACCESS_ANYONE, false, handle_instances},
     {"events", ACCESS_ANYONE, false, handle_events},
     {"cost", ACCESS_ANYONE, false, handle_cost},
+    {"history", ACCESS_ANYONE, true, handle_history},
     {"why", ACCESS_ANYONE, true, handle_why},
     {"status", ACCESS_ANYONE, false, handle_status},
     {"pause", ACCESS_ADMIN, true, handle_pause},

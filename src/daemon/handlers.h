@@ -20,6 +20,10 @@ int handle_events(struct request *request, struct error *err);
 /* {"since_ms": TIME, "until_ms": TIME, "jobs": BOOLEAN}, and optionally "each_job" and
  * "share_overhead": an item for each instance's charges. */
 int handle_cost(struct request *request, struct error *err);
+/* {"since_ms": TIME}: an item for each instance, with its "uses", and then one for each refusal of
+ * a launch, with its "cause". The result has "until_ms", "events_since_ms" (0 if no event has been
+ * dropped) and "stale". */
+int handle_history(struct request *request, struct error *err);
 
 /* {"job": FACTS}, as slurm/job_json.h packs them: the explanation. */
 int handle_why(struct request *request, struct error *err);

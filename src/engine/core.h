@@ -166,6 +166,7 @@ struct about {
     bool warning;
     bool action; /* something that an observer would only have done */
     const char *incident;
+    enum cause cause; /* of a refusal */
 };
 
 void outbox_create(struct engine *engine);

@@ -83,6 +83,7 @@ void outbox_tell(struct engine *engine, const char *kind, struct about about, co
         .count = about.count,
         .warning = about.warning,
         .incident = (char *)about.incident,
+        .cause = about.cause,
     };
     outbox_save(engine, ROW_EVENT, &event);
 }

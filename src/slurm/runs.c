@@ -26,13 +26,19 @@ enum column {
     PER_SOCKET,
     TASKS,
     SOCKETS,
+    SUBMIT,
+    ELIGIBLE,
+    TIME_LIMIT,
+    PARTITION,
+    FEATURES,
     COLUMN_COUNT
 };
 
 static const char *const column_names[COLUMN_COUNT] = {
     "JobID",        "JobArrayID",    "StateCompact",  "StartTime",       "EndTime",  "UserID",
     "UserName",     "Account",       "NodeList",      "tres-alloc",      "Name",     "RestartCnt",
-    "tres-per-job", "tres-per-node", "tres-per-task", "tres-per-socket", "NumTasks", "Sockets"};
+    "tres-per-job", "tres-per-node", "tres-per-task", "tres-per-socket", "NumTasks", "Sockets",
+    "SubmitTime",   "EligibleTime",  "TimeLimit",     "Partition",       "Feature"};
 
 GPtrArray *slurm_runs_words(const struct slurm_mark *mark)
 {
@@ -84,6 +90,23 @@ static int gpus_asked_for(const struct span *row, int nodes)
     return (int)MIN(most, G_MAXINT);
 }
 
+static const char *gpu_type_asked_for(const struct span *row, GStringChunk *strings)
+{
+    for (enum column column = PER_JOB; column <= PER_SOCKET; column++) {
+        struct gres item;
+        for (struct span list = row[column]; gres_next(&list, &item);) {
+            if (item.understood && span_is(item.name, "gpu") && span_length(item.type))
+                return span_keep(item.type, strings);
+        }
+    }
+    return NULL;
+}
+
+static const char *keep_if_set(struct span text, GStringChunk *strings)
+{
+    return span_length(text) && !span_is(text, "(null)") ? span_keep(text, strings) : NULL;
+}
+
 static struct slurm_run read_run(const struct span *row, GStringChunk *strings)
 {
     bool goes_on =
@@ -98,6 +121,11 @@ static struct slurm_run read_run(const struct span *row, GStringChunk *strings)
         .uid = (uint32_t)span_number(row[UID]),
         .start_s = (uint32_t)span_number(row[START]),
         .restarts = span_count(row[RESTARTS]),
+        .eligible_s = MAX((uint32_t)span_number(row[SUBMIT]), (uint32_t)span_number(row[ELIGIBLE])),
+        .time_limit_ms = units_time_limit_ms(row[TIME_LIMIT]),
+        .partition = keep_if_set(row[PARTITION], strings),
+        .features = keep_if_set(row[FEATURES], strings),
+        .gpu_type = gpu_type_asked_for(row, strings),
     };
     run.end_s = goes_on ? 0 : MAX((uint32_t)span_number(row[END]), run.start_s);
     read_tres(row[TRES], &run);

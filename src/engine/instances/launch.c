@@ -174,11 +174,14 @@ static void refuse(struct engine *engine, const struct launch *launch, int got,
         launch->row.one_zone && !launch->row.zone)
         left = got;
     int missing = launch->row.count - got;
-    outbox_tell(
-        engine, "refused",
-        (struct about){.pool = pool, .code = error->code, .count = missing, .warning = true},
-        "%s/%s refused %d instance%s: %s: %s", launch->row.nodeset, launch->row.pool, missing,
-        plural(missing), error->code, error->message);
+    outbox_tell(engine, "refused",
+                (struct about){.pool = pool,
+                               .code = error->code,
+                               .count = missing,
+                               .warning = true,
+                               .cause = error->cause},
+                "%s/%s refused %d instance%s: %s: %s", launch->row.nodeset, launch->row.pool,
+                missing, plural(missing), error->code, error->message);
     pool_refused(engine, launch, left, error);
 }
 

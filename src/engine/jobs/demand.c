@@ -127,6 +127,7 @@ static void take_in_job(struct engine *engine, const struct slurm_job *job, cons
         demand->order = order;
     }
     demand->restarts = job->restarts;
+    demand->eligible_s = job->eligible_s;
     demand->rerunnable = job_is_rerunnable(engine, job);
     demand->requeueable = demand->rerunnable || job->requeued_at_boot_only;
     demand->movable = job->is_batch && !het_job_leader(job);

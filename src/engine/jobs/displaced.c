@@ -32,6 +32,7 @@ void displaced_restore(struct engine *engine, const struct displaced_row *row)
     row_fields_copy(ROW_DISPLACED, &job->row, row);
     job->seen_read = engine->slurm->reads;
     g_hash_table_insert(engine->displaced, GUINT_TO_POINTER(row->id), job);
+    usage_note_wait(engine, (uint32_t)row->id, row->since_ms);
 }
 
 void displaced_save(struct engine *engine)
@@ -147,6 +148,8 @@ void displace_job(struct engine *engine, uint32_t id, int restarts, const GPtrAr
     struct displaced *job = displaced_find(engine, id);
     struct displaced_row *row = &job->row;
     const struct demand *demand = demand_find(engine, id);
+    if (demand && demand->eligible_s)
+        usage_note_wait(engine, id, demand->eligible_s * SECOND_MS - engine->skew_ms);
     bool has_live_node = !demand || demand->has_other_nodes;
     EACH (struct node, node, nodes)
         has_live_node |=

@@ -21,6 +21,7 @@ struct demand {
         int64_t time_limit_ms; /* NEVER_MS for none; 0 while it is not known */
         bool has_other_nodes;  /* in no nodeset */
         int64_t since_ms;
+        int64_t eligible_s;   /* as Slurm's job has it; 0 while it is not known */
         bool rerunnable;      /* even once it has begun */
         bool movable;         /* a batch job, and no part of a heterogeneous one */
         int64_t misplaced_ms; /* since when it has been to be moved, or 0 */

@@ -95,4 +95,6 @@ void usage_destroy(struct engine *engine);
 /* `row` is a use, or a setting that may be its own. */
 void usage_restore(struct engine *engine, const struct row *row);
 void usage_save(struct engine *engine);
+/* A job that is to be requeued has waited since then, which Slurm will forget. */
+void usage_note_wait(struct engine *engine, uint32_t job_id, int64_t since_ms);
 void usage_read_if_due(struct engine *engine);

@@ -1,9 +1,11 @@
-/* Records which jobs ran on which instances, for `freshet cost`. No decision depends on it,
- * so it has a read of its own, which also shows the jobs that ended since the last. */
+/* Records which jobs ran on which instances, for `freshet cost` and `simulate --history`. No
+ * decision depends on it, so it has a read of its own, which also shows the jobs that ended since
+ * the last. */
 #include "capacity/ledger.h"
 #include "engine/instances/instances.h"
 #include "engine/money/money.h"
 #include "engine/nodes/nodes.h"
+#include "engine/slurm/slurm.h"
 
 #define SETTING_USAGE_READ "usage_read_ms"
 #define READ_EVERY_PASSES 4
@@ -14,7 +16,8 @@
 #define WHOLE_NODE 1000000
 
 struct usage {
-    GHashTable *runs; /* job id -> its last run */
+    GHashTable *runs;  /* job id -> its last run */
+    GHashTable *waits; /* job id -> struct first_wait */
     bool reading;
     int64_t asked_ms; /* when someone last wanted it current */
     int64_t sent_ms;
@@ -28,6 +31,12 @@ struct run {
     int64_t start_s;
     bool ended;
     bool listed;
+};
+
+/* Of a job that was requeued, until it has ended. */
+struct first_wait {
+    int64_t since_ms;
+    int reads_absent; /* of runs, in a row, at which the view lacked the job */
 };
 
 static void run_free(void *data)
@@ -80,11 +89,13 @@ void usage_create(struct engine *engine)
 {
     engine->usage = g_new0(struct usage, 1);
     engine->usage->runs = OWNING_TABLE(run_free);
+    engine->usage->waits = OWNING_TABLE(g_free);
 }
 
 void usage_destroy(struct engine *engine)
 {
     g_hash_table_unref(engine->usage->runs);
+    g_hash_table_unref(engine->usage->waits);
     g_free(engine->usage);
 }
 
@@ -98,6 +109,44 @@ void usage_restore(struct engine *engine, const struct row *row)
     } else if (g_str_equal(row->as.setting.name, SETTING_USAGE_READ)) {
         engine->usage->read_ms = row->as.setting.value;
     }
+}
+
+void usage_note_wait(struct engine *engine, uint32_t job_id, int64_t since_ms)
+{
+    struct first_wait *wait = g_hash_table_lookup(engine->usage->waits, GUINT_TO_POINTER(job_id));
+    if (!wait) {
+        wait = g_memdup2(&(struct first_wait){since_ms}, sizeof *wait);
+        g_hash_table_insert(engine->usage->waits, GUINT_TO_POINTER(job_id), wait);
+    }
+    wait->since_ms = MIN(wait->since_ms, since_ms);
+}
+
+static int64_t queued_ms_of(const struct engine *engine, const struct slurm_run *job)
+{
+    const struct first_wait *wait =
+        g_hash_table_lookup(engine->usage->waits, GUINT_TO_POINTER(job->id));
+    int64_t eligible_ms = job->eligible_s ? job->eligible_s * SECOND_MS - engine->skew_ms : 0;
+    return wait && job->restarts > 0 ? MIN(wait->since_ms, eligible_ms) : eligible_ms;
+}
+
+/* A job may have run and ended since the runs were read, so it gets a second read. */
+static gboolean is_long_absent(void *id G_GNUC_UNUSED, void *wait, void *arg G_GNUC_UNUSED)
+{
+    return ++((struct first_wait *)wait)->reads_absent > 2;
+}
+
+static void forget_waits_of_ended_jobs(struct engine *engine)
+{
+    const struct slurm_view *view = engine->slurm->view;
+    if (g_hash_table_size(engine->usage->waits) == 0 || !view || view->job_error)
+        return;
+    EACH_JOB (job, view) {
+        struct first_wait *wait =
+            g_hash_table_lookup(engine->usage->waits, GUINT_TO_POINTER(job->id));
+        if (wait)
+            wait->reads_absent = 0;
+    }
+    g_hash_table_foreach_remove(engine->usage->waits, is_long_absent, NULL);
 }
 
 static bool may_have_run_jobs(const struct instance *instance)
@@ -183,6 +232,12 @@ static void run_begin(struct engine *engine, struct run *run, const struct slurm
             .milligpus = thousandths(job->gpus, job->node_count),
             .start_ms = too_early ? ready_ms : period.start_ms,
             .idle_s = node_kept_up(node) ? 0 : nodeset_idle_ms(engine, node->nodeset) / SECOND_MS,
+            .queued_ms = queued_ms_of(engine, job),
+            .limit_s = job->time_limit_ms ? job->time_limit_ms / SECOND_MS : -1,
+            .memory_mib = job->memory_mib / MAX(job->node_count, 1),
+            .partition = (char *)job->partition,
+            .features = (char *)job->features,
+            .gpu_type = (char *)job->gpu_type,
         };
         if (use.start_ms <= period.end_ms)
             g_ptr_array_add(run->uses, row_new(ROW_USE, &use));
@@ -233,6 +288,7 @@ void engine_slurm_runs_done(struct engine *engine, struct slurm_runs *runs, stru
     for (guint i = 0; i < runs->runs->len; i++)
         take_in_run(engine, &g_array_index(runs->runs, struct slurm_run, i), by_node);
     g_hash_table_foreach_remove(usage->runs, end_if_unlisted, engine);
+    forget_waits_of_ended_jobs(engine);
     usage->read_ms = usage->sent_ms;
     save_read_time(engine);
     slurm_runs_free(runs);
