@@ -1,22 +1,12 @@
-/* freshet simulate: reads the options and the trace, and replays it under each policy. */
-#include <errno.h>
-#include <sys/stat.h>
-
-#include "base/file.h"
+/* freshet simulate: reads the options, and without --cloud replays the trace under each policy. */
 #include "cli/command.h"
-#include "cli/simulate/progress.h"
 #include "cli/simulate/results.h"
+#include "cli/simulate/trace_report.h"
+#include "cli/simulate/what_if.h"
 
 #define POLICIES (POLICY_FIRST_FIT + 1)
 
 enum count { DEPTH, PROCS, NODES, CPUS, GPUS, COUNTS };
-
-struct output {
-    void (*write)(const struct results *results, FILE *out);
-    char *path;
-    FILE *file;
-};
-enum { JOBS_OUT, PLOT, OUTPUTS };
 
 struct simulation {
     /* As typed. */
@@ -24,6 +14,8 @@ struct simulation {
     char *count_words[COUNTS];
     char *date_order_word;
     struct output outputs[OUTPUTS];
+    gboolean cloud;
+    struct what_if_options what_if;
 
     const char *path;
     enum queue_policy policies[POLICIES];
@@ -110,9 +102,42 @@ static int read_date_order(struct simulation *simulation, struct error *err)
     return 0;
 }
 
+static int check_options_suit(const struct simulation *simulation, struct error *err)
+{
+    const struct what_if_options *what_if = &simulation->what_if;
+    char *const *counts = simulation->count_words;
+    const struct {
+        const char *name;
+        bool given;
+        bool for_cloud;
+    } options[] = {
+        {"policy", simulation->policy_words},
+        {"depth", counts[DEPTH]},
+        {"procs", counts[PROCS]},
+        {"nodes", counts[NODES]},
+        {"cpus", counts[CPUS]},
+        {"gpus", counts[GPUS]},
+        {"boot", what_if->boot_words, true},
+        {"vary", what_if->vary_words, true},
+        {"stockouts", what_if->stockouts_path, true},
+        {"history", what_if->history_word, true},
+        {"any-partition", what_if->any_partition, true},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
+        if (options[i].given && options[i].for_cloud != simulation->cloud)
+            return error_set(err, ERROR_INVALID, "--%s %s", options[i].name,
+                             simulation->cloud
+                                 ? "does not go with --cloud, where Slurm schedules the "
+                                   "configuration's nodesets; change those with --vary"
+                                 : "needs --cloud");
+    }
+    return 0;
+}
+
 static int read_options(struct simulation *simulation, struct invocation *invocation)
 {
     char **counts = simulation->count_words;
+    struct what_if_options *what_if = &simulation->what_if;
     const GOptionEntry options[] = {
         {"policy", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &simulation->policy_words,
          "fcfs, easy (the default), conservative, first-fit; a list of them; or all", "P,..."},
@@ -123,19 +148,35 @@ static int read_options(struct simulation *simulation, struct invocation *invoca
         {"nodes", 0, 0, G_OPTION_ARG_FILENAME, &counts[NODES], "Nodes (1)", "N"},
         {"cpus", 0, 0, G_OPTION_ARG_FILENAME, &counts[CPUS], "CPUs on each node", "N"},
         {"gpus", 0, 0, G_OPTION_ARG_FILENAME, &counts[GPUS], "GPUs on each node (0)", "N"},
+        {"cloud", 0, 0, G_OPTION_ARG_NONE, &simulation->cloud,
+         "Replay on the configuration's nodesets, and tell the cost", NULL},
+        {"vary", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &what_if->vary_words,
+         "With --cloud: a run for each value of a key of freshet.yaml, or of boot", "KEY=V,..."},
+        {"boot", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &what_if->boot_words,
+         "With --cloud: from a launch until the node is up (3m)", "[NODESET=]TIME"},
+        {"stockouts", 0, 0, G_OPTION_ARG_FILENAME, &what_if->stockouts_path,
+         "With --cloud: CSV of the times when pools were out or reclaiming", "FILE"},
+        {"history", 0, 0, G_OPTION_ARG_FILENAME, &what_if->history_word,
+         "With --cloud: Freshet's own records of so long, in place of TRACE", "30d"},
+        {"any-partition", 0, 0, G_OPTION_ARG_NONE, &what_if->any_partition,
+         "With --cloud: run jobs of unknown partitions in the default one", NULL},
         {"date-order", 0, 0, G_OPTION_ARG_FILENAME, &simulation->date_order_word,
          "How to read a date such as 03/04/2024", "dmy|mdy"},
         {"jobs-out", 0, 0, G_OPTION_ARG_FILENAME, &simulation->outputs[JOBS_OUT].path,
          "Write each job's id, submit, start and end as CSV", "FILE"},
         {"plot", 0, 0, G_OPTION_ARG_FILENAME, &simulation->outputs[PLOT].path,
-         "Draw use and queue length over time as SVG", "FILE"},
+         "Draw use and queue length, or with --cloud cost against wait, as SVG", "FILE"},
         {NULL},
     };
     struct error *err = &invocation->error;
     if (command_parse(invocation, options) < 0)
         return -1;
-    if (g_strv_length(invocation->operands) != 1)
-        return error_set(err, ERROR_INVALID, "name one trace");
+    if (check_options_suit(simulation, err) < 0)
+        return -1;
+    if (g_strv_length(invocation->operands) != (what_if->history_word ? 0 : 1))
+        return error_set(err, ERROR_INVALID, "%s",
+                         what_if->history_word ? "give either a trace or --history"
+                                               : "name one trace");
     simulation->path = invocation->operands[0];
     if (read_policies(simulation, err) < 0 || read_counts(simulation, err) < 0)
         return -1;
@@ -151,12 +192,6 @@ static bool asks_for_gpus(const struct trace *trace)
     return false;
 }
 
-static int refuse_empty(const struct trace *trace, struct error *err)
-{
-    g_autofree char *skipped = results_describe_skipped(trace);
-    return error_set(err, ERROR_INVALID, "it holds no job that could run%s", skipped);
-}
-
 static int load(struct simulation *simulation, struct replay_machine *machine, struct error *err)
 {
     const int *counts = simulation->counts;
@@ -166,7 +201,7 @@ static int load(struct simulation *simulation, struct replay_machine *machine, s
     if (!trace)
         return -1;
     if (trace->jobs->len == 0)
-        return refuse_empty(trace, err);
+        return trace_report_refuse_empty(trace, err);
     if (counts[CPUS])
         *machine = (struct replay_machine){MAX(counts[NODES], 1), counts[CPUS], counts[GPUS]};
     else
@@ -179,60 +214,21 @@ static int load(struct simulation *simulation, struct replay_machine *machine, s
         g_ptr_array_add(trace->notes, g_strdup("the jobs' GPUs are ignored; to count them, give "
                                                "--nodes, --cpus and --gpus"));
     replay_skip_unfit(trace, machine);
-    return trace->jobs->len ? 0 : refuse_empty(trace, err);
-}
-
-static bool same_file(const char *path, const char *other)
-{
-    struct stat a;
-    struct stat b;
-    return other && stat(path, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-/* Before the replays, so that a wrong path does not cost a long run. */
-static int open_outputs(struct simulation *simulation, struct error *err)
-{
-    const char *trace = g_str_equal(simulation->path, "-") ? "/dev/stdin" : simulation->path;
-    for (int i = 0; i < OUTPUTS; i++) {
-        struct output *output = &simulation->outputs[i];
-        if (!output->path)
-            continue;
-        if (same_file(output->path, trace))
-            return error_set(err, ERROR_INVALID, "%s is the trace itself", output->path);
-        if (i == PLOT && same_file(output->path, simulation->outputs[JOBS_OUT].path))
-            return error_set(err, ERROR_INVALID, "--jobs-out and --plot name the same file");
-        if (!(output->file = fopen(output->path, "we"))) {
-            file_fail(errno, err);
-            return error_wrap(err, "%s", output->path);
-        }
-    }
-    return 0;
-}
-
-static int write_output(struct output *output, const struct results *results, struct error *err)
-{
-    if (!output->file)
-        return 0;
-    output->write(results, output->file);
-    bool failed = ferror(output->file);
-    if (fclose(g_steal_pointer(&output->file)) == 0 && !failed)
-        return 0;
-    file_fail(errno, err);
-    return error_wrap(err, "writing %s", output->path);
+    return trace->jobs->len ? 0 : trace_report_refuse_empty(trace, err);
 }
 
 static int simulate(struct simulation *simulation, struct invocation *invocation)
 {
     struct error *err = &invocation->error;
-    const char *source = g_str_equal(simulation->path, "-") ? "standard input" : simulation->path;
+    const char *source = trace_report_source(simulation->path);
     g_autofree char *name = g_path_get_basename(source);
     g_autoptr(GPtrArray) replays = g_ptr_array_new_with_free_func((GDestroyNotify)replay_free);
     struct results results = {name, .depth = simulation->counts[DEPTH] ?: QUEUE_DEFAULT_DEPTH,
                               .replays = replays};
     if (load(simulation, &results.machine, err) < 0)
         return error_wrap(err, "%s", source);
-    if (open_outputs(simulation, err) < 0)
+    struct output *outputs = simulation->outputs;
+    if (outputs_open(outputs, &(struct input_file){simulation->path, "the trace"}, 1, err) < 0)
         return -1;
     results.trace = simulation->trace;
     for (int i = 0; i < simulation->policy_count; i++) {
@@ -243,10 +239,12 @@ static int simulate(struct simulation *simulation, struct invocation *invocation
             replays, replay_run(results.trace, &results.machine, policy, results.depth, progress));
     }
     progress_end(&simulation->progress);
-    for (int i = 0; i < OUTPUTS; i++) {
-        if (write_output(&simulation->outputs[i], &results, err) < 0)
-            return -1;
-    }
+    if (outputs[JOBS_OUT].file)
+        results_write_jobs(&results, outputs[JOBS_OUT].file);
+    if (outputs[PLOT].file)
+        results_write_plot(&results, outputs[PLOT].file);
+    if (outputs_close(outputs, err) < 0)
+        return -1;
     (invocation->json ? results_print_json : results_print)(&results);
     return 0;
 }
@@ -259,21 +257,25 @@ static void simulation_clear(struct simulation *simulation)
     g_free(simulation->date_order_word);
     for (int i = 0; i < COUNTS; i++)
         g_free(simulation->count_words[i]);
-    for (int i = 0; i < OUTPUTS; i++) {
-        g_clear_pointer(&simulation->outputs[i].file, fclose);
-        g_free(simulation->outputs[i].path);
-    }
+    outputs_clear(simulation->outputs);
+    what_if_options_clear(&simulation->what_if);
+}
+
+static int run_chosen(struct simulation *simulation, struct invocation *invocation)
+{
+    if (!simulation->cloud)
+        return simulate(simulation, invocation) == 0 ? EXIT_DONE : EXIT_FAILED;
+    simulation->what_if.trace_path = simulation->path;
+    simulation->what_if.date_order = simulation->date_order;
+    return what_if_run(invocation, &simulation->what_if, simulation->outputs,
+                       &simulation->progress);
 }
 
 static int run(struct invocation *invocation)
 {
-    struct simulation simulation = {
-        .outputs = {[JOBS_OUT] = {results_write_jobs}, [PLOT] = {results_write_plot}},
-        .progress = progress_begin(),
-    };
-    int status = EXIT_USAGE;
-    if (read_options(&simulation, invocation) == 0)
-        status = simulate(&simulation, invocation) == 0 ? EXIT_DONE : EXIT_FAILED;
+    struct simulation simulation = {.progress = progress_begin()};
+    int status = read_options(&simulation, invocation) < 0 ? EXIT_USAGE
+                                                           : run_chosen(&simulation, invocation);
     simulation_clear(&simulation);
     return status;
 }
@@ -281,11 +283,12 @@ static int run(struct invocation *invocation)
 const struct command simulate_command = {
     .name = "simulate",
     .operands = "TRACE",
-    .summary = "Replay a log of jobs through the queue's scheduler, and compare policies",
+    .summary = "Replay a log of jobs, to compare queue policies or what clouds would cost",
     .details =
         "TRACE is in Standard Workload Format, or CSV with a header; it may be gzipped, and - is\n"
         "standard input. An SWF header can give the machine's size. From a Slurm cluster:\n\n"
         "  sacct -aXP -S now-30days -o JobID,Submit,Elapsed,Timelimit,AllocTRES > jobs.csv\n"
-        "  freshet simulate jobs.csv --nodes 16 --cpus 64 --gpus 4 --policy all",
+        "  freshet simulate jobs.csv --nodes 16 --cpus 64 --gpus 4 --policy all\n"
+        "  freshet simulate jobs.csv --cloud --vary nodesets.gpu.idle=2m,10m,1h",
     .run = run,
 };

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "config/clouds.h"
 #include "config/descriptor.h"
+#include "config/edit.h"
 #include "config/nodesets.h"
 #include "config/notify.h"
 #include "config/queue.h"
@@ -249,6 +250,9 @@ struct source {
     bool has_types_beside;  /* in that case, they are in their file if anywhere */
     enum config_need need;
     bool inspecting;
+    const struct config *original; /* where there are edits */
+    const struct config_edit *edits;
+    size_t edit_count;
 };
 
 /* Returns whether the rest may count on them: one mistake is reported once. */
@@ -280,6 +284,8 @@ static struct config *read_yaml(const struct source *source, struct problems *pr
     struct tree *root = tree_parse(source->text, source->length, problems);
     if (!root)
         return NULL;
+    for (size_t i = 0; i < source->edit_count; i++)
+        config_edit_apply(&source->edits[i], root, source->original, problems);
     struct config *config = config_new(source->path);
     config->text = g_strndup(source->text, source->length);
     g_autofree char *folder = source->path ? g_path_get_dirname(config->path) : g_get_current_dir();
@@ -379,6 +385,23 @@ struct config *config_parse_with_types(const char *text, const char *types_text,
 {
     struct problems *problems = problems_new();
     struct source source = {text, strlen(text), path, types_text, .need = NEED_PRICES};
+    return report(check_text(&source, problems), problems, err);
+}
+
+struct config *config_load_edited(const struct config *original, const struct config_edit *edits,
+                                  size_t count, struct error *err)
+{
+    struct problems *problems = problems_new();
+    struct source source = {
+        .text = original->text,
+        .length = strlen(original->text),
+        .path = original->path,
+        .types_text = original->types_text,
+        .need = NEED_PRICES,
+        .original = original,
+        .edits = edits,
+        .edit_count = count,
+    };
     return report(check_text(&source, problems), problems, err);
 }
 

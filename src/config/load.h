@@ -22,6 +22,10 @@ struct config *config_load_for(const char *path, enum config_need need, struct e
 struct config *config_parse_with_types(const char *text, const char *types_text, const char *path,
                                        struct error *err);
 struct config *config_parse(const char *text, const char *path, struct error *err);
+/* What the same text and types give after these edits, in their order. */
+struct config_edit;
+struct config *config_load_edited(const struct config *original, const struct config_edit *edits,
+                                  size_t count, struct error *err);
 /* Leaves out what is wrong, and the saved types, so any member may be unset. NULL only if the text
  * is not YAML. */
 struct config *config_parse_leniently(const char *text, const char *path);

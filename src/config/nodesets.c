@@ -289,6 +289,15 @@ static void read_nodeset(struct reader *reader, const struct tree *entry, const 
     check_partitions(reader, tree_find(entry, "partition"), nodeset);
 }
 
+const struct nodeset_config *nodesets_find(const struct config *config, const char *name)
+{
+    EACH (const struct nodeset_config, nodeset, config->nodesets) {
+        if (g_strcmp0(nodeset->name, name) == 0)
+            return nodeset;
+    }
+    return NULL;
+}
+
 void nodesets_read(struct reader *reader, const struct tree *section, const struct tree *clouds)
 {
     if (!fields_is_section(reader, section))

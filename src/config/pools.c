@@ -237,16 +237,33 @@ static void add_pool(struct reader *reader, struct nodeset_config *nodeset,
     g_ptr_array_add(nodeset->pools, pool);
 }
 
+/* NULL if there are none, as for the next. */
+static const struct tree *find_defaults(const struct tree *entry, const struct tree *clouds)
+{
+    const struct tree *name = tree_find(entry, "cloud");
+    const struct tree *cloud = clouds && name && name->text ? tree_find(clouds, name->text) : NULL;
+    const struct tree *defaults = cloud ? tree_find(cloud, "pool_defaults") : NULL;
+    return defaults && defaults->kind == TREE_MAP ? defaults : NULL;
+}
+
+static const struct tree *find_market(const struct tree *entry, const struct tree *defaults)
+{
+    const struct tree *market = tree_find(entry, "market");
+    return market || !defaults ? market : tree_find(defaults, "market");
+}
+
+guint pools_in_entry(const struct tree *entry, const struct tree *clouds)
+{
+    const struct tree *market = find_market(entry, find_defaults(entry, clouds));
+    return market && market->kind == TREE_LIST ? market->children->len : 1;
+}
+
 static void read_entry(struct reader *reader, const struct tree *entry, const struct tree *clouds,
                        struct nodeset_config *nodeset)
 {
     const struct cloud_config *cloud = find_cloud(reader, entry);
-    const struct tree *defaults =
-        cloud ? tree_find(tree_find(clouds, cloud->name), "pool_defaults") : NULL;
-    struct source source = {entry, defaults && defaults->kind == TREE_MAP ? defaults : NULL};
-    const struct tree *market = tree_find(entry, "market");
-    g_autoptr(GArray) markets =
-        read_markets(reader, market || !source.defaults ? market : tree_find(defaults, "market"));
+    struct source source = {entry, cloud ? find_defaults(entry, clouds) : NULL};
+    g_autoptr(GArray) markets = read_markets(reader, find_market(entry, source.defaults));
     source.among_markets = markets->len > 1;
     for (guint i = 0; i < MAX(markets->len, 1); i++) {
         source.market = markets->len ? &g_array_index(markets, struct tree, i) : NULL;

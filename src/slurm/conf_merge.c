@@ -17,7 +17,6 @@
 /* Beyond the slowest boot: room to be refused and to try another pool. */
 #define LAUNCH_ALLOWANCE_MS (5 * MINUTE_MS)
 #define MAX_TIMEOUT_S 65533
-#define SUSPEND_TIMEOUT_S 30
 
 static int64_t whole_seconds(int64_t duration_ms)
 {

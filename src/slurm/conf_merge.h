@@ -5,6 +5,7 @@
 #include "slurm/conf_nodes.h"
 
 #define WIDEST_TREE 65533
+#define SUSPEND_TIMEOUT_S 30
 /* Starts the names of the NodeSets and hidden partitions that Freshet makes up. */
 #define CONF_NAME_PREFIX "freshet-"
 

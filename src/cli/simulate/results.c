@@ -2,14 +2,14 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/each.h"
-#include "base/protocol.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/command.h"
+#include "cli/simulate/trace_report.h"
 #include "cli/table.h"
 #include "sim/trace/plot.h"
-
-#define MAX_ID_BYTES 256
 
 static char *describe_run(const struct results *results)
 {
@@ -27,31 +27,18 @@ static char *describe_run(const struct results *results)
     return g_string_free(text, FALSE);
 }
 
-static char *describe_reason(const struct trace *trace, enum skip_reason reason)
+static char *describe_seconds(double seconds, int places)
 {
-    const struct skipped_rows *rows = &trace->skipped[reason];
-    return g_strdup_printf("%" PRId64 " row%s: %s (%sline %" PRId64 ")", rows->count,
-                           plural(rows->count), skip_reason_text(reason),
-                           rows->count == 1 ? "" : "first on ", rows->first_line);
-}
-
-char *results_describe_skipped(const struct trace *trace)
-{
-    GString *text = g_string_new(NULL);
-    for (int reason = 0; reason < SKIP_REASONS; reason++) {
-        g_autofree char *part = describe_reason(trace, reason);
-        if (trace->skipped[reason].count)
-            g_string_append_printf(text, "; skipped %s", part);
-    }
-    return g_string_free(text, FALSE);
+    return seconds < 60 ? g_strdup_printf("%.*f s", places, seconds)
+                        : units_format_duration((int64_t)(seconds + 0.5) * SECOND_MS);
 }
 
 static void add_row(struct table *table, const struct replay *replay)
 {
-    g_autofree char *mean = g_strdup_printf("%.2f s", replay->mean_wait_s);
-    g_autofree char *most = g_strdup_printf("%" PRId64 " s", replay->max_wait_s);
+    g_autofree char *mean = describe_seconds(replay->mean_wait_s, 2);
+    g_autofree char *most = describe_seconds((double)replay->max_wait_s, 0);
     g_autofree char *slowdown = g_strdup_printf("%.3f", replay->bounded_slowdown);
-    g_autofree char *span = g_strdup_printf("%" PRId64 " s", replay->span_s);
+    g_autofree char *span = describe_seconds((double)replay->span_s, 0);
     g_autofree char *cpus = g_strdup_printf("%.1f%%", 100 * replay->utilization);
     g_autofree char *gpus = g_strdup_printf("%.1f%%", 100 * replay->gpu_utilization);
     table_add_row(table, (const char *[]){queue_policy_names[replay->policy], mean, most, slowdown,
@@ -62,13 +49,7 @@ void results_print(const struct results *results)
 {
     g_autofree char *run = describe_run(results);
     command_print_line("%s", run);
-    for (int reason = 0; reason < SKIP_REASONS; reason++) {
-        g_autofree char *part = describe_reason(results->trace, reason);
-        if (results->trace->skipped[reason].count)
-            command_print_line("Skipped %s", part);
-    }
-    EACH (const char, note, results->trace->notes)
-        command_print_line("Note: %s", note);
+    trace_report_print(results->trace);
     putchar('\n');
     struct table *table =
         table_new((const char *[]){"POLICY", "MEAN WAIT", "MAX WAIT", "SLOWDOWN", "MAKESPAN",
@@ -89,35 +70,18 @@ static json_t *replay_json(const struct results *results, const struct replay *r
                      results->machine.gpus ? json_real(replay->gpu_utilization) : NULL);
 }
 
-static json_t *skipped_json(const struct trace *trace)
-{
-    json_t *list = json_array();
-    for (int reason = 0; reason < SKIP_REASONS; reason++) {
-        const struct skipped_rows *rows = &trace->skipped[reason];
-        if (rows->count)
-            json_array_append_new(list,
-                                  json_pack("{s:s, s:I, s:I}", "reason", skip_reason_name(reason),
-                                            "count", (json_int_t)rows->count, "first_line",
-                                            (json_int_t)rows->first_line));
-    }
-    return list;
-}
-
 void results_print_json(const struct results *results)
 {
-    const struct trace *trace = results->trace;
     const struct replay_machine *machine = &results->machine;
     json_t *policies = json_array();
     EACH (const struct replay, replay, results->replays)
         json_array_append_new(policies, replay_json(results, replay));
-    json_t *notes = json_array();
-    EACH (const char, note, trace->notes)
-        json_array_append_new(notes, protocol_text(note));
-    json_auto_t *value = json_pack(
-        "{s:I, s:I, s:o, s:o, s:{s:o?, s:i, s:i}, s:i}", "jobs", (json_int_t)trace->jobs->len,
-        "skipped", (json_int_t)trace_skipped_count(trace), "skipped_by_reason", skipped_json(trace),
-        "notes", notes, "machine", "nodes", machine->pooled ? NULL : json_integer(machine->nodes),
-        "cpus", machine->cpus, "gpus", machine->gpus, "depth", results->depth);
+    json_auto_t *value = trace_report_json(results->trace);
+    json_object_set_new(value, "machine",
+                        json_pack("{s:o?, s:i, s:i}", "nodes",
+                                  machine->pooled ? NULL : json_integer(machine->nodes), "cpus",
+                                  machine->cpus, "gpus", machine->gpus));
+    json_object_set_new(value, "depth", json_integer(results->depth));
     json_object_update(value, json_array_get(policies, 0));
     json_object_set_new(value, "policies", policies);
     command_print_json(value);
@@ -130,7 +94,7 @@ void results_write_jobs(const struct results *results, FILE *out)
     EACH (const struct replay, replay, results->replays) {
         for (guint i = 0; i < results->trace->jobs->len; i++) {
             const struct trace_job *job = &g_array_index(results->trace->jobs, struct trace_job, i);
-            g_autofree char *id = text_csv_cell(job->id, MAX_ID_BYTES);
+            g_autofree char *id = trace_report_id_cell(job);
             fprintf(out, "%s,%" PRId64 ",%" PRId64 ",%" PRId64 "%s%s\n", id, job->submit_s,
                     replay->starts_s[i], replay->starts_s[i] + job->run_s, several ? "," : "",
                     several ? queue_policy_names[replay->policy] : "");

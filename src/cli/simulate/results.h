@@ -1,4 +1,4 @@
-/* What `freshet simulate` prints and writes. */
+/* What `freshet simulate` prints and writes without --cloud. */
 #pragma once
 
 #include <stdio.h>
@@ -17,5 +17,3 @@ void results_print(const struct results *results);
 void results_print_json(const struct results *results);
 void results_write_jobs(const struct results *results, FILE *out);
 void results_write_plot(const struct results *results, FILE *out);
-/* "; skipped 8 rows: no run time (first on line 20)" for each reason. The caller frees it. */
-char *results_describe_skipped(const struct trace *trace);

@@ -277,10 +277,15 @@ static int check_span(const struct trace *trace, struct error *err)
     return 0;
 }
 
+int whatif_check(const struct whatif_input *input, struct error *err)
+{
+    return check_boot_times(input, err) < 0 ? -1 : check_span(input->trace, err);
+}
+
 struct whatif_result *whatif_run(const struct whatif_input *input, struct trace_progress progress,
                                  struct error *err)
 {
-    if (check_boot_times(input, err) < 0 || check_span(input->trace, err) < 0)
+    if (whatif_check(input, err) < 0)
         return NULL;
     guint count = input->trace->jobs->len;
     struct run run = {input, g_new0(struct whatif_result, 1)};

@@ -41,8 +41,9 @@ struct whatif_result {
     struct skipped_rows unrun[UNRUN_REASONS];
 };
 
-/* The same input gives the same result. Fails if no node could boot in time, or the trace is
- * longer than ten years. */
+/* Fails if no node could boot in time, or the trace is longer than ten years. */
+int whatif_check(const struct whatif_input *input, struct error *err);
+/* The same input gives the same result. Fails as the check does. */
 struct whatif_result *whatif_run(const struct whatif_input *input, struct trace_progress progress,
                                  struct error *err);
 void whatif_result_free(struct whatif_result *result);
