@@ -6,10 +6,12 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from harness.paths import BUILD, FRESHET
 from harness.queue import TRUE_AT_ROOT, Queue
 from harness.socket_client import Connection
+from harness.wait import wait_for
 from table import Row, scaled
 from usage import usage_of
 
@@ -17,6 +19,7 @@ JOBS = 1000
 ROUNDS = 3
 BATCHES, AT_ONCE = 1000, 100
 SUBMITS = 200
+RUNNING = 440
 
 
 def shell_s(queue: Queue, script: str) -> float:
@@ -71,7 +74,7 @@ def submits(scale: float) -> list[Row]:
         assert queue.states() == ["completed"] * jobs * ROUNDS
         return [Row(f"{jobs:,} jobs, submitted one by one",
                     f"task-spooler {spooler:.2f} s, {jobs:,} fsyncs {syncs:.2f} s",
-                    f"{1.5 * spooler + syncs:.2f} s", f"{own:.2f} s, {daemon_mib(queue)}")]
+                    f"{1.25 * spooler + syncs:.2f} s", f"{own:.2f} s, {daemon_mib(queue)}")]
 
 
 def array(scale: float) -> list[Row]:
@@ -81,8 +84,42 @@ def array(scale: float) -> list[Row]:
         xargs, own = medians(
             lambda: shell_s(queue, f"seq {jobs} | xargs -P{width} -n1 true"),
             lambda: shell_s(queue, f"'{FRESHET}' submit --wait --array 1-{jobs} true"))
-        return [Row(f"an array of {jobs:,}", f"xargs -P{width} {xargs:.2f} s", f"{3 * xargs:.2f} s",
-                    f"{own:.2f} s, {daemon_mib(queue)}")]
+        return [Row(f"an array of {jobs:,}", f"xargs -P{width} {xargs:.2f} s",
+                    f"{1.5 * xargs:.2f} s", f"{own:.2f} s, {daemon_mib(queue)}")]
+
+
+def tree_cpu_s(pid: int) -> float:
+    """Of a daemon, and of its watchers and their jobs once it has reaped them all."""
+    wait_for(lambda: not Path(f"/proc/{pid}/task/{pid}/children").read_text())
+    used = usage_of(pid)
+    return used.cpu_s + used.children_cpu_s
+
+
+def cancel(scale: float) -> list[Row]:
+    """The same number of jobs that end by themselves is the floor. Both include their starts."""
+    jobs = scaled(RUNNING, scale)
+    with Queue(BUILD) as queue:
+        queue.rehearse(ranks=jobs, cores=2, gpus=0)
+        queue.jobs()
+        daemon = queue.daemon_pid()
+        os.mkfifo(queue.folder / "input")
+
+        def cpu_s(cancels: bool) -> float:
+            before = tree_cpu_s(daemon)
+            with open(queue.folder / "input", "r+b", buffering=0):
+                name = queue.submit("--array", f"1-{jobs}", "--", "sh", "-c",
+                                    "exec <input; echo; exec cat")
+                for task in range(1, jobs + 1):
+                    queue.read(f"freshet-{name}_{task}.out")
+                if cancels:
+                    queue.freshet("cancel", name)
+                    queue.wait(name)
+            queue.wait(name)
+            return tree_cpu_s(daemon) - before
+
+        ended, cancelled = medians(lambda: cpu_s(False), lambda: cpu_s(True))
+    return [Row(f"start and cancel {jobs} running jobs", f"left to end {ended:.2f} s CPU",
+                f"{1.5 * ended:.2f} s CPU", f"{cancelled:.2f} s CPU")]
 
 
 def submit_batch(queue: Queue) -> None:
@@ -112,4 +149,4 @@ def backlog(scale: float) -> list[Row]:
                 f"{2 * alone:.1f} ms, 100 MiB", f"{behind:.1f} ms, {peak}")]
 
 
-CASES = {case.__name__: case for case in (submits, array, backlog)}
+CASES = {case.__name__: case for case in (submits, array, cancel, backlog)}

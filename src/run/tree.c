@@ -16,6 +16,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "run/family.h"
+
 #define LOWEST_MARK (UINT64_C(1) << 61)
 #define LOWEST_MARK_WITH_MESSAGES (2 * LOWEST_MARK)
 #define SRUN_NAME "(srun)"
@@ -112,25 +114,46 @@ static void send_signal(int process, pid_t pid, int signal)
         kill(pid, signal);
 }
 
+/* One system call rules out most processes, where /proc takes eight. */
+static bool may_bear_mark(pid_t pid, uint64_t mark)
+{
+    struct rlimit limit;
+    return prlimit(pid, RLIMIT_LOCKS, NULL, &limit) < 0 || limit.rlim_cur == mark;
+}
+
+/* Returns whether the process is one of those meant. */
+static bool signal_if_meant(pid_t pid, uint64_t mark, bool only_steps, int signal)
+{
+    if (pid <= 1 || (mark && !may_bear_mark(pid, mark)))
+        return false;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    int process = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (process < 0)
+        return false;
+    struct process_status status = read_status(process, "stat");
+    bool meant = status.alive && !(only_steps && status.is_srun) &&
+                 (mark ? bears_mark(process, mark) : leads_here(status.parent, only_steps));
+    if (meant)
+        send_signal(process, pid, signal);
+    close(process);
+    return meant;
+}
+
 static int signal_each(uint64_t mark, bool only_steps, int signal)
 {
+    int count = 0;
+    struct family family;
+    if (!mark && family_gather(&family)) {
+        for (int i = 0; i < family.count; i++)
+            count += signal_if_meant(family.members[i], 0, only_steps, signal);
+        return count;
+    }
     DIR *all = opendir("/proc");
     if (!all)
         return 0;
-    int count = 0;
-    for (const struct dirent *entry; (entry = readdir(all));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        int process = pid > 1 ? openat(dirfd(all), entry->d_name, O_RDONLY | O_DIRECTORY) : -1;
-        if (process < 0)
-            continue;
-        struct process_status status = read_status(process, "stat");
-        if (status.alive && !(only_steps && status.is_srun) &&
-            (mark ? bears_mark(process, mark) : leads_here(status.parent, only_steps))) {
-            send_signal(process, pid, signal);
-            count++;
-        }
-        close(process);
-    }
+    for (const struct dirent *entry; (entry = readdir(all));)
+        count += signal_if_meant((pid_t)strtol(entry->d_name, NULL, 10), mark, only_steps, signal);
     closedir(all);
     return count;
 }

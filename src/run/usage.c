@@ -2,56 +2,27 @@
  * reads only the job's own processes, and only files that do not wait for one that hangs. */
 #include "run/usage.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "run/family.h"
 #include "run/tree.h"
 
-#define MAX_SAMPLED 4096
 #define SHORTEST_WAIT_MS 100
 #define LONGEST_WAIT_MS 10000
 #define SAMPLES_IN_ELAPSED_TIME 10
 
-struct family {
-    pid_t members[MAX_SAMPLED];
-    int count;
-};
-
-static void add_children(struct family *family, pid_t parent)
-{
-    char path[NAME_MAX + sizeof "/children"], text[4096];
-    snprintf(path, sizeof path, "/proc/%d/task", parent);
-    DIR *threads = opendir(path);
-    if (!threads)
-        return;
-    for (const struct dirent *thread; (thread = readdir(threads));) {
-        snprintf(path, sizeof path, "%s/children", thread->d_name);
-        if (*thread->d_name == '.' || !process_read(dirfd(threads), path, text, sizeof text))
-            continue;
-        for (char *at = text; family->count < MAX_SAMPLED;) {
-            long child = strtol(at, &at, 10);
-            if (child <= 0 || *at != ' ')
-                break;
-            family->members[family->count++] = (pid_t)child;
-        }
-    }
-    closedir(threads);
-}
-
 /* Libraries and shared memory are mostly the same pages in each process, so they count once. */
 static int64_t resident_pages(void)
 {
-    struct family family = {0};
+    struct family family;
     int64_t own_sum = 0, most_shared = 0;
-    add_children(&family, getpid());
+    family_glance(&family);
     for (int i = 0; i < family.count; i++) {
         char path[64], text[256], *at;
-        add_children(&family, family.members[i]);
         snprintf(path, sizeof path, "/proc/%d/statm", family.members[i]);
         if (!process_read(AT_FDCWD, path, text, sizeof text) || strtoll(text, &at, 10) == 0)
             continue;
