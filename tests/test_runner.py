@@ -7,6 +7,7 @@ import select
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -348,3 +349,42 @@ def test_a_shared_queue_runs_jobs_and_opens_output_as_the_submitter(runner):
         assert runner.run("echo ran", job, **{**user, **change}) == ("not-started", 126)
         assert detail in runner.detail
     assert private.read_text() == "root's\n"
+
+
+def test_a_watcher_that_takes_another_job_keeps_nothing_of_the_last(runner):
+    """It takes one only in its first second, which a busy machine may use up."""
+    look = r"tr '\0' '\n' </proc/$PPID/cmdline; ls /proc/$$/fd"
+    seen = {}
+
+    def a_watcher_was_reused():
+        job = "f" + "1" * (len(seen) % 60) + f"_{len(seen)}"
+        assert runner.run(f"echo $PPID; {look}; exit 3", job) == ("exited", 3)
+        watcher, _, verb, name, _, mark, state_dir, *rest = runner.read().split("\n")
+        assert (verb, name, state_dir) == ("run", job, str(runner.folder))
+        assert (runner.folder / "runs" / job).read_text().startswith(f"begun {mark}\n")
+        assert rest[-4:] == ["0", "1", "2", ""] and "3" not in rest
+        seen[job] = watcher
+        return list(seen.values()).count(watcher) > 1
+
+    wait_for(a_watcher_was_reused, interval=0)
+    # Neither a signal nor a death of an idle watcher falls on the next job.
+    for number, how in enumerate([signal.SIGTERM, signal.SIGKILL]):
+        assert runner.run("echo $PPID", f"f2_{number}") == ("exited", 0)
+        watcher = int(runner.read())
+        children = Path(f"/proc/{runner.process.pid}/task/{runner.process.pid}/children")
+        if str(watcher) in children.read_text().split():
+            os.kill(watcher, how)
+        wait_for(lambda: not is_alive(watcher), interval=0.01)
+    assert runner.run("true", "f3") == ("exited", 0)
+    wait_for(lambda: not children.read_text())
+
+
+def test_a_signal_reaches_the_child_of_a_thread(runner):
+    child = f"trap 'echo got >got; exit' USR1; echo up; {UNTIL_GO}"
+    runner.start([sys.executable, "-c", "import signal, subprocess, sys, threading\n"
+                  "signal.signal(signal.SIGUSR1, lambda *_: None)\n"
+                  "threading.Thread(target=subprocess.run, args=[sys.argv[1:]]).start()",
+                  "sh", "-c", child])
+    runner.read()
+    runner.send("signal", signal=signal.SIGUSR1)
+    assert (runner.end(), runner.read("got")) == (("exited", 0), "got\n")

@@ -77,7 +77,7 @@ static int open_each(int folder, const char *id, struct watcher_files *files)
 int run_files_open(int folder, const char *id, const struct run_spec *spec, int64_t kill_wait_ms,
                    struct watcher_files *files, struct error *err)
 {
-    *files = (struct watcher_files){-1, -1, -1};
+    *files = (struct watcher_files){.all = {-1, -1, -1}};
     if (open_each(folder, id, files) < 0 || write_order(files->order, spec, kill_wait_ms) < 0)
         return error_set(err, ERROR_STORAGE, "cannot make its run files: %s", g_strerror(errno));
     return 0;

@@ -1,6 +1,7 @@
-/* A job's FIFO has a reader from before its watcher is started until that has exited, so it tells
- * any daemon whether the job is watched, with no process id to go stale. While there is no reader,
- * the record does not change, and tells whether the job never began, ended, or lost its watcher.
+/* A job's FIFO has a reader from before its watcher is started until that is done with it, so it
+ * tells any daemon whether the job is watched, with no process id to go stale. While there is no
+ * reader, the record does not change, and tells whether the job never began, ended, or lost its
+ * watcher.
  *
  * That holds only for the files that the watcher has open, and state_dir may be a copy. So a sweep
  * looks for the watcher among the processes before it ends anything. */
@@ -9,13 +10,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/each.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "machine/reaper.h"
 #include "machine/run_files.h"
 #include "machine/spawner.h"
 #include "run/control.h"
@@ -33,6 +34,7 @@ struct runner {
     struct event_base *events;
     struct spawner *spawner;
     struct watcher_program *program; /* without a spawner */
+    struct reaper *reaper;
     char *state_dir;
     int folder;
     int journals[2]; /* folders with second names for records, the present one first; or -1 */
@@ -50,8 +52,7 @@ struct run {
     struct runner *runner;
     char *id;
     struct event *wake;
-    int control;   /* -1 while no watcher is known */
-    pid_t watcher; /* 0 unless it is a child of this process */
+    int control; /* -1 while no watcher is known */
     int callbacks_owed;
     bool started; /* by this runner */
     bool watched; /* a watcher has been seen */
@@ -173,8 +174,9 @@ static int hand_over(struct run *run, const struct run_spec *spec,
         return -1;
     if (run->runner->spawner)
         return spawner_send(run->runner->spawner, &request, files, err);
-    pid_t pid = watcher_spawn(run->runner->program, &request, files, false, err);
-    run->watcher = MAX(pid, 0);
+    pid_t pid = watcher_assign(run->runner->program, &request, files, false, err);
+    if (pid > 0)
+        reaper_add(run->runner->reaper, pid);
     return pid < 0 ? -1 : 0;
 }
 
@@ -305,9 +307,7 @@ static void on_wake(evutil_socket_t file G_GNUC_UNUSED, short what G_GNUC_UNUSED
     }
     if (follow_watcher(run))
         return;
-    if (run->watcher)
-        TEMP_FAILURE_RETRY(waitpid(run->watcher, NULL, 0)); /* it has closed its files to exit */
-    run->watcher = 0;
+    reaper_note_end(run->runner->reaper);
     bool may_sweep = !run->just_swept;
     run->just_swept = false;
     bool readable = read_record(run, &record) == 0;
@@ -540,6 +540,7 @@ struct runner *runner_create(struct event_base *events, const char *state_dir,
     *runner = (struct runner){
         .events = events,
         .spawner = spawner,
+        .reaper = reaper_create(events),
         .state_dir = g_strdup(state_dir),
         .folder = -1,
         .journals = {-1, -1},
@@ -560,6 +561,7 @@ void runner_destroy(struct runner *runner)
         return;
     g_hash_table_unref(runner->runs);
     watcher_program_close(runner->program);
+    reaper_destroy(runner->reaper);
     const int folders[] = {runner->folder, runner->spares.folder, runner->journals[0],
                            runner->journals[1]};
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {

@@ -21,6 +21,7 @@
 
 #include "base/protocol.h"
 #include "run/contract.h"
+#include "run/parcel.h"
 
 #define FIRST_ORDINARY_GROUP 1000 /* below it are root, disk, shadow, docker and their like */
 #define FORK_RETRY_MS 1000
@@ -30,33 +31,11 @@ struct spawner {
     pid_t pid;
 };
 
-struct envelope {
-    struct msghdr header;
-    struct iovec body;
-    _Alignas(struct cmsghdr) char files[CMSG_SPACE(sizeof(struct watcher_files))];
-};
-
-static void envelope_init(struct envelope *envelope, const void *body, size_t size)
-{
-    *envelope = (struct envelope){
-        .header = {.msg_iov = &envelope->body,
-                   .msg_iovlen = 1,
-                   .msg_control = envelope->files,
-                   .msg_controllen = CMSG_LEN(sizeof(struct watcher_files))},
-        .body = {(void *)body, size},
-    };
-}
-
 int spawner_send(struct spawner *spawner, const struct watcher_request *request,
                  const struct watcher_files *files, struct error *err)
 {
-    struct envelope envelope;
-    envelope_init(&envelope, request,
-                  offsetof(struct watcher_request, groups) + request->group_count * sizeof(gid_t));
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
-    *rights = (struct cmsghdr){CMSG_LEN(sizeof *files), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), files, sizeof *files);
-    if (sendmsg(spawner->socket, &envelope.header, MSG_NOSIGNAL | MSG_DONTWAIT) >= 0)
+    size_t size = offsetof(struct watcher_request, groups) + request->group_count * sizeof(gid_t);
+    if (parcel_send(spawner->socket, request, size, files->all, G_N_ELEMENTS(files->all)) == 0)
         return 0;
     if (errno == EPIPE || errno == ECONNRESET)
         return error_set(err, ERROR_SYSTEM,
@@ -111,7 +90,7 @@ static void serve_request(struct watcher_program *program, uid_t daemon_user,
     const char *how = NULL;
     if (!request->sweep && check_identity(request, &err) < 0)
         how = err.kind == ERROR_DENIED ? END_NOT_STARTED : END_SETUP_FAULT;
-    else if (watcher_spawn(program, request, files, true, &err) < 0 && !request->sweep)
+    else if (watcher_assign(program, request, files, true, &err) < 0 && !request->sweep)
         how = END_MACHINE_FAULT;
     if (how)
         dprintf(files->record, RECORD_ENDED "%.*s %s %d 0 %s\n", (int)sizeof request->id,
@@ -121,17 +100,13 @@ static void serve_request(struct watcher_program *program, uid_t daemon_user,
 static void take_request(int socket, struct watcher_program *program, uid_t daemon_user)
 {
     struct watcher_request request = {0};
-    struct watcher_files files = {-1, -1, -1};
-    struct envelope envelope;
-    envelope_init(&envelope, &request, sizeof request);
-    ssize_t size = recvmsg(socket, &envelope.header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
+    struct watcher_files files;
+    ssize_t size =
+        parcel_receive(socket, &request, sizeof request, files.all, G_N_ELEMENTS(files.all));
     if (size == 0)
         _exit(EXIT_SUCCESS);
     if (size < 0)
         return;
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
-    if (rights && rights->cmsg_type == SCM_RIGHTS)
-        memcpy(&files, CMSG_DATA(rights), MIN(sizeof files, rights->cmsg_len - CMSG_LEN(0)));
     serve_request(program, daemon_user, &request, &files);
     watcher_files_close(&files);
 }

@@ -1,4 +1,4 @@
-/* Starts freshet-run, for the daemon or for the spawner. */
+/* Gives a job to a freshet-run, for the daemon or for the spawner. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,12 +15,19 @@ struct watcher_program {
     int file;     /* kept open, so that an upgrade cannot pair us with another release; or -1 */
     char *cgroup; /* NULL where memory is not enforced */
     char *state_dir;
+    int offers;       /* where idle watchers offer to take a job; or -1, as is the next */
+    int their_offers; /* the end that watchers get */
 };
 
 struct watcher_files {
-    int control;
-    int record;
-    int order;
+    union {
+        struct {
+            int control;
+            int record;
+            int order;
+        };
+        int all[3];
+    };
 };
 
 /* It holds no pointer, so that it can be sent to the spawner. */
@@ -38,8 +45,9 @@ struct watcher_program *watcher_program_open(const char *state_dir);
 /* Accepts NULL. */
 void watcher_program_close(struct watcher_program *program);
 
-/* The process's id, or -1 with `err` set. Without `as_other_user` the job is this user's. */
-pid_t watcher_spawn(struct watcher_program *program, const struct watcher_request *request,
-                    const struct watcher_files *files, bool as_other_user, struct error *err);
+/* Returns the id of the process that it started, 0 if an idle watcher took the job, or -1 with
+ * `err` set. Without `as_other_user` the job is this user's. */
+pid_t watcher_assign(struct watcher_program *program, const struct watcher_request *request,
+                     const struct watcher_files *files, bool as_other_user, struct error *err);
 /* Closes those that are open. */
 void watcher_files_close(const struct watcher_files *files);

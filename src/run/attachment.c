@@ -4,20 +4,14 @@
 #include <poll.h>
 #include <stddef.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#define BACKLOG 16
+#include "run/parcel.h"
 
-struct envelope {
-    struct msghdr header;
-    struct iovec body;
-    char is_terminal;
-    _Alignas(struct cmsghdr) char files[CMSG_SPACE(STANDARD_STREAMS * sizeof(int))];
-};
+#define BACKLOG 16
 
 static int discard(int file, int cause)
 {
@@ -86,45 +80,25 @@ int attachment_connect(const char *token, uid_t uid)
     return keep_if_peer_is(file, uid);
 }
 
-static void envelope_init(struct envelope *envelope)
-{
-    *envelope = (struct envelope){
-        .header = {.msg_iov = &envelope->body,
-                   .msg_iovlen = 1,
-                   .msg_control = envelope->files,
-                   .msg_controllen = sizeof envelope->files},
-        .body = {&envelope->is_terminal, 1},
-    };
-}
-
 int attachment_send_streams(int connection, const int streams[STANDARD_STREAMS], bool is_terminal)
 {
-    struct envelope envelope;
-    envelope_init(&envelope);
-    envelope.is_terminal = is_terminal;
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
-    *rights = (struct cmsghdr){CMSG_LEN(STANDARD_STREAMS * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), streams, STANDARD_STREAMS * sizeof(int));
-    return sendmsg(connection, &envelope.header, MSG_NOSIGNAL) < 0 ? -1 : 0;
+    return parcel_send(connection, &(char){(char)is_terminal}, 1, streams, STANDARD_STREAMS);
 }
 
 int attachment_take_streams(const char *token)
 {
-    struct envelope envelope;
-    envelope_init(&envelope);
+    char is_terminal;
+    int streams[STANDARD_STREAMS];
     int connection = attachment_connect(token, geteuid());
     if (connection < 0 ||
         TEMP_FAILURE_RETRY(poll(&(struct pollfd){connection, POLLIN}, 1, -1)) < 0 ||
-        recvmsg(connection, &envelope.header, MSG_CMSG_CLOEXEC) < 0)
+        parcel_receive(connection, &is_terminal, 1, streams, STANDARD_STREAMS) < 0)
         return -1;
-    int streams[STANDARD_STREAMS];
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
-    if (!rights || rights->cmsg_len != CMSG_LEN(sizeof streams))
+    if (streams[STANDARD_STREAMS - 1] < 0)
         return discard(connection, ECONNRESET);
-    memcpy(streams, CMSG_DATA(rights), sizeof streams);
     for (int i = 0; i < STANDARD_STREAMS; i++) {
         if (dup2(streams[i], i) < 0)
             return -1;
     }
-    return envelope.is_terminal ? ioctl(STDIN_FILENO, TIOCSCTTY, 0) : 0;
+    return is_terminal ? ioctl(STDIN_FILENO, TIOCSCTTY, 0) : 0;
 }

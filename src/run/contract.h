@@ -1,12 +1,17 @@
 /* What freshetd and freshet-run agree on.
  *
- *     freshet-run run ID CGROUP MARK STATE_DIR [UID GID [GROUP...]]    runs a job
- *     freshet-run sweep ID CGROUP    follows a watcher that has other files now, or else ends what
- * a killed one left behind
+ *     freshet-run run ID CGROUP MARK STATE_DIR ROOM [UID GID [GROUP...]]
+ *     freshet-run sweep ID CGROUP
  *
- * CGROUP is the folder for jobs' control groups, or empty. STATE_DIR is only there for a later
- * daemon to read. freshet-run is handed its files already open, so as root it never follows a path
- * that another user chose. */
+ * The first runs a job. The second follows a watcher that has other files now, or else ends what a
+ * killed one left behind. CGROUP is the folder for jobs' control groups, or empty. STATE_DIR is
+ * only there for a later daemon to read. freshet-run is handed its files already open, so as root
+ * it never follows a path that another user chose.
+ *
+ * Starting a watcher costs more than a short job does. So one that is younger than WATCHER_REUSE_MS
+ * at its job's end sends a socket over WATCHER_OFFERS, and may get another job on that: the same
+ * words, each with a zero byte after it, and the first three descriptors. It then shows the new
+ * words as its command line, for which ROOM, a word of blanks, keeps enough bytes. */
 #pragma once
 
 #include <stdint.h>
@@ -14,14 +19,25 @@
 #define WATCHER_NAME "freshet-run"
 #define VERB_RUN "run"
 #define VERB_SWEEP "sweep"
+#define WATCHER_REUSE_MS 1000
+#define MAX_HANDED_BYTES 2048 /* a job with longer words gets a new watcher */
 
-enum watcher_argument { ARG_VERB = 1, ARG_ID, ARG_CGROUP, ARG_MARK, ARG_STATE_DIR, ARG_IDENTITY };
+enum watcher_argument {
+    ARG_VERB = 1,
+    ARG_ID,
+    ARG_CGROUP,
+    ARG_MARK,
+    ARG_STATE_DIR,
+    ARG_ROOM,
+    ARG_IDENTITY
+};
 
 enum watcher_descriptor {
-    /* A FIFO, of which the watcher is the only reader for as long as it lives: see control.h. */
+    /* A FIFO, of which the watcher is the only reader until the job's end: see control.h. */
     WATCHER_CONTROL,
     WATCHER_RECORD, /* in append mode */
     WATCHER_ORDER = 3,
+    WATCHER_OFFERS,
 };
 
 enum signal_target {

@@ -1,4 +1,4 @@
-/* freshet-run: watches one job, outlives the daemon, and records how the job ended.
+/* freshet-run: watches one job at a time, outlives the daemon, and records how the job ended.
  * It is a subreaper, so the job's last process is gone exactly when it has no child left. */
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +20,7 @@
 #include "run/attachment.h"
 #include "run/become.h"
 #include "run/control.h"
+#include "run/next_job.h"
 #include "run/record.h"
 #include "run/relay.h"
 #include "run/script_copy.h"
@@ -36,7 +37,7 @@ struct watch {
     struct memory_limit limit;
     struct script_copy script;
     int signals;
-    int complaints;
+    int complaints; /* or -1 */
     int transcript; /* takes the output if no file does; else -1 */
     int lifeline;   /* to its `freshet run`; else -1 */
     pid_t child;    /* 0 once reaped */
@@ -90,9 +91,11 @@ static bool reap(struct watch *watch)
 {
     for (;;) {
         int status;
-        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+        struct rusage used;
+        pid_t pid = wait4(-1, &status, WNOHANG | __WALL, &used);
         if (pid <= 0)
             return pid == 0;
+        usage_add(&watch->usage, &used);
         if (pid == watch->child) {
             watch->child = 0;
             watch->wait_status = status;
@@ -225,18 +228,18 @@ static void end_tree(struct watch *watch, uint64_t mark)
 
 static int start(struct watch *watch, uint64_t mark)
 {
-    int complaints[2];
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || pipe2(complaints, O_CLOEXEC | O_NONBLOCK) < 0)
-        return -1;
     bool has_output = *watch->order.output;
     watch->transcript = has_output ? -1 : memfd_create("transcript", MFD_CLOEXEC);
-    if (!has_output && watch->transcript < 0)
+    int complaints[2];
+    if ((!has_output && watch->transcript < 0) || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
+        pipe2(complaints, O_CLOEXEC | O_NONBLOCK) < 0)
         return -1;
     watch->child = fork();
     if (watch->child == 0)
         become_job(&watch->order, watch->script.path, &watch->limit, mark, complaints[1],
                    watch->transcript);
     watch->complaints = complaints[0];
+    close(complaints[1]);
     return watch->child < 0 ? -1 : 0;
 }
 
@@ -264,7 +267,6 @@ static void record_outcome(struct watch *watch)
                  memory_mib % 1024 ? memory_mib : memory_mib / 1024, memory_mib % 1024 ? 'M' : 'G');
     else if (watch->how && strcmp(watch->how, END_LOST) == 0)
         snprintf(watch->detail, sizeof watch->detail, "its freshet-run was told to stop");
-    usage_finish(&watch->usage);
     for (char *at = watch->detail; (at = strchr(at, '\n'));)
         *at = ' ';
     record_end(watch, watch->how ? watch->how : how, status, watch->detail);
@@ -290,19 +292,20 @@ static int attach(struct watch *watch)
     return -1;
 }
 
-static void run(struct watch *watch, int argc, char **argv)
+/* Closes `order`. */
+static void run(struct watch *watch, int argc, char **argv, int order)
 {
     uint64_t mark = strtoull(argv[ARG_MARK], NULL, 10);
+    bool has_order =
+        order_read(&watch->order, order, argv + ARG_IDENTITY, argc - ARG_IDENTITY) == 0;
+    close(order);
     if (!mark_is_valid(mark) || lseek(WATCHER_RECORD, 0, SEEK_END) != 0)
         return;
-    if (order_read(&watch->order, WATCHER_ORDER, argv + ARG_IDENTITY, argc - ARG_IDENTITY) < 0) {
+    if (!has_order) {
         record_end(watch, END_SETUP_FAULT, 0, "freshet-run could not read its order");
         return;
     }
-    if (record_begin(WATCHER_RECORD, mark) < 0)
-        return;
-    close(WATCHER_ORDER);
-    if (attach(watch) < 0)
+    if (record_begin(WATCHER_RECORD, mark) < 0 || attach(watch) < 0)
         return;
     if (watch->order.header.memory_mib > 0)
         memory_limit_locate(&watch->limit, argv[ARG_CGROUP], mark);
@@ -337,11 +340,40 @@ static void sweep(struct watch *watch, const char *cgroup)
     record_end(watch, END_LOST, 0, "its freshet-run was killed");
 }
 
+static void watch_clear(struct watch *watch)
+{
+    const int files[] = {watch->complaints, watch->transcript, watch->lifeline};
+    for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
+        if (files[i] >= 0)
+            close(files[i]);
+    }
+    memory_limit_remove(&watch->limit);
+    order_clear(&watch->order);
+}
+
+/* Runs or sweeps, as the words say. */
+static void attend(int argc, char **argv, int order, int signals, pid_t parent)
+{
+    struct watch watch = {argv[ARG_ID], .signals = signals, .complaints = -1, .transcript = -1,
+                          .lifeline = -1};
+    if (fcntl(WATCHER_CONTROL, F_SETFL, O_NONBLOCK) < 0)
+        _exit(EXIT_FAILURE);
+    if (argc == ARG_MARK)
+        sweep(&watch, argv[ARG_CGROUP]);
+    else
+        run(&watch, argc, argv, order);
+    watch_clear(&watch);
+    /* The daemon commits the end at once. Without one, the record may have to outlast a reboot. */
+    if (getppid() != parent)
+        fsync(WATCHER_RECORD);
+}
+
 static void close_inherited(void)
 {
-    if (syscall(SYS_close_range, WATCHER_ORDER + 1, ~0U, 0) == 0)
+    fcntl(WATCHER_OFFERS, F_SETFD, FD_CLOEXEC);
+    if (syscall(SYS_close_range, WATCHER_OFFERS + 1, ~0U, 0) == 0)
         return;
-    for (long file = sysconf(_SC_OPEN_MAX) - 1; file > WATCHER_ORDER; file--)
+    for (long file = sysconf(_SC_OPEN_MAX) - 1; file > WATCHER_OFFERS; file--)
         close((int)file);
 }
 
@@ -350,7 +382,7 @@ static int take_signals(void)
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    return signalfd(-1, &all, SFD_CLOEXEC);
+    return signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 int main(int argc, char **argv)
@@ -364,16 +396,14 @@ int main(int argc, char **argv)
     pid_t parent = getppid();
     prctl(PR_SET_NAME, WATCHER_NAME); /* it was started through a descriptor */
     close_inherited();
-    struct watch watch = {argv[ARG_ID], .signals = take_signals(), .lifeline = -1};
-    if (watch.signals < 0 || fcntl(WATCHER_CONTROL, F_SETFL, O_NONBLOCK) < 0 || chdir("/") < 0)
+    int signals = take_signals();
+    if (signals < 0 || chdir("/") < 0)
         return EXIT_FAILURE;
-    if (sweeping)
-        sweep(&watch, argv[ARG_CGROUP]);
-    else
-        run(&watch, argc, argv);
-    memory_limit_remove(&watch.limit);
-    /* The daemon commits the end at once. Without one, the record may have to outlast a reboot. */
-    if (getppid() != parent)
-        fsync(WATCHER_RECORD);
+    struct title title = title_of(argc, argv);
+    int64_t last_ms = now_ms(CLOCK_MONOTONIC) + WATCHER_REUSE_MS;
+    attend(argc, argv, WATCHER_ORDER, signals, parent);
+    for (struct next_job job;
+         !sweeping && next_job_await(&job, title, signals, last_ms - now_ms(CLOCK_MONOTONIC));)
+        attend(job.argc, job.argv, job.order, signals, parent);
     _exit(EXIT_SUCCESS);
 }

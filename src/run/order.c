@@ -75,11 +75,9 @@ int order_read(struct order *order, int file, char *const *identity, size_t word
         pread(file, header, sizeof *header, 0) != sizeof *header)
         return -1;
     size_t size = (size_t)status.st_size - sizeof *header;
-    char *texts = allocate(size, 1);
-    if (pread(file, texts, size, sizeof *header) != (ssize_t)size || texts[size - 1] != '\0') {
-        free(texts);
+    char *texts = order->texts = allocate(size, 1);
+    if (pread(file, texts, size, sizeof *header) != (ssize_t)size || texts[size - 1] != '\0')
         return -1;
-    }
     struct cursor cursor = {texts, texts + size};
     order->directory = take_text(&cursor);
     order->output = take_text(&cursor);
@@ -94,4 +92,12 @@ int order_read(struct order *order, int file, char *const *identity, size_t word
         take_list(&cursor, header->variable_count, &order->environment) < 0)
         return -1;
     return read_identity(order, identity, word_count);
+}
+
+void order_clear(struct order *order)
+{
+    free(order->texts);
+    free(order->argv);
+    free(order->environment);
+    free(order->groups);
 }

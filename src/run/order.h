@@ -6,9 +6,9 @@
 
 #include "run/contract.h"
 
-/* It lasts until the process exits. */
 struct order {
     struct order_header header;
+    char *texts; /* which the others point into */
     const char *directory;
     const char *output;
     const char *cpus;
@@ -28,3 +28,5 @@ struct order {
 
 /* `identity` is UID GID GROUP..., or has no words. -1 if the file or the words are malformed. */
 int order_read(struct order *order, int file, char *const *identity, size_t word_count);
+/* Also after a failure. */
+void order_clear(struct order *order);

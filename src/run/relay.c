@@ -28,8 +28,8 @@ static void consider(const struct live_watcher *watcher, void *arg)
     search->found = true;
     if (!watcher->mark)
         return;
-    search->record = watcher_reopen(watcher, WATCHER_RECORD, O_RDONLY);
     search->control = watcher_reopen(watcher, WATCHER_CONTROL, O_WRONLY);
+    search->record = watcher_reopen(watcher, WATCHER_RECORD, O_RDONLY);
 }
 
 static void await_exit(int control)
@@ -48,7 +48,8 @@ bool relay_finds_job_abandoned(const char *id, uint64_t mark)
     bool saw_all = watchers_visit(getuid(), consider, &search) == 0;
     if (!search.found)
         return saw_all;
-    if (search.control >= 0)
+    /* The watcher may have gone on to another job, which is not ours to cancel. */
+    if (search.control >= 0 && record_mark(search.record) == mark)
         await_exit(search.control);
     char text[MAX_RECORD_BYTES] = "";
     const char *end =

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "run/family.h"
@@ -49,12 +48,9 @@ int64_t usage_sample(struct usage *usage, int64_t elapsed_ms)
                                        : wait_ms;
 }
 
-void usage_finish(struct usage *usage)
+void usage_add(struct usage *usage, const struct rusage *used)
 {
-    struct rusage used;
-    if (getrusage(RUSAGE_CHILDREN, &used) < 0)
-        return;
-    usage->cpu_micros = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * INT64_C(1000000) +
-                        used.ru_utime.tv_usec + used.ru_stime.tv_usec;
-    raise_peak(usage, used.ru_maxrss);
+    usage->cpu_micros += (used->ru_utime.tv_sec + used->ru_stime.tv_sec) * INT64_C(1000000) +
+                         used->ru_utime.tv_usec + used->ru_stime.tv_usec;
+    raise_peak(usage, used->ru_maxrss);
 }

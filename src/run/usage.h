@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/resource.h>
 
 struct usage {
     int64_t cpu_micros;
@@ -10,5 +11,5 @@ struct usage {
 
 /* Raises the peak to what they hold together now. Returns how long to wait for the next sample. */
 int64_t usage_sample(struct usage *usage, int64_t elapsed_ms);
-/* Once all are reaped: adds their CPU time, and the peak of one that no sample caught. */
-void usage_finish(struct usage *usage);
+/* Adds a reaped process's CPU time, and its peak, which no sample may have caught. */
+void usage_add(struct usage *usage, const struct rusage *used);
