@@ -91,18 +91,51 @@ GPtrArray *history_read(sqlite3 *db, struct period within, struct history_cursor
     return NULL;
 }
 
-static int expire(sqlite3 *db, const char *table, const char *key, const char *end, int64_t now_ms,
+struct expiring {
+    enum row_kind kind;
+    const char *table;
+    const char *key;
+    const char *end;
+};
+
+/* Mostly there is nothing to delete, and asking costs far less than trying. */
+static int probe_expired(sqlite3 *db, sqlite3_stmt **probe, const struct expiring *what,
+                         int64_t until_ms)
+{
+    if (!*probe) {
+        g_autofree char *sql = g_strdup_printf("SELECT 1 FROM %s WHERE %s > 0 AND %s <= ?",
+                                               what->table, what->end, what->end);
+        int code = sqlite3_prepare_v2(db, sql, -1, probe, NULL);
+        if (code != SQLITE_OK)
+            return code;
+    }
+    sqlite3_bind_int64(*probe, 1, until_ms);
+    int code = sqlite3_step(*probe);
+    sqlite3_reset(*probe);
+    return code;
+}
+
+static int expire(sqlite3 *db, sqlite3_stmt **probe, const struct expiring *what, int64_t until_ms,
                   int added)
 {
+    int code = added ? probe_expired(db, probe, what, until_ms) : SQLITE_DONE;
+    if (code != SQLITE_ROW)
+        return code == SQLITE_DONE ? SQLITE_OK : code;
     g_autofree char *sql = g_strdup_printf(
         "DELETE FROM %s WHERE (%s) IN (SELECT %s FROM %s WHERE %s > 0 AND %s <= %" G_GINT64_FORMAT
         " LIMIT %d)",
-        table, key, key, table, end, end, now_ms - HISTORY_MS, EXPIRED_PER_NEW_ROW * added);
-    return added ? sqlite3_exec(db, sql, NULL, NULL, NULL) : SQLITE_OK;
+        what->table, what->key, what->key, what->table, what->end, what->end, until_ms,
+        EXPIRED_PER_NEW_ROW * added);
+    return sqlite3_exec(db, sql, NULL, NULL, NULL);
 }
 
-int history_expire(sqlite3 *db, const GPtrArray *rows)
+int history_expire(sqlite3 *db, sqlite3_stmt *probes[static ROW_KINDS], const GPtrArray *rows)
 {
+    static const struct expiring all[] = {
+        {ROW_INSTANCE, "instances", "cloud, id", "ended_ms"},
+        {ROW_RUN, "runs", "ended_ms, id, task, attempt", "ended_ms"},
+        {ROW_USE, "uses", "cloud, instance, job_id, slurm_start_s", "end_ms"},
+    };
     int added[ROW_KINDS] = {0};
     int64_t now_ms = 0;
     EACH (const struct row, row, rows) {
@@ -113,13 +146,8 @@ int history_expire(sqlite3 *db, const GPtrArray *rows)
         added[row->kind] += end_ms != 0;
         now_ms = MAX(now_ms, end_ms);
     }
-    if (!now_ms)
-        return SQLITE_OK;
-    int code = expire(db, "instances", "cloud, id", "ended_ms", now_ms, added[ROW_INSTANCE]);
-    if (code == SQLITE_OK)
-        code =
-            expire(db, "runs", "ended_ms, id, task, attempt", "ended_ms", now_ms, added[ROW_RUN]);
-    return code != SQLITE_OK ? code
-                             : expire(db, "uses", "cloud, instance, job_id, slurm_start_s",
-                                      "end_ms", now_ms, added[ROW_USE]);
+    int code = SQLITE_OK;
+    for (size_t i = 0; code == SQLITE_OK && i < G_N_ELEMENTS(all); i++)
+        code = expire(db, &probes[all[i].kind], &all[i], now_ms - HISTORY_MS, added[all[i].kind]);
+    return code;
 }

@@ -25,5 +25,7 @@ void history_cursor_clear(struct history_cursor *cursor);
  * only the cursor tells that there are no more. */
 GPtrArray *history_read(sqlite3 *db, struct period within, struct history_cursor *cursor,
                         guint limit, struct error *err);
-/* Deletes expired history to make up for what `rows` (struct row *) add. Returns an SQLite code. */
-int history_expire(sqlite3 *db, const GPtrArray *rows);
+/* Deletes expired history to make up for what `rows` (struct row *) add. Returns an SQLite code.
+ * `probes` starts as NULLs, and keeps the statements that it prepares for the caller to finalize.
+ */
+int history_expire(sqlite3 *db, sqlite3_stmt *probes[static ROW_KINDS], const GPtrArray *rows);

@@ -27,6 +27,9 @@ struct store {
     sqlite3 *db;
     sqlite3_stmt *upserts[ROW_KINDS];
     sqlite3_stmt *deletes[ROW_KINDS];
+    sqlite3_stmt *expiry_probes[ROW_KINDS];
+    sqlite3_stmt *begin;
+    sqlite3_stmt *commit;
     sqlite3_stmt *read_events;
     sqlite3_stmt *trim_events;
     sqlite3_stmt *trim_job_events;

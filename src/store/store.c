@@ -57,6 +57,8 @@ static int open_database(struct store *store, struct error *err)
     if (fd < 0)
         return error_set(err, ERROR_STORAGE, "%s: %s", store->path, g_strerror(errno));
     close(fd);
+    /* Counting what it allocates takes a lock each time. Only the first call has an effect. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     if (sqlite3_open_v2(store->path, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
                         NULL) != SQLITE_OK)
         return store_fail(store, err);
@@ -86,6 +88,9 @@ static int prepare_statements(struct store *store, struct error *err)
             store_prepare(store, row_sql_delete(kind), &store->deletes[kind], err) < 0)
             return -1;
     }
+    if (store_prepare(store, g_strdup("BEGIN IMMEDIATE"), &store->begin, err) < 0 ||
+        store_prepare(store, g_strdup("COMMIT"), &store->commit, err) < 0)
+        return -1;
     const char *rest = ", sequence FROM events WHERE sequence > ? ORDER BY sequence LIMIT ?";
     if (store_prepare(store, row_sql_select(ROW_EVENT, rest), &store->read_events, err) < 0)
         return -1;
@@ -151,9 +156,12 @@ void store_close(struct store *store)
     for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
         sqlite3_finalize(store->upserts[kind]);
         sqlite3_finalize(store->deletes[kind]);
+        sqlite3_finalize(store->expiry_probes[kind]);
     }
     for (enum job_query query = 0; query < JOB_QUERIES; query++)
         sqlite3_finalize(store->job_queries[query]);
+    sqlite3_finalize(store->begin);
+    sqlite3_finalize(store->commit);
     sqlite3_finalize(store->read_events);
     sqlite3_finalize(store->trim_events);
     sqlite3_finalize(store->trim_job_events);
@@ -230,7 +238,7 @@ static int write_rows(struct store *store, const GPtrArray *rows, struct event_c
             events->of_no_job += !row->as.event.job;
         }
     }
-    if (history_expire(store->db, rows) != SQLITE_OK)
+    if (history_expire(store->db, store->expiry_probes, rows) != SQLITE_OK)
         return store_fail(store, err);
     return events->last == store->events.last ? 0 : trim_events(store, events, err);
 }
@@ -241,9 +249,8 @@ int store_write(struct store *store, const GPtrArray *rows, const struct row *la
     if (rows->len == 0)
         return 0;
     struct event_count events = store->events;
-    if (store_execute(store, "BEGIN IMMEDIATE", err) < 0 ||
-        write_rows(store, rows, &events, err) < 0 || (last && write_row(store, last, err) < 0) ||
-        store_execute(store, "COMMIT", err) < 0) {
+    if (run(store, store->begin, err) < 0 || write_rows(store, rows, &events, err) < 0 ||
+        (last && write_row(store, last, err) < 0) || run(store, store->commit, err) < 0) {
         if (!sqlite3_get_autocommit(store->db))
             store_execute(store, "ROLLBACK", NULL);
         return -1;

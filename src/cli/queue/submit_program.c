@@ -9,6 +9,7 @@
 #include "contract/each_line.h"
 #include "run/shebang.h"
 
+#define FIRST_BYTES 256
 #define HEAD_BYTES (64 << 10)
 #define CONVERT "convert it with dos2unix"
 
@@ -20,8 +21,11 @@ static GString *read_head(const char *path)
         stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (file < 0)
         return NULL;
-    g_autoptr(GString) head = g_string_set_size(g_string_new(NULL), HEAD_BYTES);
+    /* A compiled program shows itself in its first bytes, and is read no further. */
+    g_autoptr(GString) head = g_string_set_size(g_string_new(NULL), FIRST_BYTES);
     ssize_t size = read(file, head->str, head->len);
+    if (size == FIRST_BYTES && !file_is_binary(head))
+        size = pread(file, g_string_set_size(head, HEAD_BYTES)->str, HEAD_BYTES, 0);
     close(file);
     g_string_truncate(head, MAX(size, 0));
     return size < 0 || file_is_binary(head) ? NULL : g_steal_pointer(&head);
