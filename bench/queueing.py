@@ -88,6 +88,24 @@ def array(scale: float) -> list[Row]:
                     f"{1.5 * xargs:.2f} s", f"{own:.2f} s, {daemon_mib(queue)}")]
 
 
+def conservative(scale: float) -> list[Row]:
+    """Each task ends long before its limit, so every promise behind it moves."""
+    jobs = scaled(JOBS, scale)
+
+    def daemon_ms(policy: str) -> float:
+        with Queue(BUILD) as queue:
+            queue.configure(policy=policy)
+            queue.jobs()
+            daemon = queue.daemon_pid()
+            before_s = usage_of(daemon).cpu_s
+            queue.submit("--wait", "--time", "1h", "--array", f"1-{jobs}", "true")
+            return 1000 * (usage_of(daemon).cpu_s - before_s) / jobs
+
+    easy, own = medians(lambda: daemon_ms("easy"), lambda: daemon_ms("conservative"))
+    return [Row(f"the daemon's CPU for each of {jobs:,} jobs, conservative", f"easy {easy:.2f} ms",
+                f"{2 * easy:.2f} ms", f"{own:.2f} ms")]
+
+
 def tree_cpu_s(pid: int) -> float:
     """Of a daemon, and of its watchers and their jobs once it has reaped them all."""
     wait_for(lambda: not Path(f"/proc/{pid}/task/{pid}/children").read_text())
@@ -149,4 +167,4 @@ def backlog(scale: float) -> list[Row]:
                 f"{2 * alone:.1f} ms, 100 MiB", f"{behind:.1f} ms, {peak}")]
 
 
-CASES = {case.__name__: case for case in (submits, array, cancel, backlog)}
+CASES = {case.__name__: case for case in (submits, array, conservative, cancel, backlog)}

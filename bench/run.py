@@ -15,7 +15,7 @@ MEASURED_ALONGSIDE = "In the same run"
 TABLES: dict[str, dict[str, Callable[[float], list[Row]]]] = {
     "ParallelCluster 3.11.1": {**cloud.CASES},
     "pyss": {**simulator.CASES},
-    MEASURED_ALONGSIDE: {**queueing.CASES},
+    MEASURED_ALONGSIDE: {**queueing.CASES, **simulator.ALONGSIDE},
 }
 
 

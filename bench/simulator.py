@@ -15,7 +15,7 @@ from harness.paths import FRESHET
 from table import Row, scaled
 
 NODES, CPUS, GPUS = 10_000, 64, 8
-JOBS = 1_000_000
+JOBS, PROMISED_JOBS = 1_000_000, 200_000
 # How often each size comes: (nodes, GPUs on each).
 SIZES = {(1, 1): 450, (1, 2): 150, (1, 4): 120, (1, 8): 150, (2, 8): 60, (4, 8): 35, (8, 8): 20,
          (16, 8): 10, (64, 8): 4, (256, 8): 1}
@@ -100,6 +100,18 @@ def simulate_overloaded(scale: float) -> list[Row]:
     return generated(scaled(JOBS, scale), 1.5)
 
 
+def simulate_conservative(scale: float) -> list[Row]:
+    """At a tenth of the size the cluster never fills, so no job waits."""
+    count = scaled(PROMISED_JOBS, scale)
+    with tempfile.TemporaryDirectory() as folder:
+        trace = Path(folder, "jobs.csv")
+        write_trace(trace, count, 0.9)
+        easy, own = (simulate(trace, f"--nodes={NODES}", f"--cpus={CPUS}", f"--gpus={GPUS}",
+                              f"--policy={policy}") for policy in ("easy", "conservative"))
+    return [Row(f"simulate {count:,} jobs on {NODES:,} GPU nodes, conservative, load 0.9",
+                f"easy {easy.cpu_s:.2f} s CPU", f"{5 * easy.cpu_s:.2f} s CPU", str(own))]
+
+
 def copy_beginning(log: Path, share: float, copy: Path) -> Path:
     """The copy is packed if the log is."""
     packed = log.suffix == ".gz"
@@ -123,3 +135,4 @@ def simulate_kth(scale: float) -> list[Row]:
 
 
 CASES = {case.__name__: case for case in (simulate_kth, simulate_million, simulate_overloaded)}
+ALONGSIDE = {simulate_conservative.__name__: simulate_conservative}

@@ -102,6 +102,24 @@ def test_a_restart_takes_no_promise_away_for_an_old_priority(queue):
     assert hours_until(queue, *jobs) == [6, 4, 2]
 
 
+def test_promises_that_only_move_up_are_not_stored_again_and_outlast_a_crash(queue):
+    queue.rehearse(policy="conservative")
+    whole_machine(queue)
+    late = whole_machine(queue, "--hold", time="3h")
+    first, *jobs = [whole_machine(queue, time=time) for time in ("5h", "4h", "1h")]
+    queue.freshet("release", late)
+    stored = "SELECT id, promise FROM tasks WHERE promise NOT NULL AND id != 3"
+    before = queue.sql(stored)
+    queue.freshet("cancel", first)
+    assert hours_until(queue, late, *jobs) == [7, 2, 6] and queue.sql(stored) == before
+    queue.crash()
+    assert hours_until(queue, late, *jobs) == [7, 2, 6]
+    queue.freshet("shutdown")
+    # As release 0.1.0 stored them.
+    queue.sql("UPDATE tasks SET promise = replace(promise, 'sequence', 'start_ms')")
+    assert hours_until(queue, late, *jobs) == [7, 2, 6]
+
+
 def test_more_time_for_a_running_job_moves_the_promises_behind_it(queue):
     queue.rehearse(policy="conservative")
     queue.hold("--gpus", 1, "--time", "1h")

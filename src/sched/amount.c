@@ -19,6 +19,15 @@ void amount_keep_least(struct amount *least, const struct amount *other)
         least->gpus[i] = (int16_t)MIN(least->gpus[i], other->gpus[i]);
 }
 
+void amount_keep_most(struct amount *most, const struct amount *other)
+{
+    most->memory_mib = MAX(most->memory_mib, other->memory_mib);
+    most->scratch_mib = MAX(most->scratch_mib, other->scratch_mib);
+    most->cpus = MAX(most->cpus, other->cpus);
+    for (int i = 0; i < MAX_GPU_MODELS; i++)
+        most->gpus[i] = (int16_t)MAX(most->gpus[i], other->gpus[i]);
+}
+
 /* GPUs of one model if possible, and always of one vendor, since a program uses one runtime. */
 bool amount_take_gpus(const struct shape *shape, const struct kind *kind, const struct amount *free,
                       struct amount *taken)

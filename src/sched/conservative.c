@@ -40,39 +40,46 @@ void conservative_note_opening(struct scheduler *scheduler, const struct sched_j
     }
 }
 
-/* The promise was the earliest start there was, so an earlier one must use an opening since. */
-static bool find_prospects(const struct scheduler *scheduler, struct sched_job *job, int64_t now_ms)
+/* Where a job only slides forward, it gives back no more than the end of its time. */
+static void note_move(struct scheduler *scheduler, const struct sched_job *job, int64_t start_ms,
+                      const struct placement *placements)
 {
-    bool found = false;
-    for (guint i = job->openings_seen; i < scheduler->openings->len; i++) {
-        const struct opening *opening = &g_array_index(scheduler->openings, struct opening, i);
-        int64_t from_ms = calendar_end_ms(job, now_ms) > opening->from_ms
-                              ? now_ms
-                              : opening->from_ms - job->needs.time_ms + 1;
-        int64_t before_ms = MIN(job->start_ms, opening->to_ms);
-        if (from_ms < before_ms && calendar_earliest_on(scheduler->calendar, opening->host, job,
-                                                        from_ms, before_ms, NULL) != NEVER_MS) {
-            host_set_put(job->prospects, opening->host, true);
-            found = true;
-        }
+    const struct placement *new = placements, *last = placements + job->needs.nodes - 1;
+    for (const struct placement *old = job->placements; old < job->placements + job->needs.nodes;
+         old++) {
+        struct opening opening = {scheduler->host_of_node[old->node], job->start_ms,
+                                  calendar_end_ms(job, job->start_ms)};
+        while (new < last && scheduler->host_of_node[new->node] < opening.host)
+            new ++;
+        if (new->node == old->node && memcmp(&new->taken, &old->taken, sizeof old->taken) == 0)
+            opening.from_ms = MAX(opening.from_ms, calendar_end_ms(job, start_ms));
+        if (opening.from_ms < opening.to_ms)
+            g_array_append_val(scheduler->openings, opening);
     }
-    return found;
+}
+
+/* Most looks find nothing, so the promise is withdrawn only for a start that seems to be there. */
+static void take_earlier_start(struct scheduler *scheduler, struct sched_job *job, int64_t now_ms)
+{
+    int64_t start_ms = calendar_earlier(scheduler->calendar, job, now_ms, NULL);
+    if (start_ms == NEVER_MS)
+        return;
+    book_promise(scheduler, job, 1);
+    g_autofree struct placement *placements = g_new(struct placement, job->needs.nodes);
+    start_ms = calendar_earlier(scheduler->calendar, job, start_ms, placements);
+    if (start_ms != NEVER_MS) {
+        note_move(scheduler, job, start_ms, placements);
+        g_free(job->placements);
+        job->placements = g_steal_pointer(&placements);
+        job->start_ms = start_ms;
+    }
+    book_promise(scheduler, job, -1);
 }
 
 static void move_up(struct scheduler *scheduler, struct sched_job *job, int64_t now_ms)
 {
-    book_promise(scheduler, job, 1);
-    if (find_prospects(scheduler, job, now_ms)) {
-        g_autofree struct placement *placements = g_new(struct placement, job->needs.nodes);
-        int64_t start_ms = calendar_earlier(scheduler->calendar, job, now_ms, placements);
-        if (start_ms != NEVER_MS) {
-            conservative_note_opening(scheduler, job);
-            g_free(job->placements);
-            job->placements = g_steal_pointer(&placements);
-            job->start_ms = start_ms;
-        }
-    }
-    book_promise(scheduler, job, -1);
+    if (calendar_find_prospects(scheduler->calendar, job, now_ms))
+        take_earlier_start(scheduler, job, now_ms);
     job->openings_seen = scheduler->openings->len;
 }
 
@@ -120,6 +127,13 @@ const GPtrArray *scheduler_promised(const struct scheduler *scheduler)
     return scheduler->promised;
 }
 
+static int compare_hosts(const void *a, const void *b, void *arg)
+{
+    const struct placement *first = a, *second = b;
+    const struct scheduler *scheduler = arg;
+    return scheduler->host_of_node[first->node] - scheduler->host_of_node[second->node];
+}
+
 void scheduler_renew(struct scheduler *scheduler, struct sched_job *job, int64_t start_ms,
                      struct placement *placements)
 {
@@ -129,6 +143,8 @@ void scheduler_renew(struct scheduler *scheduler, struct sched_job *job, int64_t
     job->start_ms = calendar_earliest_there(scheduler->calendar, job, start_ms, placements);
     if (job->start_ms == NEVER_MS)
         return;
+    /* A search relies on that order, and the machine may have changed since. */
+    g_qsort_with_data(placements, job->needs.nodes, sizeof *placements, compare_hosts, scheduler);
     job->placements = g_memdup2(placements, job->needs.nodes * sizeof *placements);
     promise(scheduler, job);
     /* There may be more room than there was, anywhere. */
@@ -182,7 +198,11 @@ static bool consider(struct scheduler *scheduler, struct sched_job *job, bool *b
                      int64_t now_ms, GPtrArray *started)
 {
     job->placements = g_new(struct placement, job->needs.nodes);
-    job->start_ms = calendar_earliest(scheduler->calendar, job, now_ms, job->placements);
+    if (!*behind_unknown)
+        job->start_ms = calendar_earliest(scheduler->calendar, job, now_ms, job->placements);
+    else
+        job->start_ms =
+            calendar_place(scheduler->calendar, job, now_ms, job->placements) ? now_ms : NEVER_MS;
     bool could_outlast_first = *behind_unknown && !job->needs.time_ms;
     if (job->start_ms == now_ms && really_free(scheduler, job, could_outlast_first)) {
         job_start(scheduler, job, now_ms, started);

@@ -19,15 +19,29 @@ static inline void host_set_put(uint64_t *set, size_t host, bool member)
     *word = member ? *word | bit : *word & ~bit;
 }
 
+static inline void host_set_fill(uint64_t *set, int host_count)
+{
+    int last = host_count / HOST_SET_BITS;
+    for (int word = 0; word < last; word++)
+        set[word] = UINT64_MAX;
+    set[last] = (UINT64_C(1) << (host_count % HOST_SET_BITS)) - 1;
+}
+
 /* Of all hosts, or of none. Free it with g_free(). */
 static inline uint64_t *host_set_new(int host_count, bool all)
 {
-    int last = host_count / HOST_SET_BITS;
-    uint64_t *set = g_new(uint64_t, last + 1);
-    for (int word = 0; word < last; word++)
-        set[word] = all ? UINT64_MAX : 0;
-    set[last] = all ? (UINT64_C(1) << (host_count % HOST_SET_BITS)) - 1 : 0;
+    uint64_t *set = g_new0(uint64_t, host_count / HOST_SET_BITS + 1);
+    if (all)
+        host_set_fill(set, host_count);
     return set;
+}
+
+static inline int host_set_count(const uint64_t *set, int host_count)
+{
+    int count = 0;
+    for (int word = 0; word <= host_count / HOST_SET_BITS; word++)
+        count += set[word] ? __builtin_popcountll(set[word]) : 0;
+    return count;
 }
 
 /* The first member from `from` on, or -1. */

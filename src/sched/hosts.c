@@ -131,7 +131,7 @@ struct host *host_of(const struct scheduler *scheduler, const struct placement *
 static bool share_leaving_room(const struct shape *first, const struct host *host,
                                const struct shape *shape, struct amount *taken)
 {
-    return shape_fits_but_for_gpus(shape, host->kind, &host->free, taken) &&
+    return needs_fit_but_for_gpus(&shape->needs, host->kind, &host->free, taken) &&
            shares_take(shape, host->kind, &host->free, ALL_SLOTS,
                        &(struct spared){first, &host->later}, taken);
 }

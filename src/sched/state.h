@@ -136,6 +136,7 @@ struct scheduler {
 /* amount.c */
 void amount_add(struct amount *to, const struct amount *what, int sign);
 void amount_keep_least(struct amount *least, const struct amount *other);
+void amount_keep_most(struct amount *most, const struct amount *other);
 bool amount_take_gpus(const struct shape *shape, const struct kind *kind, const struct amount *free,
                       struct amount *taken);
 
@@ -178,10 +179,9 @@ static inline void amount_change(const struct kind *kind, struct amount *free,
         shares_change(kind, free, taken, sign);
 }
 
-static inline bool shape_fits_but_for_gpus(const struct shape *shape, const struct kind *kind,
-                                           const struct amount *free, struct amount *taken)
+static inline bool needs_fit_but_for_gpus(const struct node_needs *needs, const struct kind *kind,
+                                          const struct amount *free, struct amount *taken)
 {
-    const struct node_needs *needs = &shape->needs;
     /* Every job counts as at least one CPU, so a node with all its CPUs free is idle. */
     int cpus = needs->exclusive ? MAX(kind->capacity.cpus, needs->cpus) : needs->cpus;
     if (free->cpus < cpus || MAX(free->memory_mib, 0) < needs->memory_mib ||
@@ -198,7 +198,7 @@ static inline bool shape_fits(const struct shape *shape, const struct kind *kind
                               const struct amount *free, struct amount *taken)
 {
     const struct node_needs *needs = &shape->needs;
-    if (!shape_fits_but_for_gpus(shape, kind, free, taken))
+    if (!needs_fit_but_for_gpus(needs, kind, free, taken))
         return false;
     if (needs->gpus == 0)
         return true;
@@ -289,15 +289,20 @@ struct calendar *calendar_create(const struct scheduler *scheduler);
 void calendar_destroy(struct calendar *calendar);
 void calendar_book(struct calendar *calendar, const struct placement *placements, int count,
                    int64_t from_ms, int64_t to_ms, int sign);
-/* The earliest start from `from_ms` on, with `placements` filled in; or NEVER_MS. */
+/* Whether the job can start at that time, and if so fills in `placements`, in the hosts' order. */
+bool calendar_place(const struct calendar *calendar, const struct sched_job *job, int64_t start_ms,
+                    struct placement *placements);
+/* The earliest such start from `from_ms` on, or NEVER_MS. */
 int64_t calendar_earliest(const struct calendar *calendar, const struct sched_job *job,
                           int64_t from_ms, struct placement *placements);
-/* The same before the job's promise, on its prospects. Those that are of no use are taken out. */
+/* The same before the job's promise, on its prospects. Those that are of no use are taken out.
+ * With no `placements` the promise is still booked, and the answer may be too early. */
 int64_t calendar_earlier(const struct calendar *calendar, struct sched_job *job, int64_t from_ms,
                          struct placement *placements);
-/* When the job's share could start on one host, or NEVER_MS. `taken` may be NULL. */
-int64_t calendar_earliest_on(const struct calendar *calendar, int host, const struct sched_job *job,
-                             int64_t from_ms, int64_t before_ms, struct amount *taken);
+/* For a job whose promise is booked: adds to its prospects the hosts on which an opening that it
+ * has not seen may let it start earlier. Returns whether there are any. */
+bool calendar_find_prospects(const struct calendar *calendar, struct sched_job *job,
+                             int64_t now_ms);
 /* The earliest start on the placements' own nodes and GPU models. Completes what they take. */
 int64_t calendar_earliest_there(const struct calendar *calendar, const struct sched_job *job,
                                 int64_t from_ms, struct placement *placements);

@@ -469,8 +469,8 @@ static void restart_conservative(struct bench *bench)
     for (struct sched_job *old = saved; old < saved + JOBS_PER_SEED; old++) {
         if (!old->promised)
             continue;
-        scheduler_renew(bench->scheduler, bench->jobs->pdata[old->order],
-                        MAX(old->start_ms, bench->now_ms), old->placements);
+        scheduler_renew(bench->scheduler, bench->jobs->pdata[old->order], bench->now_ms,
+                        old->placements);
         g_free(old->placements);
     }
 }

@@ -178,7 +178,7 @@ static int64_t start_jobs(struct local_backend *backend, struct moment now)
     promises_renew(backend, now);
     g_autoptr(GPtrArray) starting = g_ptr_array_new();
     int64_t wake_ms = scheduler_pass(backend->scheduler, backend->epoch_ms + now.mono_ms, starting);
-    promises_record(backend, now);
+    promises_record(backend);
     EACH (struct queued_job, job, starting)
         start(backend, job, now);
     backend->changed = false;

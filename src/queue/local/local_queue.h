@@ -61,7 +61,7 @@ struct local_backend {
 
     /* promises.c */
     GPtrArray *old_promises;       /* json_t, from their restoring until the first pass */
-    GHashTable *recorded_promises; /* by admitted job: the start (int64_t) that its row has */
+    GHashTable *recorded_promises; /* by admitted job: the promise that its row has */
 
     /* blockers.c */
     struct fault fault;     /* that any job would meet */
@@ -82,7 +82,7 @@ char *allocation_describe(struct local_backend *backend, const struct queued_job
 /* promises.c: a restored row's promise is renewed before a pass, and changes are stored after. */
 void promises_restore(void *state, const struct task_row *row);
 void promises_renew(struct local_backend *backend, struct moment now);
-void promises_record(struct local_backend *backend, struct moment now);
+void promises_record(struct local_backend *backend);
 
 /* looks.c */
 /* False while a look is waited for. `is_due` says whether a pass could start anything. */
