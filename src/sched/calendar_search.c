@@ -256,10 +256,12 @@ int64_t calendar_earliest(const struct calendar *calendar, const struct sched_jo
         return from_ms;
     struct search search = search_for(calendar, job, false);
     int count = calendar->scheduler->host_count;
-    g_autofree struct candidate *candidates = g_new(struct candidate, count);
+    struct candidate *candidates = g_new0(struct candidate, count);
     for (int host = 0; host < count; host++)
         candidates[host] = (struct candidate){host, search.bounds->of_host[host]};
-    return earliest_among(&search, candidates, count, from_ms, NEVER_MS, placements);
+    int64_t start_ms = earliest_among(&search, candidates, count, from_ms, NEVER_MS, placements);
+    g_free(candidates);
+    return start_ms;
 }
 
 int64_t calendar_earlier(const struct calendar *calendar, struct sched_job *job, int64_t from_ms,
@@ -270,7 +272,7 @@ int64_t calendar_earlier(const struct calendar *calendar, struct sched_job *job,
     int prospects = host_set_count(job->prospects, hosts);
     if (prospects < job->needs.nodes)
         return NEVER_MS;
-    g_autofree struct candidate *candidates = g_new(struct candidate, prospects);
+    struct candidate *candidates = g_new0(struct candidate, prospects);
     for (int host = -1; (host = host_set_next(job->prospects, hosts, host + 1)) >= 0;) {
         struct candidate one = {host, earliest_on(&search, host, from_ms, job->start_ms, NULL)};
         if (one.start_ms != NEVER_MS)
@@ -278,7 +280,10 @@ int64_t calendar_earlier(const struct calendar *calendar, struct sched_job *job,
         else if (!placements) /* else `from_ms` may have passed over its room */
             host_set_put(job->prospects, host, false);
     }
-    return earliest_among(&search, candidates, count, from_ms, job->start_ms, placements);
+    int64_t start_ms =
+        earliest_among(&search, candidates, count, from_ms, job->start_ms, placements);
+    g_free(candidates);
+    return start_ms;
 }
 
 /* The promise was the earliest start there was, so an earlier one must use an opening since. */
