@@ -135,17 +135,17 @@ char *variants_describe(const struct variants *variants, int run, bool brief)
 struct config *variants_load(const struct variants *variants, int run,
                              const struct config *original, struct error *err)
 {
-    g_autofree struct config_edit *edits = g_new(struct config_edit, variants->keys->len + 1);
-    size_t count = 0;
+    g_autoptr(GArray) edits = g_array_new(FALSE, FALSE, sizeof(struct config_edit));
     EACH (const struct varied_key, key, variants->keys) {
         if (g_regex_match_simple(UNREAD_KEYS, key->key, 0, 0)) {
             error_set(err, ERROR_INVALID, "%s cannot affect a replay", key->key);
             return NULL;
         }
+        struct config_edit edit = {key->key, varied_key_value(key, run)};
         if (!g_str_equal(key->key, BOOT_KEY))
-            edits[count++] = (struct config_edit){key->key, varied_key_value(key, run)};
+            g_array_append_val(edits, edit);
     }
-    return config_load_edited(original, edits, count, err);
+    return config_load_edited(original, (const struct config_edit *)edits->data, edits->len, err);
 }
 
 int64_t variants_boot_ms(const struct variants *variants, int run)

@@ -344,7 +344,7 @@ void what_if_write_jobs(const struct what_if_results *results, int run, FILE *ou
 void what_if_write_plot(const struct what_if_results *results, FILE *out)
 {
     int count = results->variants->count;
-    g_autofree struct cost_point *points = g_new(struct cost_point, count);
+    struct cost_point points[MAX_VARIANTS];
     g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(g_free);
     for (int run = 0; run < count; run++) {
         const struct what_if_row *row = &results->rows[run];

@@ -72,7 +72,7 @@ static char *list_brief_nodes(const struct engine *engine, const struct nodeset 
 /* Thousands of jobs are displaced at once, for the same few reasons. */
 static const char *nodes_to_avoid(struct engine *engine, const struct demand *demand)
 {
-    if (!demand_fails(demand))
+    if (!demand || !demand_fails(demand))
         return NULL;
     bool outlasts = !demand->pinned && nodeset_offers_too_briefly(engine, demand->blamed, UNLIMITED,
                                                                   demand->time_limit_ms);

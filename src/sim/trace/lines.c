@@ -72,7 +72,7 @@ static int read_chunk(gzFile file, char *chunk, struct error *err)
 
 static int feed_file(struct reader *reader, gzFile file, struct trace_progress progress)
 {
-    g_autofree char *chunk = g_malloc(CHUNK_BYTES);
+    char chunk[CHUNK_BYTES];
     int length = 0;
     while (reader->titles <= MAX_TITLE_LINES &&
            (length = read_chunk(file, chunk, reader->err)) > 0) {
