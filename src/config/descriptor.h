@@ -47,6 +47,8 @@ struct provider_descriptor {
     bool tells_prices;
     bool tells_quotas;
     bool tells_reservations;
+
+    bool lists_briefly; /* it honours cloud_request.brief */
 };
 
 #define DECLARE_DESCRIPTOR(name) extern const struct provider_descriptor name##_descriptor;

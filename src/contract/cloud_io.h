@@ -59,6 +59,9 @@ struct cloud_request {
     const struct cloud_config *cloud;
     struct cloud_tags tags;
     GPtrArray *ids; /* char *; never empty where it is used, and of any length */
+    /* A listing, where the descriptor has `lists_briefly`: only the instances that are stopped,
+     * ending or ended. It also has the impaired ones, without their tags and perhaps not ours. */
+    bool brief;
 
     const struct pool_config *pool;
     char *token; /* a UUID */

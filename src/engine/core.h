@@ -35,6 +35,7 @@ struct engine {
         GHashTable *file_digests;
         const int64_t *suspend_times_ms; /* as in struct engine_options */
         bool observe;
+        bool every_cloud_is_large;
         bool paused;
         bool quiet; /* see engine_set_quiet() */
         GRand *random;

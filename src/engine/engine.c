@@ -20,6 +20,7 @@ struct engine *engine_create(const struct engine_options *options, const GPtrArr
     engine->file_digests = options->file_digests;
     engine->suspend_times_ms = options->suspend_times_ms;
     engine->observe = options->observe;
+    engine->every_cloud_is_large = options->every_cloud_is_large;
     engine->random = g_rand_new_with_seed_array(options->seed, G_N_ELEMENTS(options->seed));
     engine->epoch_ms = now.wall_ms - now.mono_ms;
     engine->started_ms = now.wall_ms;

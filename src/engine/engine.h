@@ -22,6 +22,7 @@ struct engine_options {
     GHashTable *file_digests; /* of user_data and boot.setup, by path; borrowed, or NULL */
     /* Each nodeset's SuspendTime. 0, or NULL for all, leaves its `idle`. It outlives the engine. */
     const int64_t *suspend_times_ms;
+    bool every_cloud_is_large; /* so that small simulated clusters get brief listings too */
 };
 
 enum call_kind {

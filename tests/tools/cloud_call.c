@@ -77,6 +77,7 @@ static void parse_request(const struct config *config, json_t *json, struct clou
         .count = (int)protocol_get_integer(json, "count"),
         .minimum = (int)protocol_get_integer(json, "minimum"),
         .zone = g_strdup(protocol_get_text(json, "zone")),
+        .brief = json_is_true(json_object_get(json, "brief")),
         .one_zone = json_is_true(json_object_get(json, "one_zone")),
         .names = texts_at(json, "names"),
         .addresses = texts_at(json, "addresses"),

@@ -19,6 +19,14 @@ static void mark_impaired(struct ec2_call *call, struct ec2_response *response)
         instance->impaired |= g_hash_table_contains(impaired, instance->id);
 }
 
+static void add_impaired(struct ec2_call *call, struct ec2_response *response)
+{
+    EACH (struct cloud_instance, status, response->instances) {
+        if (status->impaired)
+            cloud_reply_add(call->reply, status->id, status->state)->impaired = true;
+    }
+}
+
 /* Health is an extra: without it the listing is still whole. */
 static void ask_health(struct ec2_call *call, const struct cloud_error *error)
 {
@@ -30,7 +38,8 @@ static void ask_health(struct ec2_call *call, const struct cloud_error *error)
     ec2_form_add(form, "Filter.1.Name", health_filters[call->health_check++]);
     ec2_form_add(form, "Filter.1.Value.1", "impaired");
     ec2_form_add(form, "MaxResults", PAGE_SIZE);
-    ec2_call_pages(call, "DescribeInstanceStatus", form, mark_impaired, ask_health);
+    ec2_call_pages(call, "DescribeInstanceStatus", form,
+                   call->request->brief ? add_impaired : mark_impaired, ask_health);
 }
 
 static bool any_running(const struct cloud_reply *reply)
@@ -44,16 +53,27 @@ static bool any_running(const struct cloud_reply *reply)
 
 static void on_listed(struct ec2_call *call, const struct cloud_error *error)
 {
-    if (!error && any_running(call->reply))
+    if (!error && (call->request->brief || any_running(call->reply)))
         ask_health(call, NULL);
     else
         ec2_call_end(call, error);
+}
+
+static void add_brief_filter(GString *form)
+{
+    ec2_form_add(form, "Filter.2.Name", "instance-state-name");
+    ec2_form_add(form, "Filter.2.Value.1", "stopping");
+    ec2_form_add(form, "Filter.2.Value.2", "stopped");
+    ec2_form_add(form, "Filter.2.Value.3", "shutting-down");
+    ec2_form_add(form, "Filter.2.Value.4", "terminated");
 }
 
 void ec2_call_list(struct ec2_call *call)
 {
     GString *form = ec2_form_new("DescribeInstances");
     ec2_form_add_cluster_filter(form, call->request->tags.cluster);
+    if (call->request->brief)
+        add_brief_filter(form);
     ec2_form_add(form, "MaxResults", PAGE_SIZE);
     ec2_call_pages(call, "DescribeInstances", form, ec2_call_take_instances, on_listed);
 }

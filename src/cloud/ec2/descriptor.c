@@ -148,4 +148,5 @@ const struct provider_descriptor ec2_descriptor = {
     .tells_prices = true,
     .tells_quotas = true,
     .tells_reservations = true,
+    .lists_briefly = true,
 };

@@ -35,9 +35,10 @@ struct cloud {
         int64_t list_sent_ms;
         int64_t listed_ms;
         int64_t whole_list_sent_ms;
-        int listings;     /* whole ones so far */
-        char *list_error; /* why the last one was not whole */
-        int missing;      /* running instances that it lacked */
+        int listings;       /* whole ones so far */
+        int brief_listings; /* asked for since the last whole one was */
+        char *list_error;   /* why the last one was not whole */
+        int missing;        /* running instances that it lacked */
     };
     OWNED_BY(groups) struct {
         bool may_have_groups;   /* placement groups of ours; this is stored */
@@ -107,6 +108,7 @@ struct instance {
         bool suspect; /* missing from a listing, and to be asked about by id */
         bool asked_about;
         bool seen_tagged;
+        bool tags_unchecked; /* since a brief listing, which would not have shown their removal */
         bool account_proven; /* the last listing, which lacked it, was of its account */
         int listed;          /* the number of the last listing that had it, or that need not have */
         int last_sighting;   /* of the last that really had it, or 0 */
@@ -262,6 +264,13 @@ struct instance *instance_by_id(const struct engine *engine, const char *id);
 void cloud_read_if_due(struct engine *engine, struct cloud *cloud);
 /* Whether it has failed the cloud's health checks for long enough to act on. */
 bool instance_impaired(const struct engine *engine, const struct instance *instance);
+/* Whether Slurm has just said that it does not hear from the node, which may be NULL. */
+bool node_is_silent(const struct engine *engine, const struct node *node);
+
+/* brief_listing.c */
+bool cloud_listing_may_be_brief(const struct engine *engine, const struct cloud *cloud);
+/* Whether it is to be terminated, once its cloud has been asked whether it still has our tags. */
+bool instance_awaits_tag_check(const struct instance *instance);
 
 /* groups.c */
 void groups_restore(struct engine *engine, const struct setting_row *row, GHashTable *lost_clouds);

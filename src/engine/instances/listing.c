@@ -60,7 +60,7 @@ static void observe_ended(struct engine *engine, struct instance *instance,
 
 /* By Slurm's own word: a late hook makes a node that is up look as if it were booting. One that
  * reboots is meant to be silent. */
-static bool node_is_silent(const struct engine *engine, const struct node *node)
+bool node_is_silent(const struct engine *engine, const struct node *node)
 {
     return node && slurm_view_is_current(engine) && !node->hooked && !node_registered(node) &&
            !(node->slurm.flags & NODE_REBOOT);
@@ -171,7 +171,8 @@ static void on_describe_reply(struct engine *engine, struct cloud *cloud,
             continue;
         /* Tags lag too, and go when an instance ends. */
         bool settled =
-            instance->suspect && record->state < CLOUD_STATE_ENDING &&
+            (instance->suspect || instance_awaits_tag_check(instance)) &&
+            record->state < CLOUD_STATE_ENDING &&
             (instance->seen_tagged || engine->now_ms >= instance->row.launched_ms + CLOUD_LAG_MS);
         instance->seen_tagged |= tags_are_ours(engine, &record->tags);
         if (record->state == CLOUD_STATE_NOT_FOUND && instance->suspect)
@@ -185,7 +186,7 @@ static void on_describe_reply(struct engine *engine, struct cloud *cloud,
     EACH (struct instance, instance, engine->instances) {
         if (instance->cloud != cloud || !instance->asked_about)
             continue;
-        instance->asked_about = instance->suspect = false;
+        instance->asked_about = instance->suspect = instance->tags_unchecked = false;
         incomplete |= lacks_address(instance);
         bool unanswered = reply->error.cause == CAUSE_THROTTLED ||
                           (reply->error.cause && instance->may_serve_a_node);
@@ -206,7 +207,8 @@ static void describe_if_due(struct engine *engine, struct cloud *cloud)
     struct cloud_request *request = NULL;
     for (guint i = 0; i < engine->instances->len && (request || !cloud->describing); i++) {
         struct instance *instance = engine->instances->pdata[i];
-        if (instance->cloud != cloud || !(instance->suspect || lacks_address(instance)))
+        if (instance->cloud != cloud ||
+            !(instance->suspect || lacks_address(instance) || instance_awaits_tag_check(instance)))
             continue;
         if (!request) {
             if (!due_or_wake_at(engine, cloud->describe.at_ms))
@@ -286,27 +288,54 @@ static void note_absences(struct engine *engine, struct cloud *cloud)
     g_hash_table_foreach_remove(cloud->strays, stray_gone, cloud);
 }
 
-static void on_listing(struct engine *engine, struct cloud *cloud, const struct cloud_reply *reply,
-                       void *subject G_GNUC_UNUSED)
+static void end_listing(struct engine *engine, struct cloud *cloud, const struct cloud_error *error)
 {
     cloud->listing = false;
     cloud->list.at_ms = engine->now_ms + engine->config->reconcile.interval_ms;
-    note_listing_health(engine, cloud, &reply->error);
+    note_listing_health(engine, cloud, error);
     if (!cloud->list_error)
         cloud->listed_ms = engine->now_ms;
+}
+
+/* `instance` is the one in the books with the record's id, or NULL. */
+static void observe_listed(struct engine *engine, struct cloud *cloud, struct instance *instance,
+                           const struct cloud_instance *record)
+{
+    if (!instance || instance->row.state == INSTANCE_GONE) {
+        stray_seen(engine, cloud, record);
+    } else if (tags_are_ours(engine, &record->tags)) {
+        instance->tags_unchecked = false;
+        observe_record(engine, instance, record);
+        if (instance_live(instance))
+            observe_health(engine, instance, record->impaired);
+    }
+}
+
+static void on_brief_listing(struct engine *engine, struct cloud *cloud,
+                             const struct cloud_reply *reply, void *subject G_GNUC_UNUSED)
+{
+    end_listing(engine, cloud, &reply->error);
+    EACH (struct instance, instance, engine->instances)
+        instance->tags_unchecked |= instance->cloud == cloud;
+    EACH (struct cloud_instance, record, reply->instances) {
+        struct instance *instance = g_hash_table_lookup(cloud->instances, record->id);
+        if (!record->impaired)
+            observe_listed(engine, cloud, instance, record);
+        else if (instance && instance_live(instance))
+            observe_health(engine, instance, true);
+    }
+}
+
+static void on_listing(struct engine *engine, struct cloud *cloud, const struct cloud_reply *reply,
+                       void *subject G_GNUC_UNUSED)
+{
+    end_listing(engine, cloud, &reply->error);
     launches_recover(engine, cloud, reply);
     EACH (struct cloud_instance, record, reply->instances) {
         struct instance *instance = g_hash_table_lookup(cloud->instances, record->id);
-        bool ours = tags_are_ours(engine, &record->tags);
-        if (instance && ours)
+        if (instance && tags_are_ours(engine, &record->tags))
             note_sighting(cloud, instance);
-        if (!instance || instance->row.state == INSTANCE_GONE) {
-            stray_seen(engine, cloud, record);
-        } else if (ours) {
-            observe_record(engine, instance, record);
-            if (instance_live(instance))
-                observe_health(engine, instance, record->impaired);
-        }
+        observe_listed(engine, cloud, instance, record);
     }
     if (!cloud->list_error) {
         cloud->listings++;
@@ -323,5 +352,8 @@ void cloud_read_if_due(struct engine *engine, struct cloud *cloud)
         return;
     cloud->listing = true;
     cloud->list_sent_ms = engine->now_ms;
-    outbox_cloud_call(engine, CLOUD_LIST, (struct cloud_call){cloud, on_listing});
+    bool brief = cloud_listing_may_be_brief(engine, cloud);
+    cloud->brief_listings = brief ? cloud->brief_listings + 1 : 0;
+    struct cloud_call call = {cloud, brief ? on_brief_listing : on_listing};
+    outbox_cloud_call(engine, CLOUD_LIST, call)->brief = brief;
 }

@@ -65,7 +65,7 @@ void instances_terminate_due(struct engine *engine, struct cloud *cloud)
     g_autoptr(GPtrArray) due = g_ptr_array_new();
     EACH (struct instance, instance, engine->in_transit) {
         if (instance->cloud == cloud && instance->row.state == INSTANCE_TERMINATING &&
-            !instance_is_kept(&instance->row) &&
+            !instance_is_kept(&instance->row) && !instance_awaits_tag_check(instance) &&
             due_or_wake_at(engine, MAX(instance->terminate_ms, instance->console_due_ms)))
             g_ptr_array_add(due, instance);
     }

@@ -498,7 +498,12 @@ static void list(struct model_cloud *cloud, const struct cloud_request *request,
             continue;
         if (cut_off && timeline_chance(timeline, 30))
             return;
-        tell_of(cloud, reply, instance)->impaired = instance->impaired;
+        if (!request->brief)
+            tell_of(cloud, reply, instance)->impaired = instance->impaired;
+        else if (instance->state >= CLOUD_STATE_STOPPED)
+            tell_of(cloud, reply, instance);
+        else if (instance->impaired)
+            cloud_reply_add(reply, instance->id, instance->state)->impaired = true;
     }
 }
 

@@ -46,7 +46,9 @@ void transcript_reply(struct timeline *timeline, const struct cloud_request *req
             ? join(request->ids)
             : g_strdup_printf("%s/%s %d-%d %.8s", request->pool->nodeset->name, request->pool->name,
                               request->minimum, request->count, request->token);
-    g_autoptr(GString) told = g_string_new(reply->pending ? " pending" : "");
+    g_autoptr(GString) told = g_string_new(reply->pending   ? " pending"
+                                           : request->brief ? " in brief"
+                                                            : "");
     EACH (const struct cloud_instance, instance, reply->instances)
         if (request->op != CLOUD_LIST || instance->state < CLOUD_STATE_ENDED)
             g_string_append_printf(told, " %s:%d", instance->id, instance->state);

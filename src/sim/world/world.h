@@ -51,7 +51,8 @@ struct world_checks {
 
 /* The fields down to `crash` may be set at any time. */
 struct world {
-    bool observe; /* from the next start */
+    bool observe;              /* from the next start */
+    bool every_cloud_is_large; /* likewise */
     int64_t launch_ms;
     int64_t slow_read_ms; /* how long FAULT_READ_SLOW lasts; 0 for any time */
     int64_t min_boot_ms;

@@ -1,0 +1,119 @@
+/* What a large cluster notices between its whole listings, on the virtual clock. */
+#include "scene.h"
+
+#define PASS_MS (16 * SECOND_MS)
+
+/* Returns whether it was brief. */
+static bool run_past_a_listing(struct world *world)
+{
+    for (int waited_ms = 0; waited_ms < PASS_MS; waited_ms++, run_for(world, 1)) {
+        EACH (const struct flight, flight, world->flights) {
+            if (flight->call->kind != CALL_CLOUD || flight->call->cloud.op != CLOUD_LIST)
+                continue;
+            bool brief = flight->call->cloud.brief;
+            run_for(world, SECOND_MS);
+            return brief;
+        }
+    }
+    fail_msg("no listing was asked for");
+    return false;
+}
+
+/* A job runs on a1, and a whole listing has just come. */
+static struct world *open_large(struct model_job **job)
+{
+    struct world *world = scene_open(CLUSTER NODESET("a", 2, "", POOL("a")));
+    world->every_cloud_is_large = true;
+    world_start(world);
+    *job = start_job(world, "a1");
+    while (run_past_a_listing(world))
+        continue;
+    return world;
+}
+
+static int count_whole_listings(struct world *world, int passes)
+{
+    int count = 0;
+    while (passes-- > 0)
+        count += !run_past_a_listing(world);
+    return count;
+}
+
+TEST(one_listing_in_eight_is_whole_unless_the_cluster_is_small)
+{
+    struct model_job *job;
+    struct world *world = open_large(&job);
+    assert_int_equal(count_whole_listings(world, 16), 2);
+    world->every_cloud_is_large = false;
+    world_start(world);
+    assert_int_equal(count_whole_listings(world, 4), 4);
+    scene_close(world);
+}
+
+TEST(a_brief_listing_shows_an_instance_that_is_lost)
+{
+    static const struct {
+        enum mishap mishap;
+        const char *told;
+    } cases[] = {{MISHAP_PREEMPTED, "took the instance back"},
+                 {MISHAP_STOPPED, "was stopped"},
+                 {MISHAP_IMPAIRED, "fails the cloud's health checks"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct model_job *job;
+        struct world *world = open_large(&job);
+        model_cloud_strike(world->cloud, node(world, "a1")->instance, cases[i].mishap);
+        assert_true(run_past_a_listing(world));
+        assert_true(was_told(world, cases[i].told));
+        RUN_UNTIL(world, job->restarts == 1 && job->state == JOB_RUNNING, 10 * MINUTE_MS);
+        scene_close(world);
+    }
+}
+
+TEST(tags_that_were_removed_since_the_last_whole_listing_save_an_instance)
+{
+    struct model_job *job;
+    struct world *world = open_large(&job);
+    world->slurm->suspend_time_ms = 20 * SECOND_MS;
+    cloud_tags_clear(&node(world, "a1")->instance->tags);
+    model_job_cancel(world->slurm, job);
+    assert_int_equal(count_whole_listings(world, 4), 0);
+    assert_true(was_told(world, "no longer carries our tags"));
+    run_for(world, 10 * MINUTE_MS);
+    assert_int_equal(instances_terminated(world), 0);
+    scene_close(world);
+}
+
+TEST(a_failed_look_at_the_tags_holds_up_no_termination)
+{
+    struct model_job *job;
+    struct world *world = open_large(&job);
+    world->slurm->suspend_time_ms = 20 * SECOND_MS;
+    world->timeline->faults[FAULT_DESCRIBE_FAILS].percent = 100;
+    model_job_cancel(world->slurm, job);
+    RUN_UNTIL(world, instances_terminated(world) == 1, 30 * SECOND_MS);
+    scene_close(world);
+}
+
+TEST(listings_are_whole_while_there_is_a_stray)
+{
+    struct model_job *job;
+    struct world *world = open_large(&job);
+    struct model_instance *orphan = model_cloud_plant(
+        world->cloud, "aws", &(struct cloud_tags){"lab", WORLD_OWNER, "a", "a", "forgotten"});
+    assert_int_equal(count_whole_listings(world, 8), 1);
+    assert_int_equal(count_whole_listings(world, 1), 1);
+    RUN_UNTIL(world, orphan->terminated, MINUTE_MS);
+    scene_close(world);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_listing_in_eight_is_whole_unless_the_cluster_is_small),
+        cmocka_unit_test(a_brief_listing_shows_an_instance_that_is_lost),
+        cmocka_unit_test(tags_that_were_removed_since_the_last_whole_listing_save_an_instance),
+        cmocka_unit_test(a_failed_look_at_the_tags_holds_up_no_termination),
+        cmocka_unit_test(listings_are_whole_while_there_is_a_stray),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
