@@ -27,7 +27,9 @@ NODESETS = 8
 STOCKED_OUT = (2, 6)
 JOBS = 200
 LARGE = 10_000
-PASSES = 2
+# Of a large cloud's listings, one in eight is whole. Ten minutes are five such rounds of passes.
+ROUND_PASSES = 8
+SHORT_PASSES = {"interval": "2s"}
 WHYS = 200
 FRESH_ANSWERS = 5
 ANSWER_REUSE_S = 3  # long enough for any answer that meets its target
@@ -157,7 +159,7 @@ def launch_and_watch(cluster: Cluster, count: int, label: str, **pool_settings: 
     wait_for(lambda: addressed(cluster) == count, timeout=LIMIT_S, interval=0.5)
     pages = sum("InstanceIds" not in call.params and call.time > cluster.ec2.launch_calls()[0].time
                 for call in cluster.ec2.calls_to("DescribeInstances"))
-    return [Row(f"{count:,} single-node jobs, {label}", "5.7 s CPU, 96 MiB", "0.5 s CPU, 40 MiB",
+    return [Row(f"{count:,} single-node jobs, {label}", "5.7 s CPU, 96 MiB", "0.3 s CPU, 40 MiB",
                 f"{spent(cluster)}, {pages} pages of listing "
                 f"(+ {usage(cluster).children_cpu_s:.1f} s in Slurm's commands)"),
             healthy_pass(cluster, count, label)]
@@ -168,22 +170,57 @@ def healthy_pass(cluster: Cluster, count: int, label: str) -> Row:
     cluster.slurm.wrap("scontrol", 'case "$*" in -a*) "$real" "$@" | '
                        "sed -E 's/\\+(POWERING_UP|NOT_RESPONDING)//g'; exit; esac")
     cluster.slurm.wrap("squeue", '"$real" "$@" | sed -E "s/\\bCF\\b/R/"; exit')
+    cluster.reload_daemon(reconcile=SHORT_PASSES)
     wait_for(lambda: all(row["state"] == "running" for row in cluster.instances()),
              timeout=LIMIT_S, interval=2)
+    pass_s = cpu_s_of_a_pass(cluster)
+    first = listings(cluster)
+    cluster.ec2.preempt(cluster.ec2.live()[0].id)
+    wait_for(lambda: cluster.events("instance-lost"), timeout=LIMIT_S)
+    return Row(f"the average pass over {count:,} healthy nodes, {label}", "2.1 s CPU",
+               "0.1 s CPU, a loss seen in 1 listing",
+               f"{pass_s:.3f} s CPU, a loss seen in {listings(cluster) - first}")
 
-    def listings() -> int:
-        return sum("NextToken" not in call.params and "InstanceIds" not in call.params
-                   for call in cluster.ec2.calls_to("DescribeInstances"))
 
+def listings(cluster: Cluster) -> int:
+    return sum("NextToken" not in call.params and "InstanceIds" not in call.params
+               for call in cluster.ec2.calls_to("DescribeInstances"))
+
+
+def cpu_s_of_a_pass(cluster: Cluster) -> float:
+    """The average over one round. It returns just after a listing has been answered."""
     def cpu_s_at_listing(number: int) -> float:
-        wait_for(lambda: listings() >= number, timeout=LIMIT_S, interval=0.02)
+        wait_for(lambda: listings(cluster) >= number, timeout=LIMIT_S, interval=0.02)
         return usage(cluster).cpu_s
 
-    first = listings() + 1
+    first = listings(cluster) + 1
     before_s = cpu_s_at_listing(first)
-    spent_s = cpu_s_at_listing(first + PASSES) - before_s
-    return Row(f"one pass over {count:,} healthy nodes, {label}", "2.1 s CPU",
-               "0.2 s CPU", f"{spent_s / PASSES:.3f} s CPU")
+    return (cpu_s_at_listing(first + ROUND_PASSES) - before_s) / ROUND_PASSES
+
+
+def held_by_budget(cluster: Cluster, count: int, nodesets: int) -> float:
+    """The CPU time of a pass. The budget pays for the jobs on a tenth of the nodes."""
+    paid, held = count // 10, count // 2
+    cluster.machines.boot_on_launch = cluster.use_prolog = False
+    cluster.start({f"s{index}": nodeset(f"s{index}-[1-{count // nodesets}]",
+                                        pool("m5.large", price=1)) for index in range(nodesets)},
+                  NO_TIMEOUTS + ONE_LARGE_PASS, budget={"per_hour": paid}, reconcile=SHORT_PASSES)
+    with cluster.slurm.one_resume_call():
+        cluster.slurm.submit("--exclusive", f"--array=1-{paid + held}")
+    wait_for(lambda: addressed(cluster) == paid and cluster.events("parked"),
+             timeout=LIMIT_S, interval=2)
+    return cpu_s_of_a_pass(cluster)
+
+
+def many_nodesets(scale: float) -> list[Row]:
+    count, few, many = (scaled(size, scale) for size in (LARGE, 100, 1000))
+    pass_s = {}
+    for nodesets in few, many:
+        with Cluster() as cluster:
+            pass_s[nodesets] = held_by_budget(cluster, count, nodesets)
+    return [Row(f"a pass over {count:,} nodes in {many:,} nodesets, {count // 2:,} tasks held",
+                "not measured", "twice that with a tenth of the nodesets",
+                f"{pass_s[many]:.3f} s CPU, against {pass_s[few]:.3f} s")]
 
 
 def why(cluster: Cluster, scale: float) -> list[Row]:
@@ -313,6 +350,8 @@ def in_cluster(case: Callable[[Cluster, float], list[Row]], scale: float) -> lis
         return case(cluster, scale)
 
 
-CASES = {case.__name__: functools.partial(in_cluster, case)
-         for case in (stockout, spanning, failover,
-                      large, large_records, large_priced, why, page, login)}
+CASES: dict[str, Callable[[float], list[Row]]] = {
+    case.__name__: functools.partial(in_cluster, case)
+    for case in (stockout, spanning, failover,
+                 large, large_records, large_priced, why, page, login)}
+CASES["many_nodesets"] = many_nodesets

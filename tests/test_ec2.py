@@ -286,6 +286,9 @@ def test_a_listing_has_every_state_and_only_this_cluster(ec2, connect):
         ("running", False)]
     assert reply["instances"][0]["state_code"] == "Server.SpotInstanceTermination"
     assert provider.list("la*")["instances"] == []
+    brief = provider.call({"op": "list", "tags": {"freshet-cluster": "lab"}, "brief": True})
+    assert [(each["id"], each["state"], each["impaired"]) for each in brief["instances"]] == [
+        (each["id"], each["state"], each["impaired"]) for each in reply["instances"][:4]]
     ec2.fail("DescribeInstanceStatus", "UnauthorizedOperation")
     reply = provider.list()
     assert reply["error"] is None and ids_of(reply) == ids

@@ -1,6 +1,7 @@
 /* What a Slurm job asks for, and what a node offers. Text is Slurm's own, and "" where unset. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -33,6 +34,10 @@ struct job_request {
     bool nodes_in_doubt;   /* `nodes` is what it had before a requeue, and fewer may do */
     int nodes_asked;       /* its -N, or 1; it may need more for its tasks. 0 if not known */
 };
+
+bool job_request_equal(const struct job_request *one, const struct job_request *other);
+/* A copy whose texts are in `strings`. */
+struct job_request job_request_keep(const struct job_request *request, GStringChunk *strings);
 
 /* INT64_MAX for none. */
 static inline int64_t job_request_time_ms(const struct job_request *request)

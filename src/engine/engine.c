@@ -85,6 +85,7 @@ static void decide(struct engine *engine)
     /* The plan says which open launches are still wanted. Its new instances are asked about and
      * published, and those that it discarded are terminated, without waiting for another step. */
     launches_advance(engine);
+    offers_note(engine);
     kept_release_due(engine);
     consoles_read_if_due(engine);
     EACH (struct cloud, cloud, engine->clouds) {

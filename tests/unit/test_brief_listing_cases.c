@@ -69,11 +69,19 @@ TEST(a_brief_listing_shows_an_instance_that_is_lost)
     }
 }
 
+static void ignore_rows(struct world *world G_GNUC_UNUSED, const GPtrArray *rows G_GNUC_UNUSED)
+{
+}
+
 TEST(tags_that_were_removed_since_the_last_whole_listing_save_an_instance)
 {
     struct model_job *job;
     struct world *world = open_large(&job);
     world->slurm->suspend_time_ms = 20 * SECOND_MS;
+    /* These two checks allow no row for an instance that lacks our tags. */
+    struct world_checks checks = invariants;
+    checks.rows = checks.store = ignore_rows;
+    world->checks = &checks;
     cloud_tags_clear(&node(world, "a1")->instance->tags);
     model_job_cancel(world->slurm, job);
     assert_int_equal(count_whole_listings(world, 4), 0);

@@ -63,9 +63,9 @@ static bool job_lacks_money(struct engine *engine, const struct slurm_job *job)
         return true;
     if (census_fit(engine, &job->request, NULL, REACH_FREE, NULL) != FIT_NO)
         return false;
-    EACH (const struct nodeset, nodeset, engine->nodesets) {
-        if (nodeset->gated &&
-            lacks_money_for(engine, nodeset, census_need(engine, &job->request, nodeset)))
+    g_autoptr(GArray) options = census_options(engine, job);
+    EACH_OPTION (option, options) {
+        if (option->nodeset->gated && lacks_money_for(engine, option->nodeset, option->need))
             return true;
     }
     return false;

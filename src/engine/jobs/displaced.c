@@ -129,7 +129,7 @@ static int64_t cost_unseen_by_gates(const struct engine *engine, const struct de
 bool displaced_row_lacks_money(const struct engine *engine, const struct displaced_row *row)
 {
     return row->cost_micros > engine->spending->unclaimed_micros &&
-           row->offers_micros == offers_sum(engine);
+           row->offers_micros == engine->spending->offers_micros;
 }
 
 bool displaced_lacks_money(const struct engine *engine, const struct slurm_job *job)
@@ -259,11 +259,12 @@ static struct nodeset *drained_under(struct engine *engine, const struct slurm_j
 {
     struct nodeset *best = NULL;
     bool best_fits = false;
-    EACH (struct nodeset, nodeset, engine->nodesets) {
-        if (!g_hash_table_contains(engine->drained, nodeset) ||
-            census_need(engine, &job->request, nodeset) == 0)
+    g_autoptr(GArray) options = census_options(engine, job);
+    EACH_OPTION (option, options) {
+        struct nodeset *nodeset = option->nodeset;
+        if (!g_hash_table_contains(engine->drained, nodeset))
             continue;
-        bool fits = census_fits_within(engine, job, nodeset);
+        bool fits = option->fits_within;
         if (!best || (fits == best_fits ? weight_of(nodeset) < weight_of(best) : fits)) {
             best = nodeset;
             best_fits = fits;
@@ -443,16 +444,16 @@ void displaced_from_view(struct engine *engine)
     g_hash_table_foreach_remove(engine->displaced, forget_if_over, engine);
 }
 
-bool displaced_closes(struct engine *engine, const struct nodeset *nodeset)
+GHashTable *nodesets_closed_for_displaced(struct engine *engine)
 {
+    GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
     GHashTableIter iter;
     const struct displaced *job;
     g_hash_table_iter_init(&iter, engine->displaced);
     while (g_hash_table_iter_next(&iter, NULL, (void **)&job)) {
-        if (job->row.left_ms && !job->settled &&
-            g_strcmp0(job->row.nodeset, nodeset->config->name) == 0 &&
+        if (job->row.left_ms && !job->settled && job->row.nodeset &&
             !due_or_wake_at(engine, job->row.left_ms + DISPLACED_CLOSES_FOR_MS))
-            return true;
+            g_hash_table_add(names, job->row.nodeset);
     }
-    return false;
+    return names;
 }

@@ -114,8 +114,9 @@ bool displaced_is_tended(const struct engine *engine, const struct displaced *jo
 bool displaced_row_lacks_money(const struct engine *engine, const struct displaced_row *row);
 /* Whether each of its nodesets may have open nodes for it, but the budget not room for them all. */
 bool displaced_lacks_money(const struct engine *engine, const struct slurm_job *job);
-/* Whether the nodeset stays closed until a job that it let down has been placed elsewhere. */
-bool displaced_closes(struct engine *engine, const struct nodeset *nodeset);
+/* The names of those that stay closed until a job that they let down has been placed elsewhere.
+ * The caller frees the set. */
+GHashTable *nodesets_closed_for_displaced(struct engine *engine);
 
 /* changes.c */
 void job_changes_decide(struct engine *engine, struct batch *batch);
@@ -216,11 +217,13 @@ bool job_nodes_rule_out(const struct job_nodes *nodes, const struct node *node);
 enum reach { REACH_FREE, REACH_NOW, REACH_PROBE, REACH_UNBLOCKED, REACH_ALL, REACH_LEVELS };
 
 void census_invalidate(struct engine *engine);
+/* Which of the nodeset's nodes are open may have changed, or why the others are not. */
+void census_note_gate(struct engine *engine, const struct nodeset *nodeset);
 /* `avoid` is a hostlist or NULL; `only` is a nodeset or NULL. */
 enum fit census_fit(struct engine *engine, const struct job_request *request, const char *avoid,
                     enum reach reach, const struct nodeset *only);
 /* Whether the job would fit but for that, whatever else is running or closed. */
-enum bar { BAR_NONE, BAR_QUOTAS, BAR_FENCES };
+enum bar { BAR_NONE, BAR_QUOTAS, BAR_FENCES, BARS };
 bool census_barred(struct engine *engine, const struct job_request *request, enum bar bar);
 /* Whether either bar keeps it out, so that nothing is to be set aside for it. */
 bool census_barred_for_good(struct engine *engine, const struct job_request *request);
@@ -235,6 +238,17 @@ int census_need(struct engine *engine, const struct job_request *request,
 /* Whether the nodeset alone could run the job, were all its nodes open. */
 bool census_fits_within(struct engine *engine, const struct slurm_job *job,
                         const struct nodeset *nodeset);
+struct nodeset_option {
+    struct nodeset *nodeset;
+    int need;
+    bool fits_within;
+};
+/* Those two answers (struct nodeset_option) for each nodeset that the job can use. They are kept,
+ * so use this in a loop over jobs. The caller frees the array, and does not change it. */
+GArray *census_options(struct engine *engine, const struct slurm_job *job);
+#define EACH_OPTION(option, options) \
+    for (const struct nodeset_option *option = (void *)(options)->data; \
+         option && option < (struct nodeset_option *)(options)->data + (options)->len; option++)
 
 /* queue_link.c */
 /* Steps through the jobs that wait for nodes, Slurm's and then the queue's. `*at` starts at 0. */

@@ -63,8 +63,10 @@ static int64_t cost_to_start(const struct bid *bid, GHashTable **kept)
     const struct slurm_job *job = bid->wanted->job;
     int64_t lowest = NO_CAP;
     bool spreads = true;
-    EACH (struct nodeset, nodeset, engine->nodesets) {
-        if (!census_fits_within(engine, job, nodeset))
+    g_autoptr(GArray) options = census_options(engine, job);
+    EACH_OPTION (option, options) {
+        const struct nodeset *nodeset = option->nodeset;
+        if (!option->fits_within)
             continue;
         spreads = false;
         g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);

@@ -24,7 +24,8 @@ struct spending {
         int64_t unclaimed_micros; /* of that, what no job that has nodes counts on */
     };
     OWNED_BY(price) struct {
-        bool prices_changed; /* since the instances were last priced */
+        bool prices_changed;   /* since the instances were last priced */
+        int64_t offers_micros; /* offers_sum() after the last plan */
     };
     OWNED_BY(over_cap) struct {
         bool over_cap; /* prices have risen past the hourly cap */
@@ -55,6 +56,7 @@ int64_t nodeset_offer(const struct engine *engine, const struct nodeset *nodeset
 int64_t nodeset_offer_off_spot(const struct nodeset *nodeset, int count);
 /* A figure that changes when a cheaper pool opens or closes, or a reload moves a price. */
 int64_t offers_sum(const struct engine *engine);
+void offers_note(struct engine *engine);
 /* The least that the job's nodes, and static ones beside them, could cost an hour; 0 if that is not
  * known. */
 int64_t job_lowest_cost(struct engine *engine, const struct slurm_job *job);

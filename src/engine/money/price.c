@@ -155,6 +155,11 @@ int64_t offers_sum(const struct engine *engine)
     return sum;
 }
 
+void offers_note(struct engine *engine)
+{
+    engine->spending->offers_micros = offers_sum(engine);
+}
+
 /* The nodeset's static nodes are paid for whether the job uses them or not, and with `single_pool`
  * they tie one that does to their own pool's price. */
 static int64_t cost_beside_statics(const struct engine *engine, const struct nodeset *nodeset,
@@ -180,22 +185,25 @@ int64_t job_lowest_cost(struct engine *engine, const struct slurm_job *job)
 {
     int64_t lowest = NO_CAP;
     int64_t spread = 0;
-    int64_t best_offers = 0;
     int spread_nodes = 0;
-    EACH (struct nodeset, nodeset, engine->nodesets) {
-        int need = census_need(engine, &job->request, nodeset);
-        if (census_fits_within(engine, job, nodeset))
-            lowest = MIN(lowest, cost_beside_statics(engine, nodeset, need));
-        spread += need * nodeset_lowest_price(nodeset);
-        spread_nodes += need;
-        best_offers += nodeset_lowest_price(nodeset);
+    g_autoptr(GArray) options = census_options(engine, job);
+    EACH_OPTION (option, options) {
+        if (option->fits_within)
+            lowest = MIN(lowest, cost_beside_statics(engine, option->nodeset, option->need));
+        spread += option->need * nodeset_lowest_price(option->nodeset);
+        spread_nodes += option->need;
     }
+    if (lowest != NO_CAP)
+        return lowest;
     /* Counted features give each nodeset's share; any other spread is known once it has failed. */
+    if (spread_nodes == job->request.nodes)
+        return spread;
+    int64_t best_offers = 0;
+    EACH (struct nodeset, nodeset, engine->nodesets)
+        best_offers += nodeset_lowest_price(nodeset);
     const struct displaced *displaced = displaced_find(engine, job->id);
     bool known = displaced && !displaced->row.pinned && displaced->row.offers_micros == best_offers;
-    if (lowest == NO_CAP)
-        return spread_nodes == job->request.nodes ? spread : known ? displaced->row.cost_micros : 0;
-    return lowest;
+    return known ? displaced->row.cost_micros : 0;
 }
 
 const struct pool *job_cheaper_fallback(struct engine *engine, const struct slurm_job *job)

@@ -11,6 +11,12 @@
 #define PROBE_PATIENCE_MS MINUTE_MS
 #define MAX_JOBS_CONSIDERED 1000
 
+/* What all the gates of one step ask about the jobs. Each is worked out when first needed. */
+struct gate_jobs {
+    GPtrArray *waiting; /* struct slurm_job: one of each run of jobs that ask for the same */
+    GHashTable *closed; /* names of nodesets */
+};
+
 bool nodeset_has_closed_nodes(const struct nodeset *nodeset)
 {
     EACH (struct node, node, nodeset->nodes) {
@@ -79,14 +85,29 @@ static bool names_a_reserved_node(const struct engine *engine, const struct slur
     return false;
 }
 
+static GPtrArray *distinct_waiting_jobs(const struct engine *engine)
+{
+    GPtrArray *jobs = g_ptr_array_new();
+    const struct slurm_job *last = NULL;
+    EACH_WAITING_JOB (job, engine) {
+        if (!last || het_job_leader(job) != het_job_leader(last) ||
+            !job_request_equal(&job->request, &last->request))
+            g_ptr_array_add(jobs, (void *)job);
+        last = job;
+    }
+    return jobs;
+}
+
 /* The waiting job that a probe is sized for, and in `*size` how many nodes it needs here. */
 static const struct slurm_job *probe_job(struct engine *engine, const struct nodeset *nodeset,
-                                         int most, int *size)
+                                         struct gate_jobs *jobs, int most, int *size)
 {
     const struct slurm_job *chosen = NULL;
     bool largest = offer_ignored(engine, nodeset);
     int considered = 0;
-    EACH_WAITING_JOB (job, engine) {
+    jobs->waiting = jobs->waiting ? jobs->waiting : distinct_waiting_jobs(engine);
+    census_note_gate(engine, nodeset);
+    EACH (const struct slurm_job, job, jobs->waiting) {
         int need = nodes_to_launch(engine, job, nodeset);
         if (need > 0 && need <= most && het_job_leader(job))
             need = nodes_with_other_parts(engine, job, nodeset, most);
@@ -202,7 +223,7 @@ static int nodes_to_open(const struct engine *engine, const struct nodeset *node
     return count;
 }
 
-static void decide_gate(struct engine *engine, struct nodeset *nodeset)
+static void decide_gate(struct engine *engine, struct nodeset *nodeset, struct gate_jobs *jobs)
 {
     int at_gate = 0;
     int affordable = engine->spending->room_micros == NO_CAP
@@ -225,9 +246,11 @@ static void decide_gate(struct engine *engine, struct nodeset *nodeset)
         /* One job probes at a time. Under a budget, the first decides which nodes are open. */
         if (taken == 0 && affordable > 0 &&
             (nodeset->over_budget || nodeset_admits_any_job(engine, nodeset)))
-            job = probe_job(engine, nodeset, affordable, &size);
+            job = probe_job(engine, nodeset, jobs, affordable, &size);
         /* Half open, it would draw part of a displaced job back in, and fail it again. */
-        bool closed = nodeset->losing_jobs || displaced_closes(engine, nodeset);
+        jobs->closed = jobs->closed ? jobs->closed : nodesets_closed_for_displaced(engine);
+        bool closed =
+            nodeset->losing_jobs || g_hash_table_contains(jobs->closed, nodeset->config->name);
         open_some(engine, nodeset, closed ? 0 : nodes_to_open(engine, nodeset, size, taken), job);
         struct blame blame = nodeset_blame(engine, nodeset);
         if (!blame.cause && nodeset->over_budget)
@@ -236,7 +259,7 @@ static void decide_gate(struct engine *engine, struct nodeset *nodeset)
         nodeset->gate_reason = blame_reason(engine, &blame);
     }
     if (nodeset->gated || was_gated)
-        census_invalidate(engine);
+        census_note_gate(engine, nodeset);
 }
 
 void admission_decide(struct engine *engine)
@@ -246,6 +269,10 @@ void admission_decide(struct engine *engine)
     EACH (struct nodeset, nodeset, engine->nodesets) {
         if (nodeset->gated)
             census_invalidate(engine);
-        decide_gate(engine, nodeset);
     }
+    struct gate_jobs jobs = {0};
+    EACH (struct nodeset, nodeset, engine->nodesets)
+        decide_gate(engine, nodeset, &jobs);
+    g_clear_pointer(&jobs.waiting, g_ptr_array_unref);
+    g_clear_pointer(&jobs.closed, g_hash_table_unref);
 }

@@ -66,7 +66,7 @@ static enum fitness fitness_of(const struct engine *engine, const struct node *n
 
 /* A node that is woken while a job gathers others could be in its way, and be replaced again and
  * again. With the breaker off, each node would be tried as soon as the last had failed. */
-static bool may_wake(struct engine *engine, const struct nodeset *nodeset)
+static bool may_wake(struct engine *engine, const struct nodeset *nodeset, GHashTable *closed)
 {
     const struct breaker_config *breaker = &engine->config->breaker;
     int64_t from_ms = engine->warm_yields_until_ms;
@@ -74,11 +74,12 @@ static bool may_wake(struct engine *engine, const struct nodeset *nodeset)
         if (!breaker->enabled && node->failed_ms)
             from_ms = MAX(from_ms, node->failed_ms + breaker->cooldown_ms);
     }
-    return !nodeset->sought && !displaced_closes(engine, nodeset) &&
+    return !nodeset->sought && !g_hash_table_contains(closed, nodeset->config->name) &&
            due_or_wake_at(engine, from_ms);
 }
 
-static void choose_nodes(struct engine *engine, const struct nodeset *nodeset, int count)
+static void choose_nodes(struct engine *engine, const struct nodeset *nodeset, int count,
+                         GHashTable *closed)
 {
     enum fitness *fitness = g_new(enum fitness, nodeset->nodes->len);
     EACH (struct node, node, nodeset->nodes) {
@@ -86,7 +87,7 @@ static void choose_nodes(struct engine *engine, const struct nodeset *nodeset, i
         node->warm = false;
     }
     for (enum fitness level = 0; level < UNFIT && count > 0; level++) {
-        if (level == WAS_CHOSEN && !may_wake(engine, nodeset))
+        if (level == WAS_CHOSEN && !may_wake(engine, nodeset, closed))
             break;
         EACH (struct node, node, nodeset->nodes) {
             if (fitness[node_at] == level && count-- > 0)
@@ -110,13 +111,14 @@ void warm_nodes_decide(struct engine *engine)
     if (!engine->config->time_zone)
         return;
     yield_to_jobs(engine);
+    g_autoptr(GHashTable) closed = nodesets_closed_for_displaced(engine);
     bool may_spend = !engine->paused && !spending_month_is_over(engine);
     EACH (struct nodeset, nodeset, engine->nodesets) {
         if (nodeset->config->warm->len == 0)
             continue;
         read_schedule(engine, nodeset);
         int beyond_static = nodeset_floor(nodeset) - (int)nodeset->config->static_nodes->len;
-        choose_nodes(engine, nodeset, may_spend ? beyond_static : 0);
+        choose_nodes(engine, nodeset, may_spend ? beyond_static : 0, closed);
     }
 }
 

@@ -59,6 +59,10 @@ static bool partition_would_run(const struct engine *engine, const char *name,
 static void find_alternative(struct engine *engine, const struct slurm_job *job,
                              const struct nodeset *blamed, struct explanation *out)
 {
+    struct job_request loose = job->request;
+    loose.partitions = loose.features = loose.required_nodes = loose.excluded_nodes = "";
+    if (census_fit(engine, &loose, NULL, REACH_FREE, NULL) == FIT_NO)
+        return;
     EACH (struct nodeset, nodeset, engine->nodesets) {
         const struct node_shape *shape = shape_of(nodeset);
         if (nodeset == blamed || !shape || nodeset_blame(engine, nodeset).cause == CAUSE_PAUSED)
@@ -66,9 +70,7 @@ static void find_alternative(struct engine *engine, const struct slurm_job *job,
         g_auto(GStrv) partitions = g_strsplit(shape->partitions, ",", -1);
         const char *best = NULL;
         for (char **partition = partitions; *partition; partition++) {
-            struct job_request loose = job->request;
             loose.partitions = *partition;
-            loose.features = loose.required_nodes = loose.excluded_nodes = "";
             if (partition_would_run(engine, *partition, &loose) &&
                 census_fit(engine, &loose, NULL, REACH_FREE, nodeset) == FIT_YES &&
                 (!best || list_has(job->request.partitions, *partition)))
@@ -298,10 +300,10 @@ static struct nodeset *blocking_nodeset(struct engine *engine, const struct slur
     struct nodeset *last = displaced ? engine_nodeset(engine, displaced->row.nodeset) : NULL;
     if (last && last->gated)
         return last;
-    EACH (struct nodeset, nodeset, engine->nodesets) {
-        if (nodeset->gated && census_need(engine, &job->request, nodeset) > 0 &&
-            nodeset_has_closed_nodes(nodeset))
-            return nodeset;
+    g_autoptr(GArray) options = census_options(engine, job);
+    EACH_OPTION (option, options) {
+        if (option->nodeset->gated && nodeset_has_closed_nodes(option->nodeset))
+            return option->nodeset;
     }
     return NULL;
 }
