@@ -16,6 +16,7 @@ from fakes.ec2 import LAUNCH
 from harness.cluster import Cluster, nodeset, pool
 from harness.login import NAMED_CONTROLLER, LoginNode
 from harness.paths import BUILD
+from harness.scenes import drained
 from harness.socket_client import ask
 from harness.user import User
 from harness.wait import wait_for
@@ -199,15 +200,17 @@ def cpu_s_of_a_pass(cluster: Cluster) -> float:
 
 
 def held_by_budget(cluster: Cluster, count: int, nodesets: int) -> float:
-    """The CPU time of a pass. The budget pays for the jobs on a tenth of the nodes."""
-    paid, held = count // 10, count // 2
+    """The CPU time of a pass. The budget pays for the jobs on a hundredth of the nodes."""
+    paid, held = count // 100, count // 2
     cluster.machines.boot_on_launch = cluster.use_prolog = False
     cluster.start({f"s{index}": nodeset(f"s{index}-[1-{count // nodesets}]",
                                         pool("m5.large", price=1)) for index in range(nodesets)},
                   NO_TIMEOUTS + ONE_LARGE_PASS, budget={"per_hour": paid}, reconcile=SHORT_PASSES)
     with cluster.slurm.one_resume_call():
-        cluster.slurm.submit("--exclusive", f"--array=1-{paid + held}")
-    wait_for(lambda: addressed(cluster) == paid and cluster.events("parked"),
+        cluster.slurm.submit("--exclusive", f"--array=1-{paid}")
+    wait_for(lambda: len(drained(cluster)) == count - paid, timeout=LIMIT_S, interval=2)
+    array = cluster.slurm.submit("--exclusive", f"--array=1-{held}")
+    wait_for(lambda: "budget" in cluster.slurm.job(array).admin_comment,
              timeout=LIMIT_S, interval=2)
     return cpu_s_of_a_pass(cluster)
 
