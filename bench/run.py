@@ -7,6 +7,7 @@ from collections.abc import Callable
 import cloud
 import queueing
 import simulator
+import stored
 from harness.isolation import isolate
 from table import Row, print_table
 
@@ -15,7 +16,7 @@ MEASURED_ALONGSIDE = "In the same run"
 TABLES: dict[str, dict[str, Callable[[float], list[Row]]]] = {
     "ParallelCluster 3.11.1": {**cloud.CASES},
     "pyss": {**simulator.CASES},
-    MEASURED_ALONGSIDE: {**queueing.CASES, **simulator.ALONGSIDE},
+    MEASURED_ALONGSIDE: {**queueing.CASES, **simulator.ALONGSIDE, **stored.CASES},
 }
 
 

@@ -9,6 +9,17 @@ struct job_range job_range_of(struct job_name name)
     return (struct job_range){name, {name.id, name.task == NO_TASK ? INT_MAX : name.task}};
 }
 
+void job_range_skip(struct job_range *range, struct job_name name)
+{
+    range->first = name.task < INT_MAX ? (struct job_name){name.id, name.task + 1}
+                                       : (struct job_name){name.id + 1, NO_TASK};
+}
+
+bool job_range_is_empty(struct job_range range)
+{
+    return job_name_compare(range.first, range.last) > 0;
+}
+
 int job_name_compare(struct job_name a, struct job_name b)
 {
     return a.id != b.id ? (a.id > b.id) - (a.id < b.id) : (a.task > b.task) - (a.task < b.task);

@@ -24,6 +24,9 @@ struct job_range {
 
 /* The jobs of one name. */
 struct job_range job_range_of(struct job_name name);
+/* Moves its start to just after `name`. */
+void job_range_skip(struct job_range *range, struct job_name name);
+bool job_range_is_empty(struct job_range range);
 int job_name_compare(struct job_name a, struct job_name b);
 
 struct job_label job_label(struct job_name name);

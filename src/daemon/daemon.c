@@ -330,11 +330,22 @@ static int check_jobs_keep_queue(const struct queue_io *old, const struct setup 
     return error_set(err, ERROR_INVALID, "the queue still has jobs, so it cannot be dropped");
 }
 
+/* The next queue is built from the stored rows, and would know nothing of work under way. */
+static int store_everything(struct daemon *daemon, struct error *err)
+{
+    const struct queue_io *queue_io = driver_queue_io(daemon->driver);
+    int result;
+    do
+        result = driver_turn(daemon->driver, err);
+    while (result == 0 && queue_io && queue_is_busy(queue_io->queue));
+    return result;
+}
+
 static int reload(struct daemon *daemon, struct setup *setup, struct error *err)
 {
     if (setup_load(setup, daemon, err) < 0 ||
         check_fixed_settings(daemon->config, setup->config, err) < 0 ||
-        setup_prepare(setup, daemon, err) < 0 || driver_turn(daemon->driver, err) < 0 ||
+        setup_prepare(setup, daemon, err) < 0 || store_everything(daemon, err) < 0 ||
         check_instances_stay_ours(driver_engine_io(daemon->driver), setup, err) < 0 ||
         check_jobs_keep_queue(driver_queue_io(daemon->driver), setup, err) < 0 ||
         setup_apply(setup, daemon, err) < 0)

@@ -48,7 +48,9 @@ static void send_events(struct request *request)
     }
     EACH (const struct row, row, rows)
         send_event(request, &row->as.event);
-    if (rows->len < EVENTS_PER_BATCH && !cursor->follow)
+    if (rows->len == EVENTS_PER_BATCH)
+        request_keep_going(request); /* all of them may have been hidden */
+    else if (!cursor->follow)
         request_reply(request, NULL);
 }
 

@@ -3,16 +3,7 @@
 #include "queue/control.h"
 
 #include "base/units.h"
-#include "queue/life.h"
-
-#define KEEPS_LOW_PRIORITY "has a low priority from an administrator, so only one may change it"
-
-struct errand {
-    struct queue *queue;
-    const struct control *control;
-    struct control_outcome *outcome;
-    struct moment now;
-};
+#include "queue/errand.h"
 
 void job_remark_add(struct job_remark *remark, struct job_name name, int count, const char *format,
                     ...)
@@ -50,8 +41,7 @@ int queue_check_control(const struct queue *queue, const struct control *control
                                     queue->options.config, &needs, err);
 }
 
-/* Whether the job could start with the limit that the control gives it, or else with its own. */
-static int check_fit(struct queue *queue, const struct queued_job *job,
+int errand_check_fit(struct queue *queue, const struct queued_job *job,
                      const struct control *control, struct error *err)
 {
     const struct submission *submission = submission_of(job);
@@ -63,7 +53,7 @@ static int check_fit(struct queue *queue, const struct queued_job *job,
     return queue->options.backend->check(queue->backend, &needs, &row, err);
 }
 
-static bool undoes_low_priority(const struct queued_job *job, const struct control *control)
+bool errand_undoes_low_priority(const struct queued_job *job, const struct control *control)
 {
     return control->sets_priority && !control->is_administrator && job->sched.outranks &&
            job->sched.priority < 0;
@@ -203,7 +193,7 @@ static bool update(const struct errand *errand, struct queued_job *job)
 {
     struct queue *queue = errand->queue;
     const struct control *control = errand->control;
-    if (undoes_low_priority(job, control))
+    if (errand_undoes_low_priority(job, control))
         return refuse(errand, job, KEEPS_LOW_PRIORITY);
     if (!job->running) {
         job_withdraw(queue, job);
@@ -232,7 +222,7 @@ static bool requeue(const struct errand *errand, struct queued_job *job)
         return pass_over(errand, job, "waits already");
     if (job->running->cancelling && !job->running->requeuing)
         return pass_over(errand, job, "is being cancelled; rerun it once it has ended");
-    if (undoes_low_priority(job, errand->control))
+    if (errand_undoes_low_priority(job, errand->control))
         return refuse(errand, job, KEEPS_LOW_PRIORITY);
     struct task_row row = *job->running;
     row.cancelling = row.requeuing = true;
@@ -242,12 +232,22 @@ static bool requeue(const struct errand *errand, struct queued_job *job)
     return true;
 }
 
-static bool change(const struct errand *errand, struct queued_job *job)
+static bool bring_back(const struct errand *errand, struct queued_job *job)
+{
+    job->reruns++;
+    job->losses = 0;
+    begin_afresh(job, errand->control);
+    job_wait_again(errand->queue, job);
+    return true;
+}
+
+bool errand_change(const struct errand *errand, struct queued_job *job)
 {
     bool is_own = job->sched.user == errand->control->uid;
     switch (errand->control->kind) {
     case CONTROL_CANCEL:
-        job_cancel(errand->queue, job, is_own ? NULL : "an administrator ended it", errand->now);
+        job_cancel(errand->queue, job,
+                   is_own ? errand->control->detail : "an administrator ended it", errand->now);
         return true;
     case CONTROL_SIGNAL:
         return send_signal(errand, job);
@@ -260,148 +260,7 @@ static bool change(const struct errand *errand, struct queued_job *job)
     case CONTROL_REQUEUE:
         return requeue(errand, job);
     case CONTROL_RERUN:
-        break;
+        return bring_back(errand, job);
     }
     g_assert_not_reached();
-}
-
-/* The position of its first job that is not before `name`. */
-static int position_of(const struct submission *submission, struct job_name name)
-{
-    int low = 0, high = submission->count;
-    while (low < high) {
-        int middle = (low + high) / 2;
-        if (job_name_compare(name_of(&submission->jobs[middle]), name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static void change_submission(const struct errand *errand, const struct job_selection *selection,
-                              struct submission *submission)
-{
-    const struct job_range *ranges = NULL;
-    guint count = job_selection_ranges_in(selection, submission->id, &ranges);
-    struct error unfit = {0};
-    if (errand->control->time_ms)
-        check_fit(errand->queue, submission->jobs, errand->control, &unfit);
-    for (const struct job_range *range = ranges; range < ranges + count; range++) {
-        for (int i = position_of(submission, range->first); i < submission->count; i++) {
-            struct queued_job *job = &submission->jobs[i];
-            if (job_name_compare(name_of(job), range->last) > 0)
-                break;
-            if (job->state > JOB_STATE_RUNNING ||
-                !job_selection_takes_state(selection, job->state, job->held))
-                continue;
-            if (unfit.kind)
-                job_remark_add(&errand->outcome->refused, name_of(job), 1, ": %s", unfit.text);
-            else
-                errand->outcome->changed += change(errand, job);
-        }
-    }
-    submission_admit_or_remove(errand->queue, submission);
-}
-
-static int compare_ids(const void *a, const void *b)
-{
-    int64_t first = *(const int64_t *)a, second = *(const int64_t *)b;
-    return (first > second) - (first < second);
-}
-
-/* Ascending, perhaps with repeats. They come from the ranges or the queue, whichever has fewer. */
-static GArray *candidate_ids(const struct queue *queue, const struct job_selection *selection)
-{
-    GArray *ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
-    guint most = g_hash_table_size(queue->submissions);
-    for (guint i = 0; i < selection->ranges->len && ids->len <= most; i++) {
-        struct job_range range = g_array_index(selection->ranges, struct job_range, i);
-        for (int64_t id = range.first.id; id <= range.last.id && ids->len <= most; id++)
-            g_array_append_val(ids, id);
-    }
-    if (ids->len <= most)
-        return ids;
-    g_array_set_size(ids, 0);
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, queue->submissions);
-    for (void *id; g_hash_table_iter_next(&iterator, &id, NULL);)
-        g_array_append_vals(ids, id, 1);
-    g_array_sort(ids, compare_ids);
-    return ids;
-}
-
-void queue_control(struct queue *queue, const struct job_selection *selection,
-                   const struct control *control, struct control_outcome *outcome,
-                   struct moment now)
-{
-    const struct errand errand = {queue, control, outcome, now};
-    g_autoptr(GArray) ids = candidate_ids(queue, selection);
-    for (guint i = 0; i < ids->len; i++) {
-        const int64_t *id = &g_array_index(ids, int64_t, i);
-        struct submission *submission = g_hash_table_lookup(queue->submissions, id);
-        if (submission && (i == 0 || id[-1] != *id) &&
-            job_selection_takes_submission(selection, submission->jobs[0].sched.user,
-                                           submission->user, submission->job_name))
-            change_submission(&errand, selection, submission);
-    }
-    dependencies_cancel_impossible(queue, now);
-}
-
-static struct queued_job *task_at(const struct queue *queue, int64_t id, const GArray *tasks,
-                                  guint position)
-{
-    struct queued_job *job = NULL;
-    int count = queue_find(queue, (struct job_name){id, g_array_index(tasks, int, position)}, &job);
-    g_assert(count == 1 && job->state > JOB_STATE_RUNNING);
-    return job;
-}
-
-/* It is judged as a new submission would be. */
-static int check_rerun(struct queue *queue, const struct submission *submission,
-                       const GArray *tasks, const struct control *control, struct error *err)
-{
-    int64_t most_ms = queue->options.config->max_time_ms;
-    if (submission->unfit_reason)
-        return error_set(err, ERROR_INVALID, "%s", submission->unfit_reason);
-    for (guint i = 0; i < tasks->len; i++) {
-        const struct queued_job *job = task_at(queue, submission->id, tasks, i);
-        int64_t time_ms = job->sched.needs.time_ms;
-        if (undoes_low_priority(job, control))
-            return error_set(err, ERROR_DENIED, "it " KEEPS_LOW_PRIORITY);
-        if (most_ms && !control->time_ms && (!time_ms || time_ms > most_ms))
-            return error_set(err, ERROR_INVALID,
-                             "its time limit is longer than this queue's max_time; give --time");
-    }
-    const struct queued_job *first = task_at(queue, submission->id, tasks, 0);
-    if (check_fit(queue, first, control, err) < 0)
-        return -1;
-    return queue_check_room(queue, first->sched.user, (int)tasks->len, err);
-}
-
-int queue_rerun(struct queue *queue, const struct command_row *command, const GArray *tasks,
-                const struct control *control, struct error *err)
-{
-    struct submission *submission = g_hash_table_lookup(queue->submissions, &command->id);
-    if (check_rerun(queue, submission, tasks, control, err) < 0) {
-        if (submission->unfinished == 0)
-            submission_drop(queue, submission);
-        return -1;
-    }
-    queue_add_row(queue, ROW_COMMAND, command);
-    submission->start_told &= submission->unfinished > 0;
-    for (guint i = 0; i < tasks->len; i++) {
-        struct queued_job *job = task_at(queue, submission->id, tasks, i);
-        job->reruns++;
-        job->losses = 0;
-        begin_afresh(job, control);
-        job_wait_again(queue, job);
-    }
-    queue->reruns++;
-    return 0;
-}
-
-void queue_abandon_restoring(struct queue *queue)
-{
-    submission_drop(queue, queue->restoring);
 }

@@ -26,6 +26,8 @@ struct control {
     int64_t time_ms; /* 0 to leave it, or TIME_UNLIMITED */
     bool hold;       /* not for an update */
 
+    const char *detail; /* for a cancel by the owner: a literal, or NULL */
+
     int signal;
     bool leader_only;
     bool steps_only;
@@ -55,16 +57,23 @@ void job_remark_add(struct job_remark *remark, struct job_name name, int count, 
 /* Fails if it could be done to no job, as with a time above max_time. Call it before the others. */
 int queue_check_control(const struct queue *queue, const struct control *control,
                         struct error *err);
+
+/* A control that is carried out. One of many jobs takes several steps, and goes on if it is freed.
+ */
+struct change;
+/* NULL until it is done. */
+const struct control_outcome *change_outcome(const struct change *change);
+/* Accepts NULL. The queue may be gone. */
+void change_free(struct change *change);
+
 /* For the selected jobs that have not ended, and any kind but a rerun. */
-void queue_control(struct queue *queue, const struct job_selection *selection,
-                   const struct control *control, struct control_outcome *outcome,
-                   struct moment now);
-/* The `tasks` (int) of one submission, which have ended, wait again; or none does. The queue holds
- * the submission, or it has just been restored. `command` is stored in place of the one before.
- * After the last submission, call queue_renew_dependencies(). */
-int queue_rerun(struct queue *queue, const struct command_row *command, const GArray *tasks,
-                const struct control *control, struct error *err);
-/* In place of that, if its rows could not all be read. */
-void queue_abandon_restoring(struct queue *queue);
+struct change *queue_control(struct queue *queue, const struct job_selection *selection,
+                             const struct control *control, struct moment now);
+/* Those of one submission's `tasks` (int, ascending) that have ended wait again; or none does, and
+ * it returns NULL. The queue has the submission, or it has just been restored. `command` is stored
+ * in place of the one before. Before the next step, call queue_renew_dependencies(). */
+struct change *queue_rerun(struct queue *queue, const struct command_row *command,
+                           const GArray *tasks, const struct control *control, struct moment now,
+                           struct error *err);
 /* Jobs that have not started wait for the reruns of what they are to run after. */
 void queue_renew_dependencies(struct queue *queue);

@@ -5,6 +5,8 @@
 #include "contract/explanation.h"
 #include "queue/queue.h"
 
+#define FEW_JOBS 64 /* what concerns no more is never put off */
+
 struct queued_job {
     struct sched_job sched; /* its owner is the submission; lent to the back end */
     int task;
@@ -39,6 +41,14 @@ struct submission {
     int retries;
     bool attached;
     bool start_told; /* by an event */
+
+    /* While work on it takes several steps. */
+    bool unstored;     /* its own row is stored last, after those of its jobs */
+    bool admits_later; /* the rest of the jobs that are due */
+    int pauses;        /* it admits nothing, and is not freed */
+    char *impossible;  /* why its waiting jobs are being cancelled, or NULL */
+    int passed;        /* how many jobs that has dealt with, or how many have been restored */
+
     int count;
     struct queued_job jobs[]; /* by task */
 };
@@ -54,9 +64,12 @@ struct queue {
     GHashTable *recent_use; /* by uid: struct recent_use_row, which recent_use.c writes */
     int64_t stepped_ms;     /* by the wall clock */
     int counts[JOB_STATE_RUNNING + 1];
-    struct submission *restoring;
-    int restored;
-    GArray *impossibilities; /* dependents to cancel, so that long chains need no recursion */
+    GHashTable *restoring;   /* by id: submissions that lack some of their jobs' rows */
+    GQueue impossibilities;  /* the ids of dependents to cancel: long chains need no recursion */
+    bool cancels_impossible; /* there is work for that */
+    GQueue work;             /* this and the next two are work.c's */
+    int64_t looked_at;
+    int64_t effort_limit;
     GArray *returned; /* struct job_name: back in the back end's line, where they may not stay */
     int64_t reruns;   /* so far */
     GPtrArray *rows;
@@ -88,7 +101,8 @@ int queue_job_count_loss(struct queued_job *job);
 void queue_job_ended(struct queue *queue, struct queued_job *job, const struct job_end *end,
                      struct moment now);
 
-/* Gives the back end those of its jobs that only resources hold back. */
+/* Gives the back end those of its jobs that only resources hold back. Very many take several steps.
+ */
 void queue_admit(struct queue *queue, struct submission *submission);
 /* Takes back those that have not started. */
 void queue_withdraw_waiting(struct queue *queue, struct submission *submission);

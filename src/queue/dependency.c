@@ -13,11 +13,6 @@ struct dependent {
     guint position; /* among its dependencies */
 };
 
-struct impossibility {
-    int64_t id;
-    struct dependency cause;
-};
-
 GArray *dependencies_parse(const struct submission_row *row, struct error *err)
 {
     const char *lists[DEPENDENCY_KINDS] = {row->after, row->after_any, row->after_not_ok};
@@ -48,7 +43,7 @@ enum dependency_state dependency_judge(enum dependency_kind kind, int unfinished
 enum dependency_state dependency_state(const struct queue *queue, struct dependency dependency)
 {
     struct queued_job *job = NULL;
-    if (!queue_find(queue, dependency.name, &job))
+    if (!queue_find(queue, dependency.name, &job) || submission_of(job)->unstored)
         return DEPENDENCY_UNKNOWN;
     if (dependency.name.task != NO_TASK)
         return dependency_judge(dependency.kind, job->state <= JOB_STATE_RUNNING,
@@ -94,7 +89,12 @@ void dependencies_init(struct queue *queue)
 {
     queue->dependents = g_hash_table_new_full(dependency_hash, dependency_equal, g_free,
                                               (GDestroyNotify)g_array_unref);
-    queue->impossibilities = g_array_new(FALSE, FALSE, sizeof(struct impossibility));
+}
+
+void dependencies_clear(struct queue *queue)
+{
+    g_hash_table_unref(queue->dependents);
+    g_queue_clear_full(&queue->impossibilities, g_free);
 }
 
 static void add_dependent(struct queue *queue, struct dependency dependency,
@@ -109,10 +109,21 @@ static void add_dependent(struct queue *queue, struct dependency dependency,
     g_array_append_val(dependents, dependent);
 }
 
-static void note_impossible(struct queue *queue, int64_t id, struct dependency cause)
+void dependencies_note_impossible(struct queue *queue, struct submission *submission,
+                                  const char *why)
 {
-    struct impossibility impossibility = {id, cause};
-    g_array_append_val(queue->impossibilities, impossibility);
+    if (submission->impossible)
+        return;
+    submission->impossible = g_strdup(why);
+    submission->passed = 0;
+    g_queue_push_tail(&queue->impossibilities, g_memdup2(&submission->id, sizeof submission->id));
+}
+
+static void note_impossible(struct queue *queue, struct submission *submission,
+                            struct dependency cause)
+{
+    g_autofree char *why = dependency_describe_impossible(cause);
+    dependencies_note_impossible(queue, submission, why);
 }
 
 void dependencies_await(struct queue *queue, struct submission *submission)
@@ -127,7 +138,7 @@ void dependencies_await(struct queue *queue, struct submission *submission)
         if (state == DEPENDENCY_OPEN)
             add_dependent(queue, *dependency, (struct dependent){submission->id, i});
         else
-            note_impossible(queue, submission->id, *dependency);
+            note_impossible(queue, submission, *dependency);
     }
 }
 
@@ -146,14 +157,14 @@ void queue_renew_dependencies(struct queue *queue)
 static void tell(struct queue *queue, struct dependent dependent, enum dependency_state state,
                  const struct queued_job *ended)
 {
-    struct submission *waiting = g_hash_table_lookup(queue->submissions, &dependent.id);
+    struct submission *waiting = submission_find(queue, dependent.id);
     struct dependency *dependency =
         waiting ? &g_array_index(waiting->after, struct dependency, dependent.position) : NULL;
     if (!dependency || !dependency->awaited)
         return;
     if (state == DEPENDENCY_IMPOSSIBLE) {
         struct job_name cause = dependency->kind == AFTER_OK ? name_of(ended) : dependency->name;
-        note_impossible(queue, waiting->id, (struct dependency){cause, dependency->kind});
+        note_impossible(queue, waiting, (struct dependency){cause, dependency->kind});
         return;
     }
     dependency->awaited = false;
@@ -184,35 +195,59 @@ void dependencies_note_end(struct queue *queue, const struct queued_job *job)
     }
 }
 
-static void cancel_waiting(struct queue *queue, int64_t id, const char *detail, struct moment now)
+/* False if some are left. */
+static bool cancel_waiting(struct queue *queue, struct submission *submission, struct moment now)
 {
-    struct submission *submission = g_hash_table_lookup(queue->submissions, &id);
-    if (!submission)
-        return;
-    for (int i = 0; i < submission->count; i++) {
-        if (!submission->jobs[i].running)
-            job_cancel(queue, &submission->jobs[i], detail, now);
+    for (; submission->passed < submission->count; submission->passed++) {
+        struct queued_job *job = &submission->jobs[submission->passed];
+        if (!work_has_room(queue))
+            return false;
+        if (!job->running)
+            job_cancel(queue, job, submission->impossible, now);
     }
     for (guint i = 0; submission->after && i < submission->after->len; i++)
         g_array_index(submission->after, struct dependency, i).awaited = false;
     submission->awaited = 0;
+    g_clear_pointer(&submission->impossible, g_free);
     submission_admit_or_remove(queue, submission);
+    return true;
+}
+
+static bool cancel_part(struct queue *queue, struct work *work G_GNUC_UNUSED, struct moment now)
+{
+    for (int64_t *id; (id = g_queue_pop_head(&queue->impossibilities)); g_free(id)) {
+        struct submission *submission = submission_find(queue, *id);
+        if (submission && submission->impossible && !cancel_waiting(queue, submission, now)) {
+            g_queue_push_tail(&queue->impossibilities, id);
+            return false;
+        }
+    }
+    queue->cancels_impossible = false;
+    return true;
 }
 
 void dependencies_cancel_impossible(struct queue *queue, struct moment now)
 {
-    for (guint i = 0; i < queue->impossibilities->len; i++) {
-        struct impossibility each = g_array_index(queue->impossibilities, struct impossibility, i);
-        g_autofree char *detail = dependency_describe_impossible(each.cause);
-        cancel_waiting(queue, each.id, detail, now);
-    }
-    g_array_set_size(queue->impossibilities, 0);
+    if (queue->cancels_impossible || g_queue_is_empty(&queue->impossibilities))
+        return;
+    queue->cancels_impossible = true;
+    work_begin(queue, work_new(&(struct work){cancel_part}, sizeof(struct work)), now);
 }
 
 void queue_cancel_for_need(struct queue *queue, int64_t id, const char *detail, struct moment now)
 {
-    cancel_waiting(queue, id, detail, now);
+    struct submission *submission = submission_find(queue, id);
+    if (!submission)
+        return;
+    dependencies_note_impossible(queue, submission, detail);
+    queue_withdraw_waiting(queue, submission);
     dependencies_cancel_impossible(queue, now);
+}
+
+bool queue_is_cancelling_for_need(const struct queue *queue, int64_t id)
+{
+    const struct submission *submission = submission_find(queue, id);
+    return submission && submission->impossible;
 }
 
 /* "f1, f2 and 7 more to end", if it waits for any of that kind. */

@@ -1,14 +1,24 @@
 /* What the core's own files offer each other. A back end uses only core.h. */
 #pragma once
 
-#include "queue/core.h"
 #include "queue/dependency.h"
+#include "queue/work.h"
 
 /* queue.c. After changing jobs, call submission_admit_or_remove(), and at the very end
  * dependencies_cancel_impossible(). */
 
+/* NULL if the queue does not have it. */
+struct submission *submission_find(const struct queue *queue, int64_t id);
+/* Its jobs count as ended until they are given their tasks and states. */
+struct submission *submission_new(struct queue *queue, const struct submission_row *row);
+/* From now on the queue has it. */
+void submission_enter(struct queue *queue, struct submission *submission);
+/* Stores nothing. */
+void job_set_state(struct queue *queue, struct queued_job *job, enum job_state state);
 /* Takes it from the back end, and drops its `running` row. */
 void job_withdraw(struct queue *queue, struct queued_job *job);
+/* The same if it has not started, to be admitted again. */
+void job_withdraw_waiting(struct queue *queue, struct queued_job *job);
 /* For a job that the back end does not have: it is pending, as its fields now say. */
 void job_wait_again(struct queue *queue, struct queued_job *job);
 /* Stores `row`, which is its `running` one with changes, together with what its fields now say. */
@@ -19,13 +29,21 @@ void job_cancel(struct queue *queue, struct queued_job *job, const char *detail,
 void submission_admit_or_remove(struct queue *queue, struct submission *submission);
 /* Frees it, and stores nothing. */
 void submission_drop(struct queue *queue, struct submission *submission);
+/* Of unfinished jobs. */
+int queue_count_of_user(const struct queue *queue, uint32_t uid);
+
+/* submit.c */
 int queue_check_room(const struct queue *queue, uint32_t uid, int more_jobs, struct error *err);
 
 /* dependency.c */
 void dependencies_init(struct queue *queue);
+void dependencies_clear(struct queue *queue);
 /* Has it wait for those of its dependencies that the queue knows not to be met. */
 void dependencies_await(struct queue *queue, struct submission *submission);
 void dependencies_note_end(struct queue *queue, const struct queued_job *job);
+/* Has its waiting jobs cancelled by the next function. `why` is copied. */
+void dependencies_note_impossible(struct queue *queue, struct submission *submission,
+                                  const char *why);
 /* It may free any submission. */
 void dependencies_cancel_impossible(struct queue *queue, struct moment now);
 void dependencies_explain(const struct submission *submission, struct explanation *out);

@@ -1,7 +1,6 @@
 /* A job is pending, then running, then ended, and a retry or a rerun makes it pending again. Every
  * change of state leaves a row. A submission goes once its last job has ended. */
 #include "base/text.h"
-#include "contract/output.h"
 #include "queue/array.h"
 #include "queue/life.h"
 #include "queue/recent_use.h"
@@ -84,6 +83,7 @@ static void submission_free(void *data)
     g_free(submission->job_name);
     g_free(submission->account);
     g_free(submission->unfit_reason);
+    g_free(submission->impossible);
     g_free(submission);
 }
 
@@ -93,6 +93,7 @@ struct queue *queue_create(const struct queue_options *options, struct moment no
     *queue = (struct queue){
         .options = *options,
         .submissions = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, submission_free),
+        .restoring = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, submission_free),
         .running = g_hash_table_new(NULL, NULL),
         .count_by_user = g_hash_table_new(NULL, NULL),
         .recent_use = g_hash_table_new_full(NULL, NULL, NULL, g_free),
@@ -102,6 +103,7 @@ struct queue *queue_create(const struct queue_options *options, struct moment no
     };
     dependencies_init(queue);
     empty_outbox(queue);
+    work_reset_effort(queue);
     queue->backend = options->backend->create(queue, now);
     return queue;
 }
@@ -113,11 +115,12 @@ void queue_destroy(struct queue *queue)
     queue->options.backend->destroy(queue->backend);
     g_hash_table_unref(queue->submissions);
     g_hash_table_unref(queue->running);
-    g_hash_table_unref(queue->dependents);
+    g_hash_table_unref(queue->restoring);
+    dependencies_clear(queue);
+    g_queue_clear_full(&queue->work, (GDestroyNotify)work_unref);
     g_hash_table_unref(queue->count_by_user);
     g_string_chunk_free(queue->users);
     g_hash_table_unref(queue->recent_use);
-    g_array_unref(queue->impossibilities);
     g_array_unref(queue->returned);
     g_ptr_array_unref(queue->rows);
     g_ptr_array_unref(queue->calls);
@@ -129,9 +132,14 @@ static int compare_task(const void *task, const void *job)
     return *(const int *)task - ((const struct queued_job *)job)->task;
 }
 
+struct submission *submission_find(const struct queue *queue, int64_t id)
+{
+    return g_hash_table_lookup(queue->submissions, &id);
+}
+
 int queue_find(const struct queue *queue, struct job_name name, struct queued_job **first)
 {
-    struct submission *submission = g_hash_table_lookup(queue->submissions, &name.id);
+    struct submission *submission = submission_find(queue, name.id);
     if (!submission)
         return 0;
     *first = submission->jobs;
@@ -143,7 +151,7 @@ int queue_find(const struct queue *queue, struct job_name name, struct queued_jo
     return *first != NULL;
 }
 
-static int count_of_user(const struct queue *queue, uint32_t uid)
+int queue_count_of_user(const struct queue *queue, uint32_t uid)
 {
     return GPOINTER_TO_INT(g_hash_table_lookup(queue->count_by_user, GUINT_TO_POINTER(uid)));
 }
@@ -156,10 +164,10 @@ static void count_job(struct queue *queue, const struct queued_job *job, int cha
     queue->counts[job->state] += change;
     submission_of(job)->unfinished += change;
     g_hash_table_insert(queue->count_by_user, GUINT_TO_POINTER(job->sched.user),
-                        GINT_TO_POINTER(count_of_user(queue, job->sched.user) + change));
+                        GINT_TO_POINTER(queue_count_of_user(queue, job->sched.user) + change));
 }
 
-static void set_state(struct queue *queue, struct queued_job *job, enum job_state state)
+void job_set_state(struct queue *queue, struct queued_job *job, enum job_state state)
 {
     count_job(queue, job, -1);
     if (state == JOB_STATE_RUNNING)
@@ -179,7 +187,8 @@ static void set_admitted(struct queued_job *job, bool admitted)
 static bool has_vacancy(const struct queue *queue, const struct submission *submission)
 {
     const struct queue_backend *backend = queue->options.backend;
-    return !submission->awaited && !submission->unfit_reason &&
+    return !submission->awaited && !submission->unfit_reason && !submission->pauses &&
+           !submission->impossible &&
            (!submission->limit || submission->admitted < submission->limit) &&
            !(backend->blocks && backend->blocks(queue->backend, submission));
 }
@@ -192,10 +201,37 @@ static void admit_if_waiting(struct queue *queue, struct queued_job *job)
     queue->options.backend->add(queue->backend, job);
 }
 
+/* True once none is left. It looks at `least` jobs, however much else this step has done. */
+static bool admit_part(struct queue *queue, struct submission *submission, int least)
+{
+    while (submission->next < submission->count && has_vacancy(queue, submission)) {
+        if (least-- <= 0 && !work_has_room(queue))
+            return false;
+        admit_if_waiting(queue, &submission->jobs[submission->next++]);
+    }
+    return true;
+}
+
+struct admitting {
+    struct work work;
+    int64_t id;
+};
+
+static bool admit_more(struct queue *queue, struct work *work, struct moment now G_GNUC_UNUSED)
+{
+    struct submission *submission = submission_find(queue, ((struct admitting *)work)->id);
+    if (submission)
+        submission->admits_later = !admit_part(queue, submission, 0);
+    return !submission || !submission->admits_later;
+}
+
 void queue_admit(struct queue *queue, struct submission *submission)
 {
-    while (submission->next < submission->count && has_vacancy(queue, submission))
-        admit_if_waiting(queue, &submission->jobs[submission->next++]);
+    if (admit_part(queue, submission, FEW_JOBS) || submission->admits_later)
+        return;
+    submission->admits_later = true;
+    struct admitting admitting = {{admit_more}, submission->id};
+    work_add(queue, work_new(&admitting.work, sizeof admitting));
 }
 
 void job_withdraw(struct queue *queue, struct queued_job *job)
@@ -206,15 +242,19 @@ void job_withdraw(struct queue *queue, struct queued_job *job)
     drop_running_row(job);
 }
 
+void job_withdraw_waiting(struct queue *queue, struct queued_job *job)
+{
+    struct submission *submission = submission_of(job);
+    if (!job->admitted || job->running)
+        return;
+    job_withdraw(queue, job);
+    submission->next = MIN(submission->next, (int)(job - submission->jobs));
+}
+
 void queue_withdraw_waiting(struct queue *queue, struct submission *submission)
 {
-    for (int i = submission->count - 1; i >= 0; i--) {
-        struct queued_job *job = &submission->jobs[i];
-        if (job->admitted && !job->running) {
-            job_withdraw(queue, job);
-            submission->next = MIN(submission->next, i);
-        }
-    }
+    for (int i = submission->count - 1; i >= 0 && submission->admitted > 0; i--)
+        job_withdraw_waiting(queue, &submission->jobs[i]);
 }
 
 /* Going back with `next` each time would cost a walk over the array for each retry. */
@@ -223,7 +263,7 @@ void job_wait_again(struct queue *queue, struct queued_job *job)
     struct submission *submission = submission_of(job);
     if (job->time_ms)
         job->sched.needs.time_ms = MAX(job->time_ms, 0);
-    set_state(queue, job, JOB_STATE_PENDING);
+    job_set_state(queue, job, JOB_STATE_PENDING);
     struct task_row row = queue_pending_row(job);
     queue_add_row(queue, ROW_TASK, &row);
     if (has_vacancy(queue, submission))
@@ -232,8 +272,7 @@ void job_wait_again(struct queue *queue, struct queued_job *job)
         submission->next = MIN(submission->next, (int)(job - submission->jobs));
 }
 
-/* Its jobs count as ended until they are given their tasks and states. */
-static struct submission *add_submission(struct queue *queue, const struct submission_row *row)
+struct submission *submission_new(struct queue *queue, const struct submission_row *row)
 {
     struct submission *submission =
         g_malloc0(sizeof *submission + row->count * sizeof(struct queued_job));
@@ -260,15 +299,19 @@ static struct submission *add_submission(struct queue *queue, const struct submi
             .state = JOB_STATE_CANCELLED};
     if (row->after || row->after_any || row->after_not_ok)
         submission->after = dependencies_parse(row, NULL);
+    return submission;
+}
+
+void submission_enter(struct queue *queue, struct submission *submission)
+{
     dependencies_await(queue, submission);
     g_hash_table_insert(queue->submissions, &submission->id, submission);
-    return submission;
 }
 
 static void restore_job(struct queue *queue, struct queued_job *job, const struct task_row *row)
 {
     job->task = row->task;
-    set_state(queue, job, row->state);
+    job_set_state(queue, job, row->state);
     job->losses = row->losses;
     job->sched.priority = row->priority;
     job->sched.outranks = row->outranks;
@@ -297,23 +340,42 @@ void queue_restore(struct queue *queue, const struct row *row)
         return;
     }
     if (row->kind == ROW_SUBMISSION) {
-        queue->restoring = add_submission(queue, &row->as.submission);
-        queue->restored = 0;
+        struct submission *submission = submission_new(queue, &row->as.submission);
+        g_hash_table_insert(queue->restoring, &submission->id, submission);
         return;
     }
     const struct queue_backend *backend = queue->options.backend;
-    struct submission *submission = queue->restoring;
-    g_assert(submission && queue->restored < submission->count);
-    restore_job(queue, &submission->jobs[queue->restored++], &row->as.task);
+    struct submission *submission = g_hash_table_lookup(queue->restoring, &row->as.task.id);
+    g_assert(submission);
+    restore_job(queue, &submission->jobs[submission->passed++], &row->as.task);
     if (backend->restore)
         backend->restore(queue->backend, &row->as.task);
-    if (queue->restored < submission->count)
+    if (submission->passed < submission->count)
         return;
+    g_hash_table_steal(queue->restoring, &submission->id);
+    submission_enter(queue, submission);
     /* The hardware or the limits may have shrunk, perhaps by mistake: such jobs stay, and wait. */
     struct error err;
     if (backend->recheck && backend->recheck(queue->backend, submission, &err) < 0)
         submission->unfit_reason = g_strdup(err.text);
-    queue_admit(queue, submission);
+    /* The first pass must see the whole line. */
+    admit_part(queue, submission, submission->count);
+}
+
+bool queue_is_restoring(const struct queue *queue, int64_t id, struct job_range *missing)
+{
+    const struct submission *submission = g_hash_table_lookup(queue->restoring, &id);
+    if (!submission || !missing)
+        return submission != NULL;
+    *missing = job_range_of((struct job_name){id, NO_TASK});
+    if (submission->passed > 0)
+        job_range_skip(missing, name_of(&submission->jobs[submission->passed - 1]));
+    return true;
+}
+
+void queue_abandon_restoring(struct queue *queue, int64_t id)
+{
+    g_hash_table_remove(queue->restoring, &id);
 }
 
 int queue_check_restored(const struct queue *queue, struct error *err)
@@ -335,7 +397,7 @@ void queue_job_record(struct queue *queue, struct queued_job *job, const struct 
         /* Slurm was quicker than the hold. */
         stored.held = job->held = stored.requeuing ? job->held : NOT_HELD;
     }
-    set_state(queue, job, stored.state);
+    job_set_state(queue, job, stored.state);
     queue_add_row(queue, ROW_TASK, &stored);
     if (row)
         keep_running_row(job, &stored);
@@ -384,7 +446,7 @@ static void end_job(struct queue *queue, struct queued_job *job, const struct jo
     const struct row *stored = queue_add_row(queue, ROW_TASK, &row);
     job_withdraw(queue, job);
     job->held = NOT_HELD;
-    set_state(queue, job, end->state);
+    job_set_state(queue, job, end->state);
     job_events_end(queue, job, &stored->as.task);
     dependencies_note_end(queue, job);
 }
@@ -398,7 +460,7 @@ void submission_drop(struct queue *queue, struct submission *submission)
 
 void submission_admit_or_remove(struct queue *queue, struct submission *submission)
 {
-    if (submission->unfinished > 0) {
+    if (submission->unfinished > 0 || submission->pauses > 0) {
         queue_admit(queue, submission);
         return;
     }
@@ -421,17 +483,6 @@ void job_cancel(struct queue *queue, struct queued_job *job, const char *detail,
         queue_job_record(queue, job, &row);
         queue->options.backend->cancel(queue->backend, job);
     }
-}
-
-void queue_cancel(struct queue *queue, struct job_name name, const char *detail, struct moment now)
-{
-    struct queued_job *jobs = NULL;
-    int count = queue_find(queue, name, &jobs);
-    for (int i = 0; i < count; i++)
-        job_cancel(queue, &jobs[i], detail, now);
-    if (count > 0)
-        submission_admit_or_remove(queue, submission_of(jobs));
-    dependencies_cancel_impossible(queue, now);
 }
 
 static bool has_retry_left(const struct queued_job *job, const struct job_end *end)
@@ -474,84 +525,6 @@ void queue_job_ended(struct queue *queue, struct queued_job *job, const struct j
     dependencies_cancel_impossible(queue, now);
 }
 
-int queue_check_room(const struct queue *queue, uint32_t uid, int more_jobs, struct error *err)
-{
-    if (count_of_user(queue, uid) + more_jobs <= MAX_JOBS_PER_USER)
-        return 0;
-    return error_set(err, ERROR_DENIED, "one user may have at most %d unfinished jobs",
-                     MAX_JOBS_PER_USER);
-}
-
-/* Completes the submission's row, but for its number and its tasks. */
-static int check_order(struct queue *queue, const struct order *order, struct submission_row *row,
-                       struct error *err)
-{
-    struct resource_request request = order->request;
-    if (queue->options.backend->spread)
-        queue->options.backend->spread(queue->backend, &request, row);
-    struct job_needs needs;
-    g_autoptr(GArray) after = dependencies_parse(row, err);
-    if (!after || output_check_submission(row, err) < 0 ||
-        resource_request_resolve(&request, queue->options.config, &needs, err) < 0 ||
-        queue->options.backend->check(queue->backend, &needs, row, err) < 0)
-        return -1;
-    if (row->attached && row->retries)
-        return error_set(err, ERROR_INVALID,
-                         "`freshet run` ends with its job, so it has no --retries");
-    if (queue_check_room(queue, (uint32_t)row->uid, row->count, err) < 0)
-        return -1;
-    row->nodes = needs.nodes;
-    row->cpus = needs.each.cpus;
-    row->gpus = needs.each.gpus;
-    row->gpu_type = (char *)needs.each.gpu_type;
-    row->memory_mib = needs.each.memory_mib;
-    row->scratch_mib = needs.each.scratch_mib;
-    row->gpu_memory_mib = needs.each.gpu_memory_mib;
-    row->exclusive = needs.each.exclusive;
-    row->bound = needs.bound;
-    row->time_ms = needs.time_ms;
-    return 0;
-}
-
-void queue_skip_ids(struct queue *queue, int64_t last_id)
-{
-    /* Jobs in Slurm are anyone's to name, and the scheduler's order must not overflow. */
-    if (last_id <= INT32_MAX)
-        queue->options.last_id = MAX(queue->options.last_id, last_id);
-}
-
-int64_t queue_submit(struct queue *queue, const struct order *order, struct moment now,
-                     struct error *err)
-{
-    struct submission_row row = order->submission;
-    g_autoptr(GArray) tasks =
-        order->array ? array_parse(order->array, &row.most_at_once, err) : NULL;
-    row.count = tasks ? (int)tasks->len : 1;
-    if ((order->array && !tasks) || check_order(queue, order, &row, err) < 0)
-        return -1;
-    row.id = ++queue->options.last_id;
-    row.submitted_ms = now.wall_ms;
-    queue_add_row(queue, ROW_SUBMISSION, &row);
-    queue_add_row(queue, ROW_COMMAND, &order->command)->as.command.id = row.id;
-    struct submission *submission = add_submission(queue, &row);
-    for (int i = 0; i < row.count; i++) {
-        struct queued_job *job = &submission->jobs[i];
-        job->task = tasks ? g_array_index(tasks, int, i) : NO_TASK;
-        job->sched.priority = order->priority;
-        job->sched.outranks = order->outranks;
-        job->held = order->held ? HELD_BY_OWNER : NOT_HELD;
-        set_state(queue, job, JOB_STATE_PENDING);
-        struct task_row pending = queue_pending_row(job);
-        queue_add_row(queue, ROW_TASK, &pending);
-    }
-    if (order->failed_need)
-        queue_cancel_for_need(queue, row.id, order->failed_need, now);
-    else
-        queue_admit(queue, submission);
-    dependencies_cancel_impossible(queue, now);
-    return row.id;
-}
-
 /* The back end was in the middle of its work when it gave them back. */
 static void withdraw_returned(struct queue *queue)
 {
@@ -569,10 +542,13 @@ static void withdraw_returned(struct queue *queue)
 struct queue_step queue_step(struct queue *queue, bool may_start, struct moment now)
 {
     queue->stepped_ms = now.wall_ms;
+    work_resume(queue, now);
     dependencies_cancel_impossible(queue, now);
     withdraw_returned(queue);
     int64_t wake_mono_ms = may_start ? queue->options.backend->step(queue->backend, now) : NEVER_MS;
-    struct queue_step step = {queue->rows, queue->calls, wake_mono_ms};
+    struct queue_step step = {queue->rows, queue->calls,
+                              queue_is_busy(queue) ? now.mono_ms : wake_mono_ms};
     empty_outbox(queue);
+    work_reset_effort(queue);
     return step;
 }

@@ -11,6 +11,7 @@
 
 #define JOB_MEMORY_MS (HOUR_MS * 24 * 8) /* how long the rows of ended jobs are kept */
 #define MAX_JOBS_PER_USER 2000000        /* that have not ended */
+#define ROWS_PER_STEP 2048 /* about so many at most, so that no commit keeps anyone waiting */
 #define HOLD_EVENT "node-wait"
 
 struct queue;
@@ -37,13 +38,22 @@ struct queue_step {
 struct queue *queue_create(const struct queue_options *options, struct moment now);
 void queue_destroy(struct queue *queue);
 /* Before the first step: each unfinished submission's row in order, followed by its jobs' rows.
- * Later, the same for one that has ended, just before queue_rerun(). */
+ * Later, the same for one that has ended, with the last row just before queue_rerun(). Steps, and
+ * the rows of others, may then come in between. */
 void queue_restore(struct queue *queue, const struct row *row);
+/* Whether it has some of the submission's rows, and lacks others. `missing` (optional) is then set.
+ */
+bool queue_is_restoring(const struct queue *queue, int64_t id, struct job_range *missing);
+/* Forgets those that it has. It does nothing to another submission. */
+void queue_abandon_restoring(struct queue *queue, int64_t id);
 /* After that: fails if jobs are under way that another `run_on` started. */
 int queue_check_restored(const struct queue *queue, struct error *err);
 
 /* With `may_start` false it only records. The caller unrefs both arrays. */
 struct queue_step queue_step(struct queue *queue, bool may_start, struct moment now);
+
+/* Whether a submit, a control or what follows from one needs more steps. */
+bool queue_is_busy(const struct queue *queue);
 
 struct order {
     struct resource_request request;
@@ -62,10 +72,16 @@ struct order {
  */
 int64_t queue_submit(struct queue *queue, const struct order *order, struct moment now,
                      struct error *err);
+/* Whether it is a large array whose rows need more steps. Until then, a crash undoes the submit. */
+bool queue_is_storing(const struct queue *queue, int64_t id);
+/* Undoes the submit, if that is so. */
+void queue_abandon_storing(struct queue *queue, int64_t id);
 /* Cancels the submission's waiting jobs. `detail` says why one of its dependencies is impossible.
  */
 void queue_cancel_for_need(struct queue *queue, int64_t id, const char *detail, struct moment now);
-/* Does nothing to a job that has ended. `detail` says why, and may be NULL. */
+/* Whether that is under way, which for a large array takes several steps. */
+bool queue_is_cancelling_for_need(const struct queue *queue, int64_t id);
+/* Does nothing to a job that has ended. `detail` says why, and is a literal or NULL. */
 void queue_cancel(struct queue *queue, struct job_name name, const char *detail, struct moment now);
 
 /* No later submission gets this number or a lower one. */
@@ -73,6 +89,8 @@ void queue_skip_ids(struct queue *queue, int64_t last_id);
 
 /* Whether any job of that name has yet to end; if so, `uid` (optional) is set to its owner. */
 bool queue_holds(const struct queue *queue, struct job_name name, uint32_t *uid);
+/* Whether it has the submission at all, which it can for a few steps after its last job's end. */
+bool queue_has_submission(const struct queue *queue, int64_t id);
 bool queue_has_pending(const struct queue *queue, struct job_name name);
 /* Whether the job is meant to run, and has not been cancelled since. */
 bool queue_wants_running(const struct queue *queue, struct job_name name);

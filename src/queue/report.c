@@ -7,11 +7,17 @@
 bool queue_holds(const struct queue *queue, struct job_name name, uint32_t *uid)
 {
     struct queued_job *job = NULL;
-    if (!queue_find(queue, name, &job) || (name.task != NO_TASK && job->state > JOB_STATE_RUNNING))
+    if (!queue_find(queue, name, &job) || submission_of(job)->unfinished == 0 ||
+        (name.task != NO_TASK && job->state > JOB_STATE_RUNNING))
         return false;
     if (uid)
         *uid = job->sched.user;
     return true;
+}
+
+bool queue_has_submission(const struct queue *queue, int64_t id)
+{
+    return submission_find(queue, id) != NULL;
 }
 
 bool queue_wants_running(const struct queue *queue, struct job_name name)
@@ -114,6 +120,9 @@ static json_t *explain_pending(struct queue *queue, struct queued_job *job, stru
     if (job->running && job->running->requeuing) {
         explanation_say(&out, CAUSE_NONE, ACTOR_NOBODY,
                         "The job is being taken back from Slurm, to wait again.");
+    } else if (submission->impossible && !job->running) {
+        explanation_say(&out, CAUSE_DEPENDENCY, ACTOR_NOBODY, "The job is being cancelled: %s.",
+                        submission->impossible);
     } else if (job->held && !(job->running && job->running->cancelling)) {
         say_held(job, &out);
     } else if (submission->unfit_reason) {
@@ -124,6 +133,9 @@ static json_t *explain_pending(struct queue *queue, struct queued_job *job, stru
     } else if (backend->explain_block &&
                backend->explain_block(queue->backend, submission, now, &out)) {
         /* It has no place in line to tell. */
+    } else if (!job->admitted && (submission->pauses || submission->admits_later)) {
+        explanation_say(&out, CAUSE_OTHER, ACTOR_NOBODY,
+                        "The job waits while freshetd works through a change to many jobs.");
     } else if (!job->admitted) {
         explanation_say(&out, CAUSE_USER_LIMIT, ACTOR_NOBODY,
                         "The job waits for earlier tasks: its array runs at most %d at a time.",

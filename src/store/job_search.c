@@ -1,128 +1,219 @@
-/* Every search goes through tasks_by_state, one state at a time. */
+/* Every search is a scan of tasks_by_state, with a cursor for each state that is asked for. */
 #include "store/job_search.h"
 
-#include <inttypes.h>
-
-#include "store/row_sql.h"
 #include "store/state.h"
 
-#define TASKS "tasks INDEXED BY tasks_by_state"
+#define STATES (JOB_STATE_CANCELLED + 1)
+/* In entries of the index, for one call. */
+#define MOST_EFFORT 32768
+#define SUBMISSION_EFFORT 8
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
+/* What the index has of a job. */
+struct entry {
+    struct job_name name;
+    enum job_state state;
+    int64_t ended_ms;
+    bool held;
+    int priority;
+};
 
-static void append_one_of(GString *sql, const char *column, char **values)
+struct scan {
+    struct store *store;
+    const struct job_filter *filter;
+    struct job_range *range; /* what is left */
+    struct error *err;
+    unsigned open;              /* a bit for each state whose cursor is on an entry */
+    struct entry heads[STATES]; /* those entries */
+    int effort;
+    bool failed;
+
+    /* Of the last submission that was looked at. */
+    int64_t id;
+    int64_t uid;
+    bool is_wanted;
+};
+
+static void advance(struct scan *scan, enum job_state state)
 {
-    if (!values)
+    sqlite3_stmt *cursor = scan->store->state_scans[state];
+    int code = sqlite3_step(cursor);
+    scan->open &= ~(1U << state);
+    if (code != SQLITE_ROW) {
+        scan->failed |= code != SQLITE_DONE && store_fail(scan->store, scan->err) < 0;
         return;
-    g_string_append_printf(sql, " AND (SELECT %s FROM submissions WHERE id = tasks.id) IN (",
-                           column);
-    for (char **value = values; *value; value++) {
-        char *quoted = sqlite3_mprintf(value == values ? "%Q" : ",%Q", *value);
-        g_string_append(sql, quoted);
-        sqlite3_free(quoted);
     }
-    g_string_append_c(sql, ')');
+    scan->open |= 1U << state;
+    bool waits = state == JOB_STATE_PENDING;
+    scan->heads[state] = (struct entry){
+        {sqlite3_column_int64(cursor, 0), sqlite3_column_int(cursor, 1)},
+        state,
+        state > JOB_STATE_RUNNING ? sqlite3_column_int64(cursor, 2) : 0,
+        waits && sqlite3_column_int(cursor, 3),
+        waits ? sqlite3_column_int(cursor, 4) : 0,
+    };
 }
 
-/* What follows the columns of a SELECT. The caller frees it. */
-static char *source_of(const struct job_filter *filter, enum job_state state,
-                       struct job_range range)
+/* To the start of the range. */
+static void seek(struct scan *scan, enum job_state state)
 {
-    GString *sql = g_string_new(NULL);
-    g_string_printf(sql,
-                    "FROM " TASKS " WHERE state = %d AND (id, task) >= (%" PRId64
-                    ", %d) AND (id, task) <= (%" PRId64 ", %d)",
-                    state, range.first.id, range.first.task, range.last.id, range.last.task);
-    if (filter->since_ms && state > JOB_STATE_RUNNING)
-        g_string_append_printf(sql, " AND ended_ms >= %" PRId64, filter->since_ms);
-    if (filter->only_held && state == JOB_STATE_PENDING)
-        g_string_append(sql, " AND held");
-    if (filter->group && state == JOB_STATE_PENDING)
-        g_string_append_printf(sql, " AND held = %d AND priority = %d", filter->group->held,
-                               filter->group->priority);
-    append_one_of(sql, "user", filter->users);
-    append_one_of(sql, "name", filter->names);
-    return g_string_free(sql, FALSE);
+    sqlite3_stmt **cursor = &scan->store->state_scans[state];
+    if (!*cursor && store_prepare(scan->store,
+                                  g_strdup("SELECT id, task, ended_ms, held, priority"
+                                           " FROM tasks INDEXED BY tasks_by_state"
+                                           " WHERE state = ?5 AND " IN_RANGE " ORDER BY id, task"),
+                                  cursor, scan->err) < 0) {
+        scan->failed = true;
+        return;
+    }
+    sqlite3_reset(*cursor);
+    const int64_t values[] = {RANGE_VALUES(*scan->range), state};
+    for (int i = 0; i < (int)G_N_ELEMENTS(values); i++)
+        sqlite3_bind_int64(*cursor, i + 1, values[i]);
+    advance(scan, state);
 }
 
-/* SQLite merges the parts of such a union as it reads them. */
-static char *union_of_states(const struct job_filter *filter, struct job_range range, int limit)
+static void scan_begin(struct scan *scan)
 {
-    GString *sql = g_string_new(NULL);
-    for (enum job_state state = 0; state <= JOB_STATE_CANCELLED; state++) {
-        if (!(filter->states >> state & 1))
-            continue;
-        g_autofree char *source = source_of(filter, state, range);
-        g_autofree char *part = row_sql_select(ROW_TASK, source);
-        g_string_append_printf(sql, "%s%s", sql->len ? " UNION ALL " : "", part);
+    for (enum job_state state = 0; state < STATES; state++) {
+        if (scan->filter->states >> state & 1)
+            seek(scan, state);
     }
-    g_string_append_printf(sql, " ORDER BY id, task LIMIT %d", limit);
-    return g_string_free(sql, FALSE);
+}
+
+static int scan_end(struct scan *scan)
+{
+    for (enum job_state state = 0; state < STATES; state++)
+        sqlite3_reset(scan->store->state_scans[state]);
+    if (!scan->open)
+        job_range_skip(scan->range, scan->range->last);
+    return scan->failed ? -1 : 0;
+}
+
+/* The next entry, or NULL. */
+static const struct entry *scan_peek(const struct scan *scan)
+{
+    const struct entry *first = NULL;
+    for (const struct entry *head = scan->heads; head < scan->heads + STATES; head++) {
+        if (scan->open >> (head - scan->heads) & 1 &&
+            (!first || job_name_compare(head->name, first->name) < 0))
+            first = head;
+    }
+    return scan->failed ? NULL : first;
+}
+
+static bool passes(const struct job_filter *filter, const struct entry *entry)
+{
+    const struct job_group *group = filter->group;
+    if (entry->state != JOB_STATE_PENDING)
+        return entry->state == JOB_STATE_RUNNING || entry->ended_ms >= filter->since_ms;
+    return (entry->held || !filter->only_held) &&
+           (!group || (entry->held == group->held && entry->priority == group->priority));
+}
+
+static bool is_one_of(char **values, const unsigned char *value)
+{
+    return !values || (value && g_strv_contains((const char *const *)values, (const char *)value));
+}
+
+static void look_at_submission(struct scan *scan, int64_t id)
+{
+    sqlite3_stmt *select = store_statement(scan->store, ROW_KINDS,
+                                           "SELECT uid, user, name FROM submissions WHERE id = ?",
+                                           VALUES(id), scan->err);
+    int code = select ? sqlite3_step(select) : SQLITE_ERROR;
+    scan->effort += SUBMISSION_EFFORT;
+    scan->id = id;
+    scan->is_wanted = code == SQLITE_ROW &&
+                      is_one_of(scan->filter->users, sqlite3_column_text(select, 1)) &&
+                      is_one_of(scan->filter->names, sqlite3_column_text(select, 2));
+    if (scan->is_wanted)
+        scan->uid = sqlite3_column_int64(select, 0);
+    else if (code != SQLITE_ROW && code != SQLITE_DONE)
+        scan->failed = store_fail(scan->store, scan->err) < 0;
+    sqlite3_reset(select);
+}
+
+static void skip_submission(struct scan *scan)
+{
+    job_range_skip(scan->range, (struct job_name){scan->id, INT_MAX});
+    for (enum job_state state = 0; state < STATES; state++) {
+        if (scan->open >> state & 1 && scan->heads[state].name.id == scan->id)
+            seek(scan, state);
+    }
+}
+
+/* Moves past the next entry, and copies it. False unless it passes the filter. */
+static bool scan_take(struct scan *scan, struct entry *entry)
+{
+    *entry = *scan_peek(scan);
+    scan->effort++;
+    job_range_skip(scan->range, entry->name);
+    advance(scan, entry->state);
+    if (!passes(scan->filter, entry))
+        return false;
+    if (entry->name.id != scan->id)
+        look_at_submission(scan, entry->name.id);
+    if (!scan->is_wanted)
+        skip_submission(scan);
+    return scan->is_wanted;
 }
 
 GPtrArray *store_search_tasks(struct store *store, const struct job_filter *filter,
                               struct job_range *range, int limit, struct error *err)
 {
-    if (filter->states == ALL_STATES && !filter->users && !filter->names && !filter->since_ms &&
-        !filter->only_held)
-        return store_read_tasks(store, range, limit, err);
     g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)row_free);
-    g_autoptr(sqlite3_stmt) select = NULL;
-    if (!filter->states)
-        return g_steal_pointer(&rows);
-    if (store_prepare(store, union_of_states(filter, *range, limit), &select, err) < 0)
-        return NULL;
-    int code;
-    while ((code = sqlite3_step(select)) == SQLITE_ROW) {
-        struct row *row = row_sql_read(select, ROW_TASK);
-        const struct task_row *job = &row->as.task;
-        range->first = job->task < INT_MAX ? (struct job_name){job->id, job->task + 1}
-                                           : (struct job_name){job->id + 1, NO_TASK};
-        g_ptr_array_add(rows, row);
+    struct scan scan = {store, filter, range, err};
+    scan_begin(&scan);
+    while (scan_peek(&scan) && (int)rows->len < limit && scan.effort < MOST_EFFORT) {
+        struct entry entry;
+        if (!scan_take(&scan, &entry))
+            continue;
+        GPtrArray *one =
+            store_read_tasks(store, &(struct job_range){entry.name, entry.name}, 1, err);
+        scan.failed |= !one;
+        if (one)
+            g_ptr_array_extend_and_steal(rows, one);
     }
-    if (code == SQLITE_DONE)
-        return g_steal_pointer(&rows);
-    store_fail(store, err);
-    return NULL;
+    return scan_end(&scan) < 0 ? NULL : g_steal_pointer(&rows);
 }
 
-static int add_groups(struct store *store, const char *source, enum job_state state, GArray *groups,
-                      struct error *err)
+/* Those of its submission are last, from `first` on. */
+static void add_to_group(GArray *groups, guint first, const struct entry *entry, int64_t uid)
 {
-    g_autoptr(sqlite3_stmt) select = NULL;
-    if (store_prepare(
-            store,
-            g_strconcat("SELECT id, min(task), max(task), count(*), max(ended_ms),"
-                        " (SELECT uid FROM submissions WHERE id = tasks.id), held, priority ",
-                        source, " GROUP BY id",
-                        state == JOB_STATE_PENDING ? ", held, priority" : "", NULL),
-            &select, err) < 0)
-        return -1;
-    int code;
-    while ((code = sqlite3_step(select)) == SQLITE_ROW) {
-        int64_t id = sqlite3_column_int64(select, 0);
-        struct job_group group = {
-            {{id, sqlite3_column_int(select, 1)}, {id, sqlite3_column_int(select, 2)}},
-            state,
-            .count = sqlite3_column_int(select, 3),
-            .ended_ms = sqlite3_column_int64(select, 4),
-            .uid = sqlite3_column_int64(select, 5),
-            .held = sqlite3_column_int(select, 6),
-            .priority = sqlite3_column_int(select, 7)};
-        g_array_append_val(groups, group);
+    for (guint i = groups->len; i-- > first;) {
+        struct job_group *group = &g_array_index(groups, struct job_group, i);
+        if (group->state != entry->state || group->held != entry->held ||
+            group->priority != entry->priority)
+            continue;
+        group->range.last = entry->name;
+        group->count++;
+        group->ended_ms = MAX(group->ended_ms, entry->ended_ms);
+        return;
     }
-    return code == SQLITE_DONE ? 0 : store_fail(store, err);
+    struct job_group group = {{entry->name, entry->name},
+                              entry->state,
+                              1,
+                              uid,
+                              entry->ended_ms,
+                              entry->held,
+                              entry->priority};
+    g_array_append_val(groups, group);
 }
 
 int store_search_groups(struct store *store, const struct job_filter *filter,
-                        struct job_range range, GArray *groups, struct error *err)
+                        struct job_range *range, GArray *groups, struct error *err)
 {
-    for (enum job_state state = 0; state <= JOB_STATE_CANCELLED; state++) {
-        g_autofree char *source = source_of(filter, state, range);
-        if (filter->states >> state & 1 && add_groups(store, source, state, groups, err) < 0)
-            return -1;
+    struct scan scan = {store, filter, range, err};
+    scan_begin(&scan);
+    for (const struct entry *next; (next = scan_peek(&scan)) && scan.effort < MOST_EFFORT;) {
+        guint first = groups->len;
+        for (int64_t id = next->name.id; next && next->name.id == id; next = scan_peek(&scan)) {
+            struct entry entry;
+            if (scan_take(&scan, &entry))
+                add_to_group(groups, first, &entry, scan.uid);
+        }
     }
-    return 0;
+    return scan_end(&scan);
 }
 
 static void append_span(GString *list, int first, int last)
@@ -136,31 +227,27 @@ char *store_list_group(struct store *store, const struct job_filter *filter,
                        const struct job_group *group, size_t most_bytes, struct error *err)
 {
     g_autoptr(GString) list = g_string_new(NULL);
-    int first = group->range.first.task, last = group->range.last.task;
+    struct job_range range = group->range;
+    int first = range.first.task, last = range.last.task;
     if (last - first + 1 == group->count) {
         append_span(list, first, last);
         return g_strdup(list->str);
     }
-    g_autofree char *source = source_of(filter, group->state, group->range);
-    g_autoptr(sqlite3_stmt) select = NULL;
-    if (store_prepare(store, g_strconcat("SELECT task ", source, " ORDER BY id, task", NULL),
-                      &select, err) < 0)
-        return NULL;
-    int code;
-    for (last = first; (code = sqlite3_step(select)) == SQLITE_ROW;) {
-        int task = sqlite3_column_int(select, 0);
-        if (task > last + 1) {
+    struct scan scan = {store, filter, &range, err};
+    scan_begin(&scan);
+    for (last = first; scan_peek(&scan) && list->len < most_bytes;) {
+        struct entry entry;
+        if (!scan_take(&scan, &entry))
+            continue;
+        if (entry.name.task > last + 1) {
             append_span(list, first, last);
-            first = task;
+            first = entry.name.task;
         }
-        last = task;
-        if (list->len >= most_bytes)
-            return g_strconcat(list->str, ",...", NULL);
+        last = entry.name.task;
     }
-    if (code != SQLITE_DONE) {
-        store_fail(store, err);
-        return NULL;
-    }
-    append_span(list, first, last);
-    return g_strdup(list->str);
+    if (list->len < most_bytes)
+        append_span(list, first, last);
+    else
+        g_string_append(list, ",...");
+    return scan_end(&scan) < 0 ? NULL : g_strdup(list->str);
 }

@@ -1,9 +1,9 @@
-/* Finds the queue's jobs by what they are. A search costs nothing for jobs in other states. */
+/* Finds the queue's jobs by what they are. A search costs nothing for jobs in other states, and
+ * next to nothing for the arrays of other users or names. Each call does a bounded part of it, and
+ * moves the start of the range past that. So only an empty range tells that there are no more. */
 #pragma once
 
 #include "store/jobs.h"
-
-#define ALL_STATES ((1U << (JOB_STATE_CANCELLED + 1)) - 1)
 
 struct job_filter {
     unsigned states;               /* a bit for each enum job_state */
@@ -14,7 +14,7 @@ struct job_filter {
     int64_t since_ms;              /* leaves out those that had ended before then */
 };
 
-/* As store_read_tasks(), of the jobs that pass the filter. */
+/* At most `limit` ROW_TASK rows that pass the filter, as struct row *. */
 GPtrArray *store_search_tasks(struct store *store, const struct job_filter *filter,
                               struct job_range *range, int limit, struct error *err);
 
@@ -30,9 +30,10 @@ struct job_group {
     int priority;
 };
 
-/* Appends the groups (struct job_group) of the jobs in the range that pass the filter. */
+/* Appends the groups (struct job_group) of the jobs that pass the filter. It stops only between
+ * submissions. */
 int store_search_groups(struct store *store, const struct job_filter *filter,
-                        struct job_range range, GArray *groups, struct error *err);
+                        struct job_range *range, GArray *groups, struct error *err);
 /* The group's tasks, such as "1-3,9". What exceeds about `most_bytes` becomes "...". The caller
  * frees it. */
 char *store_list_group(struct store *store, const struct job_filter *filter,

@@ -31,6 +31,40 @@ int store_prepare(struct store *store, char *sql, sqlite3_stmt **statement, stru
     return code == SQLITE_OK ? 0 : store_fail(store, err);
 }
 
+sqlite3_stmt *store_statement(struct store *store, enum row_kind kind, const char *sql,
+                              const int64_t *values, size_t count, struct error *err)
+{
+    sqlite3_stmt *statement = g_hash_table_lookup(store->kept, sql);
+    if (!statement) {
+        if (store_prepare(store, kind == ROW_KINDS ? g_strdup(sql) : row_sql_select(kind, sql),
+                          &statement, err) < 0)
+            return NULL;
+        g_hash_table_insert(store->kept, (char *)sql, statement);
+    }
+    for (size_t i = 0; i < count; i++)
+        sqlite3_bind_int64(statement, (int)i + 1, values[i]);
+    return statement;
+}
+
+int store_query(struct store *store, const char *sql, const int64_t *values, size_t count,
+                int64_t *numbers, int columns, struct error *err)
+{
+    sqlite3_stmt *statement = store_statement(store, ROW_KINDS, sql, values, count, err);
+    if (!statement)
+        return -1;
+    int code = sqlite3_step(statement);
+    for (int i = 0; i < columns; i++)
+        numbers[i] = code == SQLITE_ROW ? sqlite3_column_int64(statement, i) : 0;
+    int result = code == SQLITE_ROW ? 1 : code == SQLITE_DONE ? 0 : store_fail(store, err);
+    sqlite3_reset(statement);
+    return result;
+}
+
+static void finalize(void *statement)
+{
+    sqlite3_finalize(statement);
+}
+
 static int run(struct store *store, sqlite3_stmt *statement, struct error *err)
 {
     int result = sqlite3_step(statement) == SQLITE_DONE ? 0 : store_fail(store, err);
@@ -71,6 +105,7 @@ static int open_database(struct store *store, struct error *err)
 
     if (chmod(store->path, 0600) < 0)
         return error_set(err, ERROR_STORAGE, "%s: %s", store->path, g_strerror(errno));
+    shrink_prepare(store);
     if (store_execute(
             store,
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",
@@ -121,7 +156,8 @@ static int find_last_event(struct store *store, struct error *err)
 static struct store *open_store(const char *path, const char *folder_to_lock, struct error *err)
 {
     struct store *store = g_new(struct store, 1);
-    *store = (struct store){g_strdup(path), .lock_fd = -1};
+    *store = (struct store){g_strdup(path), .lock_fd = -1,
+                            .kept = g_hash_table_new_full(NULL, NULL, NULL, finalize)};
     if ((!folder_to_lock || lock_folder(store, folder_to_lock, err) == 0) &&
         open_database(store, err) == 0 && prepare_statements(store, err) == 0 &&
         find_last_event(store, err) == 0)
@@ -158,8 +194,9 @@ void store_close(struct store *store)
         sqlite3_finalize(store->deletes[kind]);
         sqlite3_finalize(store->expiry_probes[kind]);
     }
-    for (enum job_query query = 0; query < JOB_QUERIES; query++)
-        sqlite3_finalize(store->job_queries[query]);
+    for (enum job_state state = 0; state <= JOB_STATE_CANCELLED; state++)
+        sqlite3_finalize(store->state_scans[state]);
+    g_hash_table_unref(store->kept);
     sqlite3_finalize(store->begin);
     sqlite3_finalize(store->commit);
     sqlite3_finalize(store->read_events);

@@ -156,6 +156,11 @@ class Queue:
         os.kill(self.daemon_pid(), signal.SIGKILL)
         wait_for(lambda: not self.daemon_pid(), interval=0.01)
 
+    def databases(self):
+        """The database, and its journal."""
+        journal = self.state_dir.with_name(f"{self.state_dir.name}.journal")
+        return [self.state_dir / "freshet.db", journal / "jobs.db"]
+
     def sql(self, statement, *values):
         with contextlib.closing(sqlite3.connect(self.state_dir / "freshet.db")) as db, db:
             return db.execute(statement, values).fetchall()

@@ -214,7 +214,7 @@ static void apply(struct storm *storm, const char *jobs, struct control control)
 {
     g_auto(job_selection_t) selection = {0};
     assert_int_equal(job_selection_parse(&selection, jobs, NULL, NULL), 0);
-    queue_control(storm->queue, &selection, &control, &(struct control_outcome){0}, storm->now);
+    change_free(queue_control(storm->queue, &selection, &control, storm->now));
 }
 
 static void rerun(struct storm *storm)
@@ -229,8 +229,10 @@ static void rerun(struct storm *storm)
     g_autoptr(GArray) tasks = g_array_new(FALSE, FALSE, sizeof(int));
     g_array_append_val(tasks, job->task);
     struct control control = any_control(storm, CONTROL_RERUN);
-    assert_int_equal(
-        queue_rerun(storm->queue, &(struct command_row){job->id}, tasks, &control, NULL), 0);
+    struct change *change = queue_rerun(storm->queue, &(struct command_row){job->id}, tasks,
+                                        &control, storm->now, NULL);
+    assert_int_equal(change_outcome(change)->changed, 1);
+    change_free(change);
     queue_renew_dependencies(storm->queue);
 }
 

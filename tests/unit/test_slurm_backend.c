@@ -427,9 +427,10 @@ static void test_a_withdrawal_survives_a_restart(void **state G_GNUC_UNUSED)
 static struct control_outcome control_f1(struct bench *bench, struct control control)
 {
     g_auto(job_selection_t) selection = {0};
-    struct control_outcome outcome = {0};
     assert_int_equal(job_selection_parse(&selection, "f1", NULL, NULL), 0);
-    queue_control(bench->queue, &selection, &control, &outcome, bench->now);
+    struct change *change = queue_control(bench->queue, &selection, &control, bench->now);
+    struct control_outcome outcome = *change_outcome(change);
+    change_free(change);
     step(bench);
     return outcome;
 }

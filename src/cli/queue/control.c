@@ -133,7 +133,10 @@ static int send_request(struct invocation *invocation, const struct form *form, 
         return EXIT_USAGE;
     if (command_load_config(invocation) < 0)
         return EXIT_FAILED;
-    json_auto_t *result = queue_client_ask(invocation->config, &(struct question){taken}, err);
+    struct question question = {taken};
+    json_auto_t *result = queue_client_ask(invocation->config, &question, err);
+    if (!result && question.connected && !question.answered)
+        error_wrap(err, "this may have been done to some of the jobs; see `freshet jobs`");
     return result ? report(invocation, result, done) : EXIT_FAILED;
 }
 

@@ -17,6 +17,15 @@ static const struct {
     [CONTROL_RERUN] = {"rerun", "rerun it"},
 };
 
+/* The state of a request. A requeue is a change, and then a rerun. */
+struct controlling {
+    struct job_selection selection;
+    struct control control;
+    struct rerun_order order; /* its outcome is that of both */
+    struct change *change;    /* NULL once it is done, as is the next */
+    struct rerun *rerun;
+};
+
 static enum control_kind kind_of(const struct request *request)
 {
     enum control_kind kind = 0;
@@ -118,70 +127,117 @@ static void add_note(json_t *notes, const struct job_remark *remark)
         json_array_append_new(notes, remark_text(remark));
 }
 
-static void reply_committed(struct request *request, const struct error *failure)
+static json_t *pack_result(const struct rerun_order *order)
 {
-    if (!failure) {
-        request_reply(request, json_incref(request->state));
-        return;
-    }
-    struct error err = *failure;
-    error_wrap(&err, "freshetd cannot record this, and acts on it only once it can");
-    request_fail(request, &err);
-}
-
-static void free_result(struct request *request)
-{
-    json_decref(request->state);
-}
-
-static void reply_after_commit(struct request *request, const struct rerun *rerun)
-{
-    const struct control_outcome *outcome = rerun->outcome;
-    struct job_remark left_cancelled = rerun->left_cancelled;
+    const struct control_outcome *outcome = &order->outcome;
+    struct job_remark left_cancelled = order->left_cancelled;
     left_cancelled.count = MIN(left_cancelled.count, 1);
     json_t *notes = json_array();
     add_note(notes, &outcome->passed);
     add_note(notes, &outcome->in_doubt);
-    add_note(notes, &rerun->new_environment);
+    add_note(notes, &order->new_environment);
     add_note(notes, &left_cancelled);
-    if (outcome->changed == 0 && rerun->selection->user && rerun->selection->uid >= 0)
+    if (outcome->changed == 0 && order->selection->user && order->selection->uid >= 0)
         json_array_append_new(notes, json_string("Only an administrator may cancel others' jobs"));
-    request->state = json_pack(
-        "{s:i, s:i, s:o, s:o}", "changed", outcome->changed, "refused", outcome->refused.count,
-        "refusal", outcome->refused.count ? remark_text(&outcome->refused) : json_null(), "notes",
-        notes);
-    request_defer(request, &(struct deferral){.turned = reply_committed, .ended = free_result});
+    return json_pack("{s:i, s:i, s:o, s:o}", "changed", outcome->changed, "refused",
+                     outcome->refused.count, "refusal",
+                     outcome->refused.count ? remark_text(&outcome->refused) : json_null(), "notes",
+                     notes);
 }
 
 /* To cancel what has ended is no failure: the caller has what they wanted. */
-static int conclude(struct request *request, const struct rerun *rerun, struct error *err)
+static int check_outcome(const struct rerun_order *order, struct error *err)
 {
-    const struct control_outcome *outcome = rerun->outcome;
+    const struct control_outcome *outcome = &order->outcome;
     const struct job_remark *obstacle =
         outcome->refused.count ? &outcome->refused : &outcome->passed;
-    if (outcome->changed > 0 || rerun->control->kind == CONTROL_CANCEL) {
-        reply_after_commit(request, rerun);
+    if (outcome->changed > 0 || order->control->kind == CONTROL_CANCEL)
         return 0;
-    }
     if (obstacle->count == 0)
-        return explain_nothing_done(request, rerun->selection, rerun->control, err);
+        return explain_nothing_done(order->request, order->selection, order->control, err);
     json_auto_t *text = remark_text(obstacle);
     return error_set(err, ERROR_INVALID, "%s", json_string_value(text));
 }
 
-static int carry_out(struct rerun *rerun, struct error *err)
+static bool is_done(struct controlling *state)
 {
-    const json_t *body = rerun->request->body;
-    rerun->only_failed = json_is_true(json_object_get(body, "failed"));
-    rerun->environment = protocol_get_text(body, "environment");
-    g_auto(GStrv) environment = words_unpack(rerun->environment);
-    if (rerun->environment && !environment)
+    const struct control_outcome *outcome = state->change ? change_outcome(state->change) : NULL;
+    if (outcome) {
+        state->order.outcome = *outcome;
+        g_clear_pointer(&state->change, change_free);
+    }
+    return !state->change && !state->rerun;
+}
+
+static void reply_once_committed(struct request *request, const struct error *failure)
+{
+    struct controlling *state = request->state;
+    struct error err;
+    if (is_done(state) && check_outcome(&state->order, &err) < 0) {
+        request_fail(request, &err);
+    } else if (failure) {
+        err = *failure;
+        error_wrap(&err, state->rerun
+                             ? "freshetd cannot record this, and has given up the rest"
+                             : "freshetd cannot record this, and acts on it only once it can");
+        request_fail(request, &err);
+    } else if (is_done(state)) {
+        request_reply(request, pack_result(&state->order));
+    } else {
+        request_keep_going(request);
+    }
+}
+
+/* A requeue ends no job at once, so the stored rows still tell which have ended. */
+static void rerun_batch(struct request *request)
+{
+    struct controlling *state = request->state;
+    if (is_done(state) || state->change)
+        return;
+    struct error err;
+    const struct queue_io *queue_io = queue_for(request, &err);
+    int more = queue_io ? rerun_proceed(state->rerun, queue_io->queue, &err) : -1;
+    driver_wake(request->daemon->driver);
+    if (more < 0)
+        request_fail(request, &err);
+    else if (more == 0)
+        g_clear_pointer(&state->rerun, rerun_free);
+}
+
+/* Each turn is followed by this, and a turn that fails answers the request. */
+static void rerun_once_settled(struct request *request)
+{
+    const struct controlling *state = request->state;
+    struct error ignored;
+    if (state->rerun && queue_settle(request, &ignored) == 0 &&
+        driver_is_settled(request->daemon->driver))
+        rerun_batch(request);
+}
+
+static void controlling_free(struct request *request)
+{
+    struct controlling *state = request->state;
+    rerun_free(state->rerun);
+    change_free(state->change);
+    job_selection_clear(&state->selection);
+    g_free(state);
+}
+
+static int begin(struct request *request, struct queue *queue, struct error *err)
+{
+    struct controlling *state = request->state;
+    state->order = (struct rerun_order){request, &state->selection, &state->control,
+                                        json_is_true(json_object_get(request->body, "failed")),
+                                        protocol_get_text(request->body, "environment")};
+    g_auto(GStrv) environment = words_unpack(state->order.environment);
+    if (state->order.environment && !environment)
         return error_set(err, ERROR_INVALID, "the environment is malformed");
-    driver_wake(rerun->request->daemon->driver);
-    /* A requeue comes first, and ends no job at once, so the stored rows still tell which have. */
-    if (rerun->control->kind != CONTROL_RERUN)
-        queue_control(rerun->queue, rerun->selection, rerun->control, rerun->outcome, clock_now());
-    return reruns(rerun->control) ? rerun_selected(rerun, err) : 0;
+    state->rerun = reruns(&state->control) ? rerun_new(&state->order, err) : NULL;
+    if (reruns(&state->control) && !state->rerun)
+        return -1;
+    if (state->control.kind != CONTROL_RERUN)
+        state->change = queue_control(queue, &state->selection, &state->control, clock_now());
+    return 0;
 }
 
 static int check_steerable(const void *local_jobs, struct job_name name, struct error *err)
@@ -205,10 +261,19 @@ int handle_control(struct request *request, struct error *err)
     }
     control.check_steerable = queue_io->local_jobs ? check_steerable : NULL;
     control.arg = queue_io->local_jobs;
-    struct control_outcome outcome = {0};
-    struct rerun rerun = {request, queue_io->queue, &selection, &control, .outcome = &outcome};
     if (check_named(request, queue_io->queue, selection.named, kinds[control.kind].verb, err) < 0 ||
-        queue_check_control(queue_io->queue, &control, err) < 0 || carry_out(&rerun, err) < 0)
+        queue_check_control(queue_io->queue, &control, err) < 0)
         return -1;
-    return conclude(request, &rerun, err);
+    request->state =
+        g_memdup2(&(struct controlling){selection, control}, sizeof(struct controlling));
+    selection = (struct job_selection){0};
+    if (begin(request, queue_io->queue, err) < 0) {
+        controlling_free(request);
+        return -1;
+    }
+    request_defer(request,
+                  &(struct deferral){reply_once_committed, rerun_once_settled, controlling_free});
+    driver_wake(request->daemon->driver);
+    rerun_batch(request);
+    return 0;
 }

@@ -4,6 +4,7 @@
 #include "daemon/handlers.h"
 #include "daemon/queue/queue_request.h"
 #include "queue/slurm/backend.h"
+#include "store/outcomes.h"
 
 static json_t *explain_missing(const struct error *err)
 {
@@ -20,8 +21,7 @@ static json_t *explain_stored(struct store *store, const struct queue *queue, st
                               struct error *err)
 {
     struct job_tally tally = {0};
-    if (!queue_holds(queue, name, NULL) &&
-        store_tally(store, job_range_of(name), ANY_USER, &tally, err) < 0)
+    if (!queue_holds(queue, name, NULL) && store_tally_roughly(store, name, &tally, err) < 0)
         return NULL;
     g_autoptr(row_t) job = queue_first_job(
         store, tally.unsuccessful ? tally.worst : queue_most_telling(queue, name), err);

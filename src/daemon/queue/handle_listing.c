@@ -15,15 +15,18 @@
 #include "store/job_search.h"
 
 #define JOBS_PER_BATCH 256
+#define FOLDED_PER_JOB 128 /* so many tasks are looked at in the time that one is sent in */
 #define TASK_LIST_BYTES 12
 
 enum stage { STAGE_PENDING, STAGE_RUNNING, STAGE_ENDED, STAGES };
 
 struct listing {
     struct job_filter filter;
-    GArray *parts; /* struct job_group; with a count of 0 it is only a range, of any state */
+    GArray *unsearched; /* struct job_range: where groups have yet to be found */
+    GArray *parts;      /* struct job_group; with a count of 0 it is only a range, of any state */
     guint next;
     int fold_above; /* 0 not to fold */
+    int most;       /* of each stage; 0 for all */
     json_int_t counts[STAGES];
     bool with_paths;
     bool lists_alike;
@@ -115,7 +118,7 @@ static json_t *list_alike(const GPtrArray *rows, guint *at)
     return tasks;
 }
 
-/* Sends at most `most` items of the next part. Returns how many, or -1. */
+/* Sends at most `most` items of the next part. Returns how many jobs that was worth, or -1. */
 static int send_part(struct request *request, struct queue *queue, int most, struct error *err)
 {
     struct listing *listing = request->state;
@@ -145,26 +148,10 @@ static int send_part(struct request *request, struct queue *queue, int most, str
                                    json_pack("{s:i, s:s}", "count", part->count, "tasks", tasks));
         request_send_item(request, item);
     }
-    listing->next += folds || (int)rows->len < most;
-    return (int)rows->len;
-}
-
-static void send_jobs(struct request *request)
-{
-    struct listing *listing = request->state;
-    struct error err;
-    const struct queue_io *queue_io = queue_for(request, &err);
-    int sent = queue_io ? 0 : -1;
-    for (int left = JOBS_PER_BATCH; sent >= 0 && left > 0 && listing->next < listing->parts->len;
-         left -= sent)
-        sent = send_part(request, queue_io->queue, left, &err);
-    if (sent < 0)
-        request_fail(request, &err);
-    else if (listing->next == listing->parts->len)
-        request_reply(request,
-                      json_pack("{s:I, s:I, s:I}", "pending", listing->counts[STAGE_PENDING],
-                                "running", listing->counts[STAGE_RUNNING], "ended",
-                                listing->counts[STAGE_ENDED]));
+    if (!folds && !job_range_is_empty(part->range))
+        return most;
+    listing->next++;
+    return MAX((int)rows->len, 1) + part->count / FOLDED_PER_JOB;
 }
 
 static enum stage stage_of(const struct job_group *group)
@@ -196,7 +183,7 @@ static int compare_ranks(const void *a, const void *b)
 }
 
 /* The caller's own jobs tell most; then those that are next in line, or that ended last. */
-static void keep_most_telling(const struct request *request, struct queue *queue, int most)
+static void keep_most_telling(const struct request *request, struct queue *queue)
 {
     struct listing *listing = request->state;
     g_autoptr(GArray) ranked = g_array_new(FALSE, FALSE, sizeof(struct ranked_group));
@@ -207,7 +194,6 @@ static void keep_most_telling(const struct request *request, struct queue *queue
             int place = places_find(places_of(listing, queue), queue, group.range.first);
             each.rank = place ? place : INT_MAX;
         }
-        listing->counts[stage_of(&group)] += group.count;
         g_array_append_val(ranked, each);
     }
     g_array_sort(ranked, compare_ranks);
@@ -215,31 +201,79 @@ static void keep_most_telling(const struct request *request, struct queue *queue
     int kept[STAGES] = {0};
     for (guint i = 0; i < ranked->len; i++) {
         const struct job_group *group = &g_array_index(ranked, struct ranked_group, i).group;
-        if (kept[stage_of(group)]++ < most)
+        if (kept[stage_of(group)]++ < listing->most)
             g_array_append_vals(listing->parts, group, 1);
     }
 }
 
-static int find_parts(const struct request *request, struct queue *queue, const GArray *names,
-                      struct error *err)
+static void choose_ranges(struct listing *listing, const struct queue *queue, const GArray *names)
 {
-    struct listing *listing = request->state;
     const struct job_range all = {.last = {queue_last_id(queue), INT_MAX}};
     for (guint i = 0; i < MAX(names->len, 1); i++) {
         struct job_range range =
             names->len ? job_range_of(g_array_index(names, struct job_name, i)) : all;
-        if (!listing->fold_above)
+        if (listing->fold_above)
+            g_array_append_val(listing->unsearched, range);
+        else
             g_array_append_vals(listing->parts, &(struct job_group){range}, 1);
-        else if (store_search_groups(request->daemon->store, &listing->filter, range,
-                                     listing->parts, err) < 0)
-            return -1;
     }
-    json_int_t most = protocol_get_integer(request->body, "most");
-    if (listing->fold_above && most > 0)
-        keep_most_telling(request, queue, (int)MIN(most, INT_MAX));
-    else if (listing->fold_above)
-        g_array_sort(listing->parts, compare_names);
+}
+
+static int find_groups(const struct request *request, struct queue *queue, struct error *err)
+{
+    struct listing *listing = request->state;
+    GArray *ranges = listing->unsearched, *parts = listing->parts;
+    for (int jobs = 0; ranges->len > 0 && jobs < JOBS_PER_BATCH; jobs++) {
+        struct job_range *range = &g_array_index(ranges, struct job_range, ranges->len - 1);
+        guint known = parts->len;
+        if (store_search_groups(request->daemon->store, &listing->filter, range, parts, err) < 0)
+            return -1;
+        for (; known < parts->len; known++) {
+            const struct job_group *group = &g_array_index(parts, struct job_group, known);
+            listing->counts[stage_of(group)] += listing->most ? group->count : 0;
+            jobs += group->count / FOLDED_PER_JOB;
+        }
+        if (!job_range_is_empty(*range))
+            break;
+        g_array_set_size(ranges, ranges->len - 1);
+    }
+    if (listing->most)
+        keep_most_telling(request, queue);
+    else if (ranges->len == 0)
+        g_array_sort(parts, compare_names);
     return 0;
+}
+
+static int send_batch(struct request *request, struct error *err)
+{
+    struct listing *listing = request->state;
+    const struct queue_io *queue_io = queue_for(request, err);
+    if (!queue_io ||
+        (listing->unsearched->len > 0 && find_groups(request, queue_io->queue, err) < 0))
+        return -1;
+    int left = listing->unsearched->len > 0 ? 0 : JOBS_PER_BATCH;
+    while (left > 0 && listing->next < listing->parts->len) {
+        int sent = send_part(request, queue_io->queue, left, err);
+        if (sent < 0)
+            return -1;
+        left -= sent;
+    }
+    return 0;
+}
+
+static void send_jobs(struct request *request)
+{
+    struct listing *listing = request->state;
+    struct error err;
+    if (send_batch(request, &err) < 0)
+        request_fail(request, &err);
+    else if (listing->unsearched->len > 0 || listing->next < listing->parts->len)
+        request_keep_going(request);
+    else
+        request_reply(request,
+                      json_pack("{s:I, s:I, s:I}", "pending", listing->counts[STAGE_PENDING],
+                                "running", listing->counts[STAGE_RUNNING], "ended",
+                                listing->counts[STAGE_ENDED]));
 }
 
 static int unpack_texts(const json_t *body, const char *key, char ***texts, struct error *err)
@@ -283,6 +317,7 @@ static void listing_free(struct request *request)
     struct listing *listing = request->state;
     g_strfreev(listing->filter.users);
     g_strfreev(listing->filter.names);
+    g_array_unref(listing->unsearched);
     g_array_unref(listing->parts);
     places_free(listing->places);
     row_free(listing->submission);
@@ -303,16 +338,18 @@ int handle_jobs(struct request *request, struct error *err)
         return -1;
     struct listing *listing = request->state = g_new(struct listing, 1);
     *listing = (struct listing){
+        .unsearched = g_array_new(FALSE, FALSE, sizeof(struct job_range)),
         .parts = g_array_new(FALSE, FALSE, sizeof(struct job_group)),
         .fold_above = (int)CLAMP(protocol_get_integer(request->body, "fold_above"), 0, INT_MAX),
+        .most = (int)CLAMP(protocol_get_integer(request->body, "most"), 0, INT_MAX),
         .with_paths = for_logs && names->len > 0,
         .lists_alike = json_is_true(json_object_get(request->body, "lists_alike")),
     };
-    if (unpack_filter(request->body, &listing->filter, err) < 0 ||
-        find_parts(request, queue_io->queue, names, err) < 0) {
+    if (unpack_filter(request->body, &listing->filter, err) < 0) {
         listing_free(request);
         return -1;
     }
+    choose_ranges(listing, queue_io->queue, names);
     request_defer(request, &(struct deferral){ignore_turn, send_jobs, listing_free});
     send_jobs(request);
     return 0;

@@ -181,15 +181,29 @@ static int64_t submit_as_caller(const struct request *request, struct queue *que
 static void reply_with_name(struct request *request, const struct error *failure)
 {
     const struct job_name *name = request->state;
+    struct queue *queue = driver_queue_io(request->daemon->driver)->queue;
+    if (!failure && queue_is_storing(queue, name->id)) {
+        request_keep_going(request);
+        return;
+    }
     if (!failure) {
         request_reply(request, json_pack("{s:s}", "id", job_label(*name).text));
         return;
     }
-    queue_cancel(driver_queue_io(request->daemon->driver)->queue, *name, "it could not be recorded",
-                 clock_now());
+    queue_abandon_storing(queue, name->id);
+    queue_cancel(queue, *name, "it could not be recorded", clock_now());
     struct error err = *failure;
     error_wrap(&err, "the job is not queued, as freshetd cannot record it");
     request_fail(request, &err);
+}
+
+/* The client may have left, with a large array half stored. */
+static void end_submit(struct request *request)
+{
+    const struct queue_io *queue_io = driver_queue_io(request->daemon->driver);
+    if (queue_io)
+        queue_abandon_storing(queue_io->queue, ((struct job_name *)request->state)->id);
+    request_free_state(request);
 }
 
 int handle_submit(struct request *request, struct error *err)
@@ -220,8 +234,7 @@ int handle_submit(struct request *request, struct error *err)
     if (name.id < 0)
         return -1;
     request->state = g_memdup2(&name, sizeof name);
-    request_defer(request,
-                  &(struct deferral){.turned = reply_with_name, .ended = request_free_state});
+    request_defer(request, &(struct deferral){.turned = reply_with_name, .ended = end_submit});
     driver_wake(request->daemon->driver);
     return 0;
 }

@@ -1,6 +1,10 @@
 /* Waiting for jobs. A cursor passes each name once, so a long wait costs no more than its jobs. */
 #include "daemon/handlers.h"
 #include "daemon/queue/queue_request.h"
+#include "store/outcomes.h"
+
+#define JOBS_PER_BATCH 4096
+#define NAME_WORTH 16 /* in jobs */
 
 struct vigil {
     GArray *names; /* if empty, it is for the caller's submissions from `first` to `last` */
@@ -8,6 +12,12 @@ struct vigil {
     json_int_t since_ms; /* what the caller knew by then of those does not count again */
     int64_t passed;
     int64_t reruns; /* the queue's count when the cursor set out */
+
+    /* Once they have ended, they are counted a batch at a time. */
+    bool is_counting;
+    guint counted_names;
+    struct job_range uncounted;
+    struct job_tally tally;
 };
 
 static bool is_over(struct vigil *vigil, const struct queue *queue, uid_t uid)
@@ -28,38 +38,40 @@ static bool is_over(struct vigil *vigil, const struct queue *queue, uid_t uid)
     return true;
 }
 
-static int add_outcomes(const struct request *request, struct job_range range, int64_t uid,
-                        struct job_tally *total, struct error *err)
+/* Of the next part of the uncounted range. */
+static int count_part(const struct request *request, struct error *err)
 {
     struct store *store = request->daemon->store;
-    const struct vigil *vigil = request->state;
-    struct job_tally tally;
-    if (store_tally_news(store, range, uid, vigil->since_ms, &tally, err) < 0)
+    struct vigil *vigil = request->state;
+    int known = vigil->tally.unsuccessful;
+    struct job_range part;
+    if (store_cut_range(store, &vigil->uncounted, JOBS_PER_BATCH, &part, err) < 0 ||
+        store_add_to_tally(store, part, vigil->first ? request->uid : ANY_USER, vigil->since_ms,
+                           &vigil->tally, err) < 0)
         return -1;
     /* If this fails, the next wait only tells of them again. */
-    if (tally.unsuccessful > 0)
-        store_mark_reported(store, range, request->uid, clock_now().wall_ms, NULL);
-    if (total->unsuccessful == 0)
-        total->worst = tally.worst;
-    total->count += tally.count;
-    total->unsuccessful += tally.unsuccessful;
+    if (vigil->tally.unsuccessful > known)
+        store_mark_reported(store, part, request->uid, clock_now().wall_ms, NULL);
     return 0;
 }
 
-static int count_outcomes(const struct request *request, struct job_tally *total, struct error *err)
+/* Returns 1 if there are more. */
+static int count_batch(const struct request *request, struct error *err)
 {
-    const struct vigil *vigil = request->state;
-    *total = (struct job_tally){0};
-    if (vigil->first) {
-        struct job_range range = {{vigil->first, NO_TASK}, {vigil->last, INT_MAX}};
-        return add_outcomes(request, range, request->uid, total, err);
-    }
-    for (guint i = 0; i < vigil->names->len; i++) {
-        struct job_range range = job_range_of(g_array_index(vigil->names, struct job_name, i));
-        if (add_outcomes(request, range, ANY_USER, total, err) < 0)
+    struct vigil *vigil = request->state;
+    for (int most = vigil->tally.count + JOBS_PER_BATCH; vigil->tally.count < most;
+         most -= NAME_WORTH) {
+        if (job_range_is_empty(vigil->uncounted) && vigil->counted_names == vigil->names->len)
+            return 0;
+        if (job_range_is_empty(vigil->uncounted))
+            vigil->uncounted =
+                job_range_of(g_array_index(vigil->names, struct job_name, vigil->counted_names++));
+        if (count_part(request, err) < 0)
             return -1;
+        if (!job_range_is_empty(vigil->uncounted))
+            break;
     }
-    return 0;
+    return 1;
 }
 
 static int describe_job(struct store *store, struct job_name name, json_t *result,
@@ -77,10 +89,9 @@ static int describe_job(struct store *store, struct job_name name, json_t *resul
 
 static int reply_with_outcome(struct request *request, struct error *err)
 {
-    const GArray *names = ((struct vigil *)request->state)->names;
-    struct job_tally tally;
-    if (count_outcomes(request, &tally, err) < 0)
-        return -1;
+    const struct vigil *vigil = request->state;
+    const GArray *names = vigil->names;
+    struct job_tally tally = vigil->tally;
     json_auto_t *result =
         json_pack("{s:i, s:i, s:s?}", "count", tally.count, "unsuccessful", tally.unsuccessful,
                   "example", tally.unsuccessful ? job_label(tally.worst).text : NULL);
@@ -92,17 +103,34 @@ static int reply_with_outcome(struct request *request, struct error *err)
     return 0;
 }
 
-static void reply_if_over(struct request *request, const struct error *failure)
+static void count_on(struct request *request)
 {
     struct error err;
+    if (!((struct vigil *)request->state)->is_counting)
+        return;
+    int more = count_batch(request, &err);
+    if (more > 0)
+        request_keep_going(request);
+    else if (more < 0 || reply_with_outcome(request, &err) < 0)
+        request_fail(request, &err);
+}
+
+static void reply_if_over(struct request *request, const struct error *failure)
+{
+    struct vigil *vigil = request->state;
+    struct error err;
+    if (vigil->is_counting)
+        return;
     struct queue_io *queue_io = queue_for(request, &err);
     if (!queue_io) {
         request_fail(request, &err);
     } else if (!failure && driver_is_settled(request->daemon->driver) &&
-               is_over(request->state, queue_io->queue, request->uid)) {
+               is_over(vigil, queue_io->queue, request->uid)) {
         queue_io_scrub(queue_io);
-        if (reply_with_outcome(request, &err) < 0)
-            request_fail(request, &err);
+        vigil->is_counting = true;
+        vigil->uncounted = (struct job_range){{MAX(vigil->first, 1), NO_TASK},
+                                              {vigil->first ? vigil->last : 0, INT_MAX}};
+        count_on(request);
     } else if (request_is_crowded(request)) {
         request_reply(request, json_pack("{s:b}", "later", true));
     }
@@ -123,9 +151,9 @@ static int find_own_jobs(const struct request *request, struct vigil *vigil,
     int64_t oldest = queue_oldest_of(queue, request->uid), failed;
     vigil->last = queue_last_id(queue);
     vigil->since_ms = clock_now().wall_ms;
-    struct job_range ended = {.last = {oldest ? oldest - 1 : vigil->last, INT_MAX}};
     if (queue_settle(request, err) < 0 ||
-        store_first_unreported(request->daemon->store, ended, request->uid, &failed, err) < 0)
+        store_first_unreported(request->daemon->store, oldest ? oldest - 1 : vigil->last,
+                               request->uid, &failed, err) < 0)
         return -1;
     vigil->first = failed ? failed : oldest;
     return 0;
@@ -158,7 +186,7 @@ int handle_wait(struct request *request, struct error *err)
     vigil.names = g_steal_pointer(&names);
     request->state = g_memdup2(&vigil, sizeof vigil);
     request->daemon->waiting_for_jobs++;
-    request_defer(request, &(struct deferral){.turned = reply_if_over, .ended = vigil_free});
+    request_defer(request, &(struct deferral){reply_if_over, count_on, vigil_free});
     driver_wake(request->daemon->driver);
     return 0;
 }

@@ -1,5 +1,6 @@
 #include "daemon/queue/queue_io.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include "base/each.h"
@@ -14,11 +15,14 @@
 #include "store/jobs.h"
 #include "store/journal.h"
 #include "store/settings.h"
+#include "store/shrink.h"
 
 /* A scrub costs several syncs, so it waits for a lull. */
 #define SCRUB_LULL_MS 250
 #define SCRUB_LATEST_MS (10 * SECOND_MS)
 #define PRUNE_EVERY_MS HOUR_MS
+#define PRUNE_PAUSE_MS 5 /* between its parts */
+#define MANY_JOBS 10000
 
 static void set_timer(struct event *timer, int64_t delay_ms)
 {
@@ -50,15 +54,49 @@ static void plan_scrub(struct queue_io *io)
         set_timer(io->scrub, SCRUB_LULL_MS);
 }
 
+static bool is_in_use(int64_t id, void *queue)
+{
+    return queue_has_submission(queue, id) || queue_is_restoring(queue, id, NULL);
+}
+
+/* Returns 1 if there is more to do. */
+static int prune_part(struct queue_io *io, struct error *err)
+{
+    if (io->pruning == PRUNING_SHRINKS)
+        return store_shrink(io->store, err);
+    if (io->pruning == PRUNING_RESTS)
+        io->forgetting =
+            (struct forgetting){clock_now().wall_ms - JOB_MEMORY_MS, is_in_use, io->queue};
+    int more = store_forget_jobs(io->store, &io->forgetting, err);
+    io->pruning = more ? PRUNING_FORGETS : PRUNING_SHRINKS;
+    return more < 0 ? -1 : 1;
+}
+
 static void on_prune(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *arg)
 {
     struct queue_io *io = arg;
     struct error err;
-    if (store_forget_jobs(io->store, clock_now().wall_ms - JOB_MEMORY_MS, &err) < 0)
+    int more = prune_part(io, &err);
+    set_timer(io->prune, more > 0 ? PRUNE_PAUSE_MS : PRUNE_EVERY_MS);
+    if (more > 0)
+        return;
+    if (more < 0)
         log_warning("cannot forget old jobs: %s", err.text);
+    io->pruning = PRUNING_RESTS;
     /* Those that did not complete had kept their environments. */
     plan_scrub(io);
-    set_timer(io->prune, PRUNE_EVERY_MS);
+}
+
+/* By itself, malloc gives back only the top of its heap. */
+static void give_back_memory(struct queue_io *io)
+{
+    int jobs =
+        queue_count(io->queue, JOB_STATE_PENDING) + queue_count(io->queue, JOB_STATE_RUNNING);
+    io->most_jobs = MAX(io->most_jobs, jobs);
+    if (io->most_jobs < MANY_JOBS || jobs > io->most_jobs / 2 || queue_is_busy(io->queue))
+        return;
+    malloc_trim(0);
+    io->most_jobs = jobs;
 }
 
 struct queue_io *queue_io_create(struct event_base *events, const struct config *config,
@@ -82,7 +120,7 @@ struct queue_io *queue_io_create(struct event_base *events, const struct config 
 
 struct restoring {
     struct queue *queue;
-    GPtrArray *dependents; /* ROW_SUBMISSION; NULL unless the database was behind the journal */
+    GPtrArray *dependents; /* ROW_SUBMISSION */
     struct local_jobs *local_jobs;
 };
 
@@ -91,7 +129,7 @@ static void restore_row(const struct row *row, void *arg)
     struct restoring *restoring = arg;
     local_jobs_note_row(restoring->local_jobs, row);
     queue_restore(restoring->queue, row);
-    if (restoring->dependents && row->kind == ROW_SUBMISSION &&
+    if (row->kind == ROW_SUBMISSION &&
         (row->as.submission.after || row->as.submission.after_not_ok))
         g_ptr_array_add(restoring->dependents, row_new(ROW_SUBMISSION, &row->as));
 }
@@ -100,12 +138,12 @@ static int restore_queue(const struct queue_io *io, struct error *err)
 {
     const struct journal_report *journal = store_open_journal(io->store, clock_now().wall_ms, err);
     g_autoptr(GPtrArray) dependents = g_ptr_array_new_with_free_func((GDestroyNotify)row_free);
-    struct restoring restoring = {io->queue, journal && journal->caught_up ? dependents : NULL,
-                                  io->local_jobs};
+    struct restoring restoring = {io->queue, dependents, io->local_jobs};
     if (!journal || store_load_queue(io->store, restore_row, &restoring, err) < 0 ||
         queue_check_restored(io->queue, err) < 0)
         return -1;
-    /* A need can have failed under a database that lacked these jobs. */
+    /* A need can have failed under a database that lacked these jobs, or just before a crash that
+     * left some of them waiting. */
     EACH (const struct row, row, dependents) {
         g_autofree char *why = NULL;
         dependencies_find_impossible(io->store, io->queue, &row->as.submission, &why, NULL);
@@ -208,6 +246,7 @@ void queue_io_perform(struct queue_io *io)
     if (io->deletes_command)
         plan_scrub(io);
     io->deletes_command = false;
+    give_back_memory(io);
 }
 
 void queue_io_look(struct queue_io *io)

@@ -7,7 +7,7 @@
 #include "engine/engine.h"
 #include "machine/inventory.h"
 #include "queue/queue.h"
-#include "store/store.h"
+#include "store/forget.h"
 
 struct gpu_watch;
 struct local_jobs;
@@ -28,6 +28,9 @@ struct queue_io {
     int64_t unscrubbed_since_ms; /* 0 while the disk has no trace of a deleted command */
     struct event *scrub;
     struct event *prune;
+    enum { PRUNING_RESTS, PRUNING_FORGETS, PRUNING_SHRINKS } pruning;
+    struct forgetting forgetting;
+    int most_jobs; /* since memory was last given back */
 };
 
 /* Finds the hardware. All that is passed outlives it. */

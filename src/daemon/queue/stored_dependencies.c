@@ -1,6 +1,6 @@
 #include "daemon/queue/stored_dependencies.h"
 
-#include "store/jobs.h"
+#include "store/outcomes.h"
 
 bool dependencies_need_store(const struct queue *queue, const struct submission_row *submission)
 {
@@ -24,7 +24,7 @@ int dependencies_find_impossible(struct store *store, const struct queue *queue,
         enum dependency_state state = dependency_state(queue, dependency);
         struct job_tally tally = {0};
         if (state == DEPENDENCY_UNKNOWN &&
-            store_tally(store, job_range_of(dependency.name), ANY_USER, &tally, err) < 0)
+            store_tally_roughly(store, dependency.name, &tally, err) < 0)
             return -1;
         if (tally.count > 0)
             state = dependency_judge(dependency.kind, 0, tally.unsuccessful);

@@ -1,0 +1,173 @@
+"""Measures whether work grows with what was asked, and not with what is stored."""
+
+import contextlib
+import sqlite3
+import statistics
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+
+from harness.paths import BUILD, FRESHET
+from harness.queue import Queue
+from harness.socket_client import ask
+from harness.wait import wait_for
+from table import Row, scaled
+from usage import cpu_s_of, usage_of
+
+TASKS = 250_000
+ARRAYS = 8
+RUNS = 500_000
+TURN = "200 ms"
+
+
+def longest_silence(queue: Queue, work: Callable[[], object]) -> str:
+    """Another client asks all the while. Its wait spans at least one turn of the daemon's loop."""
+    pid, done = queue.daemon_pid(), threading.Event()
+    waits_s, cpus_s = [0.0], [0.0]
+
+    def probe() -> None:
+        while not done.wait(0.005):
+            start, start_cpu = time.monotonic(), cpu_s_of(pid)
+            assert "result" in ask(queue.state_dir, {"request": "instances"})
+            waits_s.append(time.monotonic() - start)
+            cpus_s.append(cpu_s_of(pid) - start_cpu)
+
+    prober = threading.Thread(target=probe)
+    start = time.monotonic()
+    prober.start()
+    try:
+        work()
+    finally:
+        done.set()
+        prober.join()
+    return (f"{1000 * max(waits_s):.0f} ms ({1000 * max(cpus_s):.0f} ms of CPU); "
+            f"all of it {time.monotonic() - start:.1f} s")
+
+
+def command_ms(queue: Queue, words: list[str]) -> float:
+    def once() -> float:
+        start = time.monotonic()
+        queue.freshet(*words, check=False)
+        return 1000 * (time.monotonic() - start)
+
+    return statistics.median(once() for _ in range(9))
+
+
+def with_ended_jobs(queue: Queue, count: int) -> None:
+    """f1 is an array of so many, and as many single jobs follow. One more runs."""
+    queue.freshet("cancel", queue.submit("--hold", f"--array=1-{count}", "true"))
+    queue.submit("--wait", "true")
+    queue.freshet("shutdown")
+    for table in "submissions", "tasks":
+        columns = [row[1] for row in queue.sql(f"PRAGMA table_info({table})")][1:]
+        queue.sql(f"WITH RECURSIVE ids(n) AS (SELECT 3 UNION ALL SELECT n + 1 FROM ids LIMIT ?)"
+                  f" INSERT INTO {table} SELECT n, {', '.join(columns)} FROM ids, {table}"
+                  " WHERE id = 2", count - 1)
+    queue.hold()
+
+
+def listings(scale: float) -> list[Row]:
+    count = scaled(TASKS, scale)
+    with Queue(BUILD) as few, Queue(BUILD) as many:
+        with_ended_jobs(few, 2)
+        with_ended_jobs(many, count)
+        rows = []
+        for line in "jobs --state running", "jobs f2", "why f1", "logs f2", "wait f2", "status":
+            floor, own = (command_ms(queue, line.split()) for queue in (few, many))
+            rows.append(Row(f"{line}, {2 * count:,} ended", f"4 ended {floor:.1f} ms",
+                            f"{2 * floor:.1f} ms", f"{own:.1f} ms"))
+        for line in "jobs --name none", "jobs --since 1s", "jobs", "wait f1":
+            silence = longest_silence(many, lambda: many.freshet(*line.split(), check=False))
+            rows.append(Row(f"others' wait during {line}, {2 * count:,} ended", "", TURN, silence))
+        return rows
+
+
+def client_mib(queue: Queue, *words: str) -> float:
+    done = subprocess.run(["time", "-f%M", FRESHET, *words], env=queue.env, check=True, text=True,
+                          stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    return int(done.stderr.split()[-1]) / 1024
+
+
+def cost_by_job(scale: float) -> list[Row]:
+    runs = scaled(RUNS, scale)
+    with Queue(BUILD) as queue:
+        queue.jobs()
+        queue.sql("WITH RECURSIVE ids(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM ids LIMIT ?1)"
+                  " INSERT INTO runs (ended_ms, id, task, attempt, started_ms, user, name, cores,"
+                  " milligpus) SELECT ?2 - n, n, -1, 1, ?2 - 2 * n, 'user' || (n % 50),"
+                  " 'job' || n, 1, 1000 FROM ids", runs, int(time.time() * 1000))
+        rows = [Row(f"cost --by job{''.join(' ' + word for word in form)}, {runs:,} runs", "",
+                    "100 MiB",
+                    f"{client_mib(queue, 'cost', '--by=job', '--since=1d', *form):.0f} MiB")
+                for form in ([], ["--csv"], ["--json"])]
+        peak = usage_of(queue.daemon_pid()).peak_mib
+        return [*rows, Row("the daemon meanwhile", "", "20 MiB", f"{peak:.0f} MiB")]
+
+
+def pending(queue: Queue) -> int:
+    return int(queue.json("status")["queue"]["pending"])
+
+
+def submit_arrays(queue: Queue, tasks: int, *words: str) -> None:
+    """The last is one task short, for the job that holds the machine."""
+    for array in range(1, ARRAYS + 1):
+        queue.submit("--name=many", f"--array={1 + array // ARRAYS}-{tasks}", *words, "true")
+
+
+def many_jobs(scale: float) -> list[Row]:
+    tasks = scaled(TASKS, scale)
+    with Queue(BUILD) as queue:
+        def command(*words: str) -> Callable[[], object]:
+            return lambda: queue.freshet(*words, "--name=many")
+
+        def cascade() -> None:
+            queue.freshet("cancel", "f1")
+            wait_for(lambda: pending(queue) == 0, timeout=600)
+
+        queue.hold("--exclusive")
+        before = usage_of(queue.daemon_pid()).resident_mib
+        works = {"submit": lambda: submit_arrays(queue, tasks),
+                 "jobs --state running": lambda: queue.freshet("jobs", "--state=running"),
+                 "jobs": lambda: queue.freshet("jobs"),
+                 "hold": command("hold"), "release": command("release"),
+                 "update": command("update", "--priority=5"), "cancel": command("cancel")}
+        measured = {name: longest_silence(queue, work) for name, work in works.items()}
+        after = usage_of(queue.daemon_pid()).resident_mib
+        measured["rerun"] = longest_silence(queue, command("rerun"))
+        command("cancel")()
+        submit_arrays(queue, tasks, "--after=f1")
+        measured["a dependency's failure"] = longest_silence(queue, cascade)
+        measured["wait"] = longest_silence(queue, queue.wait)
+    return [*(Row(f"others' wait during {name}, {ARRAYS} arrays of {tasks:,}", "", TURN, silence)
+              for name, silence in measured.items()),
+            Row("the daemon after the cancel", f"before {before:.0f} MiB", f"{before + 10:.0f} MiB",
+                f"{after:.0f} MiB")]
+
+
+def shrinking(scale: float) -> list[Row]:
+    tasks = scaled(TASKS, scale)
+    rows = []
+    for made_by, vacuum in ("this release", "INCREMENTAL"), ("the first release", "NONE"):
+        with Queue(BUILD) as queue:
+            def size_mib() -> float:
+                return sum(path.stat().st_size for path in queue.databases()) / 2**20
+
+            submit_arrays(queue, tasks, "--hold")
+            queue.freshet("cancel", "--name=many")
+            queue.submit("--wait", "true")
+            queue.freshet("shutdown")
+            for path in queue.databases():
+                with contextlib.closing(sqlite3.connect(path)) as db:
+                    db.executescript("UPDATE submissions SET submitted_ms = 1; UPDATE tasks SET"
+                                     f" ended_ms = 1; PRAGMA auto_vacuum = {vacuum}; VACUUM")
+            before = size_mib()
+            queue.start_daemon()
+            silence = longest_silence(queue, lambda: wait_for(lambda: size_mib() < 4, timeout=600))
+            rows.append(Row(f"forgetting {ARRAYS * tasks:,} jobs, database of {made_by}",
+                            f"before {before:.0f} MiB", f"4 MiB, {TURN}",
+                            f"{size_mib():.1f} MiB, {silence}"))
+    return rows
+
+
+CASES = {case.__name__: case for case in (listings, cost_by_job, many_jobs, shrinking)}

@@ -1,0 +1,135 @@
+"""Requests about more jobs than the daemon deals with in one turn."""
+
+import contextlib
+import os
+import signal
+import sqlite3
+import time
+
+import pytest
+
+from harness.queue import TRUE_AT_ROOT
+from harness.socket_client import Connection, ask
+from harness.wait import wait_for
+
+TASKS = 5000
+ARRAY = f"--array=1-{TASKS}"
+
+
+def counts(queue, job):
+    return dict(queue.sql("SELECT state || iif(held, 'h', ''), count(*) FROM tasks WHERE id = ?"
+                          " GROUP BY 1", job))
+
+
+@contextlib.contextmanager
+def under_way(queue, request):
+    """The daemon has committed a first part."""
+    with Connection(queue.state_dir) as connection:
+        assert connection.send(request).line() == {}
+        yield connection
+
+
+def test_each_command_reaches_every_task(queue):
+    queue.rehearse()
+    queue.hold("--exclusive")
+    queue.submit(ARRAY, "true")
+    queue.submit(ARRAY, "--after=f2", "true")
+    assert queue.json("why", f"f2_{TASKS}")["place"] == TASKS
+
+    assert queue.json("hold", f"f2_[2-{TASKS}]")["changed"] == TASKS - 1
+    assert counts(queue, 2) == {"0": 1, "0h": TASKS - 1}
+    assert queue.json("why", "f2_1")["place"] == 1
+    assert queue.json("release", "f2")["changed"] == TASKS
+    assert queue.json("update", "--priority=3", f"f2_[1-{TASKS}:2]")["changed"] == TASKS / 2
+    assert queue.json("why", "f2_2")["place"] == TASKS / 2 + 1
+
+    assert queue.json("cancel", "f2")["changed"] == TASKS
+    assert queue.json("rerun", "f2", "f3")["changed"] == 2 * TASKS
+    assert counts(queue, 2) == counts(queue, 3) == {"0": TASKS}
+    assert queue.json("why", f"f3_{TASKS}")["cause"] == "dependency"
+
+    queue.freshet("cancel", "f2")
+    told = ask(queue.state_dir, {"request": "wait", "jobs": "f2,f3"})["result"]
+    assert told == {"count": 2 * TASKS, "unsuccessful": 2 * TASKS, "example": "f2_1"}
+    assert queue.sql("SELECT id, count(*) FROM tasks WHERE reported GROUP BY id") == [(3, TASKS)]
+    assert queue.sql("SELECT count(*) FROM events WHERE kind = 'job-ended'") == [(4,)]
+
+
+def test_others_are_served_during_a_cancel_and_no_task_starts(queue):
+    queue.rehearse(cores=2)
+    queue.hold("--array=1-60000")
+    with under_way(queue, {"request": "cancel", "jobs": "f1"}) as cancel:
+        assert ask(queue.state_dir, TRUE_AT_ROOT)["result"] == {"id": "f2"}
+        assert queue.sql("SELECT count(*) > 0 FROM tasks WHERE id = 1 AND state = 0") == [(1,)]
+        os.kill(queue.daemon_pid(), signal.SIGHUP)
+        assert cancel.answer()["result"]["changed"] == 60000
+    assert queue.wait("f2") == 0
+    assert queue.sql("SELECT task FROM tasks WHERE id = 1 AND attempts > 0") == [(1,), (2,)]
+
+
+def test_a_submit_that_is_cut_short_leaves_no_job(queue):
+    queue.rehearse()
+    queue.hold("--exclusive")
+    large = {**TRUE_AT_ROOT, "array": "1-250000"}
+    with under_way(queue, large):
+        assert [job["id"] for job in queue.jobs()] == ["f1"]
+        assert "no job f2" in queue.freshet("submit", "--after=f2", "true", check=False).stderr
+    wait_for(lambda: queue.json("status")["queue"]["pending"] == 0)
+    with under_way(queue, large):
+        queue.crash()
+    assert queue.submit("true") == "f4"
+    assert [job["id"] for job in queue.jobs()] == ["f1", "f4"]
+    wait_for(lambda: queue.sql("SELECT DISTINCT id FROM tasks") == [(1,), (4,)])
+
+
+def test_a_crash_lets_no_task_run_whose_dependency_has_failed(queue):
+    queue.rehearse()
+    queue.submit("--hold", "true")
+    queue.submit("--array=1-40000", "--after=f1", "true")
+    assert "result" in ask(queue.state_dir, {"request": "cancel", "jobs": "f1"})
+    queue.crash()
+    assert set(counts(queue, 2)) == {"0", "5"}
+    assert queue.wait("f2") != 0
+    assert queue.sql("SELECT count(*), sum(attempts) FROM tasks WHERE id = 2 AND detail NOT NULL"
+                     ) == [(40000, 0)]
+
+
+def test_a_search_goes_on_past_many_jobs_that_it_does_not_want(queue):
+    queue.submit("--wait", "--name=common", "true")
+    queue.freshet("shutdown")
+    for table in "submissions", "tasks":
+        columns = ", ".join(row[1] for row in queue.sql(f"PRAGMA table_info({table})")[1:])
+        queue.sql(f"WITH RECURSIVE ids(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM ids LIMIT 9000)"
+                  f" INSERT INTO {table} SELECT n, {columns} FROM ids, {table} WHERE id = 1")
+    queue.sql("UPDATE submissions SET name = 'rare' WHERE id IN (1, 9001)")
+    assert [job["id"] for job in queue.jobs("--name=rare")] == ["f1", "f9001"]
+    folded = ask(queue.state_dir, {"request": "jobs", "fold_above": 1, "most": 3})
+    assert folded["result"]["ended"] == 9001
+
+
+@pytest.mark.parametrize("auto_vacuum", [None, "NONE"], ids=["new", "of the first release"])
+def test_the_database_shrinks_when_old_jobs_are_forgotten(queue, auto_vacuum):
+    def size():
+        return max(path.stat().st_size for path in queue.databases())
+
+    queue.submit("--hold", "--name=kept", "true")
+    queue.freshet("cancel", queue.submit("--hold", "--array=1-2", "true"))
+    queue.submit("--hold", "true")
+    queue.freshet("shutdown")
+    for path in queue.databases():
+        with contextlib.closing(sqlite3.connect(path)) as db:
+            assert db.execute("PRAGMA auto_vacuum").fetchall() == [(2,)]
+            db.executescript(f"""
+                WITH RECURSIVE ids(n) AS (SELECT 3 UNION ALL SELECT n + 1 FROM ids LIMIT {TASKS})
+                INSERT INTO tasks (id, task, state, detail) SELECT 2, n, 5, hex(zeroblob(400))
+                FROM ids;
+                UPDATE submissions SET submitted_ms = 1;
+                UPDATE tasks SET ended_ms = {time.time() - 9 * 86400:.0f}000 WHERE id = 2""")
+            if auto_vacuum:
+                db.executescript(f"PRAGMA auto_vacuum = {auto_vacuum}; VACUUM")
+    assert size() > 4e6
+    assert [job["id"] for job in queue.jobs()] == ["f1", "f3"]
+    wait_for(lambda: size() < 1.5e6)
+    assert queue.sql("PRAGMA integrity_check") == [("ok",)]
+    queue.freshet("release", "f1")
+    assert queue.wait("f1") == 0
