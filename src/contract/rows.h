@@ -315,7 +315,7 @@ struct task_row {
     int signal;
     bool cancelling;
     bool reported; /* `wait` has told its owner that it did not complete; only the store sets it */
-    char *promise; /* JSON: when and where it is to start, while it is pending */
+    char *promise; /* JSON: where and in what sequence it is to start, while it is pending */
     char *allocation; /* JSON */
     char *boot;       /* the machine's, while it runs */
     char *detail;

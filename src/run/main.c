@@ -388,7 +388,10 @@ static int take_signals(void)
 int main(int argc, char **argv)
 {
     bool sweeping = argc == ARG_MARK && strcmp(argv[ARG_VERB], VERB_SWEEP) == 0;
-    if (!sweeping && (argc < ARG_IDENTITY || strcmp(argv[ARG_VERB], VERB_RUN) != 0)) {
+    /* Without ROOM, as from a daemon of another release, a group would be taken for the user. */
+    bool running =
+        argc >= ARG_IDENTITY && strcmp(argv[ARG_VERB], VERB_RUN) == 0 && *argv[ARG_ROOM] == ' ';
+    if (!sweeping && !running) {
         fputs("freshet-run watches one job for freshetd. To run a job, use 'freshet submit'.\n",
               stderr);
         return 2;
@@ -403,7 +406,7 @@ int main(int argc, char **argv)
     int64_t last_ms = now_ms(CLOCK_MONOTONIC) + WATCHER_REUSE_MS;
     attend(argc, argv, WATCHER_ORDER, signals, parent);
     for (struct next_job job;
-         !sweeping && next_job_await(&job, title, signals, last_ms - now_ms(CLOCK_MONOTONIC));)
+         running && next_job_await(&job, title, signals, last_ms - now_ms(CLOCK_MONOTONIC));)
         attend(job.argc, job.argv, job.order, signals, parent);
     _exit(EXIT_SUCCESS);
 }
