@@ -97,10 +97,9 @@ def cost_by_job(scale: float) -> list[Row]:
                   " INSERT INTO runs (ended_ms, id, task, attempt, started_ms, user, name, cores,"
                   " milligpus) SELECT ?2 - n, n, -1, 1, ?2 - 2 * n, 'user' || (n % 50),"
                   " 'job' || n, 1, 1000 FROM ids", runs, int(time.time() * 1000))
-        rows = [Row(f"cost --by job{''.join(' ' + word for word in form)}, {runs:,} runs", "",
-                    "100 MiB",
-                    f"{client_mib(queue, 'cost', '--by=job', '--since=1d', *form):.0f} MiB")
-                for form in ([], ["--csv"], ["--json"])]
+        rows = [Row(f"{line}, {runs:,} runs", "", "100 MiB",
+                    f"{client_mib(queue, *line.split(), '--since=1d'):.0f} MiB")
+                for line in ("cost --by job", "cost --by job --csv", "cost --by job --json")]
         peak = usage_of(queue.daemon_pid()).peak_mib
         return [*rows, Row("the daemon meanwhile", "", "20 MiB", f"{peak:.0f} MiB")]
 

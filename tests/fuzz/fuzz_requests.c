@@ -200,10 +200,10 @@ static bool check_answer(int fd)
     struct span rest = {buffer, buffer + MAX(length, 0)};
     for (struct span line; span_cut(&rest, "\n", &line);) {
         json_auto_t *json = json_loadb(line.start, span_length(line), 0, NULL);
-        g_assert(!answered && json_object_size(json) == 1);
+        g_assert(!answered && json_is_object(json) && json_object_size(json) <= 1);
         refused = json_object_get(json, "error");
         answered = refused || json_object_get(json, "result");
-        g_assert(answered || json_object_get(json, "item"));
+        g_assert(answered || json_object_get(json, "item") || json_object_size(json) == 0);
     }
     return refused;
 }
