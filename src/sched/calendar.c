@@ -69,12 +69,18 @@ static void merge_if_level(const struct kind *kind, GArray *steps, guint at)
         g_array_remove_index(steps, at);
 }
 
-static void note_more_room(const struct calendar *calendar, int host, guint first, guint end)
+struct amount calendar_most_free(const GArray *steps, guint first, guint end)
 {
-    const GArray *steps = calendar->steps[host];
     struct amount most = STEP(steps, first)->free;
     for (guint i = first + 1; i < end; i++)
         amount_keep_most(&most, &STEP(steps, i)->free);
+    return most;
+}
+
+static void note_more_room(const struct calendar *calendar, int host, guint first, guint end)
+{
+    const GArray *steps = calendar->steps[host];
+    struct amount most = calendar_most_free(steps, first, end);
     room_bounds_lower(calendar->bounds, host, calendar->scheduler->hosts[host].kind, &most,
                       STEP(steps, first)->from_ms);
 }

@@ -21,9 +21,10 @@ struct calendar {
 static inline guint step_at(const GArray *steps, int64_t time_ms)
 {
     guint low = 0;
-    for (guint high = steps->len; high - low > 1;) {
-        guint middle = (low + high) / 2;
-        *(STEP(steps, middle)->from_ms <= time_ms ? &low : &high) = middle;
-    }
+    for (guint count = steps->len; count > 1; count -= count / 2)
+        low += STEP(steps, low + count / 2)->from_ms <= time_ms ? count / 2 : 0;
     return low;
 }
+
+/* Of each thing, in any step from `first` to before `end`. Its shares mean nothing. */
+struct amount calendar_most_free(const GArray *steps, guint first, guint end);

@@ -99,10 +99,8 @@ static bool is_promised_host(const struct search *search, int host)
     const struct placement *placements = search->job->placements;
     const int *host_of_node = search->calendar->scheduler->host_of_node;
     int low = 0;
-    for (int high = search->job->needs.nodes; high - low > 1;) {
-        int middle = (low + high) / 2;
-        *(host_of_node[placements[middle].node] <= host ? &low : &high) = middle;
-    }
+    for (int count = search->job->needs.nodes; count > 1; count -= count / 2)
+        low += host_of_node[placements[low + count / 2].node] <= host ? count / 2 : 0;
     return host_of_node[placements[low].node] == host;
 }
 
@@ -286,6 +284,47 @@ int64_t calendar_earlier(const struct calendar *calendar, struct sched_job *job,
     return start_ms;
 }
 
+static bool has_any(const struct amount *free, bool gpus)
+{
+    return free->cpus > 0 && (!gpus || free->gpus[0] > 0);
+}
+
+static struct stretch widen(const GArray *steps, guint first, guint last, bool gpus)
+{
+    while (first > 0 && has_any(&STEP(steps, first - 1)->free, gpus))
+        first--;
+    while (last + 1 < steps->len && has_any(&STEP(steps, last + 1)->free, gpus))
+        last++;
+    return (struct stretch){STEP(steps, first)->from_ms,
+                            last + 1 < steps->len ? STEP(steps, last + 1)->from_ms : NEVER_MS};
+}
+
+static void measure(const GArray *steps, struct opening *opening)
+{
+    guint first = step_at(steps, opening->from_ms), last = step_at(steps, opening->to_ms - 1);
+    opening->measured = true;
+    opening->most = calendar_most_free(steps, first, last + 1);
+    opening->with_cpus = widen(steps, first, last, false);
+    opening->with_gpus = widen(steps, first, last, true);
+}
+
+/* Most openings are too small or too short for most jobs, which this tells without a search. */
+static bool may_suit(const struct calendar *calendar, struct opening *opening,
+                     const struct sched_job *job, int64_t now_ms)
+{
+    const struct kind *kind = calendar->scheduler->hosts[opening->host].kind;
+    /* With a choice of models or slots, room during the job's own promise can help it too. */
+    if (kind->model_count > 1 || job->needs.each.gpu_memory_mib)
+        return true;
+    if (!opening->measured)
+        measure(calendar->steps[opening->host], opening);
+    struct stretch room = job->needs.each.gpus ? opening->with_gpus : opening->with_cpus;
+    int64_t start_ms = MAX(room.from_ms, now_ms);
+    return start_ms < job->start_ms &&
+           MIN(calendar_end_ms(job, start_ms), job->start_ms) <= room.to_ms &&
+           shape_fits(job->shape, kind, &opening->most, NULL);
+}
+
 /* The promise was the earliest start there was, so an earlier one must use an opening since. */
 bool calendar_find_prospects(const struct calendar *calendar, struct sched_job *job, int64_t now_ms)
 {
@@ -302,12 +341,12 @@ bool calendar_find_prospects(const struct calendar *calendar, struct sched_job *
     struct search search = search_for(calendar, job, true);
     bool found = false;
     for (guint i = job->openings_seen; i < openings->len; i++) {
-        const struct opening *opening = &g_array_index(openings, struct opening, i);
+        struct opening *opening = &g_array_index(openings, struct opening, i);
         int64_t from_ms = calendar_end_ms(job, now_ms) > opening->from_ms
                               ? now_ms
                               : opening->from_ms - job->needs.time_ms + 1;
         int64_t before_ms = MIN(job->start_ms, opening->to_ms);
-        if (from_ms < before_ms &&
+        if (from_ms < before_ms && may_suit(calendar, opening, job, now_ms) &&
             earliest_on(&search, opening->host, from_ms, before_ms, NULL) != NEVER_MS) {
             host_set_put(job->prospects, opening->host, true);
             found = true;

@@ -95,11 +95,21 @@ struct shadow {
     GPtrArray *counted;    /* struct shape */
 };
 
+struct stretch {
+    int64_t from_ms;
+    int64_t to_ms;
+};
+
 /* A stretch of the calendar in which something was given back on a host. */
 struct opening {
     int host;
     int64_t from_ms;
     int64_t to_ms;
+    /* Measured when a job first looks. If there is more room later, that is another opening. */
+    bool measured;
+    struct amount most;       /* that is free in it */
+    struct stretch with_cpus; /* around it, in which any CPU is free */
+    struct stretch with_gpus;
 };
 
 struct scheduler {
