@@ -548,7 +548,7 @@ void gatherings_preview(struct engine *engine)
 {
     if (!engine->gatherings_outdated || g_hash_table_size(engine->displaced) == 0)
         return;
-    EACH (const struct node, node, engine->nodes) {
+    EACH (const struct node, node, engine->waking) {
         if (node_kept_up(node) && node->jobs == 0 && node_needs_instance(node)) {
             gatherings_decide(engine);
             gatherings_invalidate(engine);
