@@ -1,5 +1,6 @@
 /* freshetd: options, signals, and the event loop. */
 #include <locale.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -15,6 +16,7 @@
 #include "daemon/systemd.h"
 #include "machine/gpu_processes.h"
 
+#define LARGE_BLOCK_BYTES (256 << 10)
 #define WANTED_DESCRIPTORS 8192
 /* Five at most for connections, and the rest for cloud calls and Slurm's commands. */
 #define DESCRIPTOR_SHARES 8
@@ -96,6 +98,9 @@ static int complain(const char *problem, int status)
 int main(int argc, char **argv)
 {
     streams_open_standard();
+    /* Left to itself, glibc soon keeps Slurm's megabytes of output in the heap, where they are
+     * copied as they grow and leave holes. */
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
     g_autofree char *config = NULL, *topology = NULL;
     gboolean observe = FALSE, forget = FALSE, look = FALSE;
     gboolean fetch_types = FALSE, check_clouds = FALSE, check_hardware = FALSE, compare = FALSE,

@@ -159,6 +159,8 @@ static int64_t end_of(const struct demand *demand)
 
 struct pool *demand_outlasted_pool(const struct engine *engine, const struct demand *demand)
 {
+    if (!engine->any_reservation_ends)
+        return NULL;
     EACH (const struct node, node, demand->nodes) {
         struct pool *pool = node->instance ? node->instance->pool : NULL;
         int64_t reclaim_ms = pool ? pool->facts->reservation.reclaim_ms : 0;

@@ -22,6 +22,8 @@ struct held_prolog {
 static struct blame find_fault(const struct engine *engine, const GPtrArray *nodes, bool rerunnable,
                                bool suspects)
 {
+    if (rerunnable && nodes->len == 1)
+        return (struct blame){0};
     g_autoptr(GArray) places = NULL; /* by nodeset */
     EACH (const struct node, node, nodes) {
         struct nodeset *nodeset = node->nodeset;
