@@ -8,6 +8,8 @@ import cloud
 import queueing
 import simulator
 import stored
+import what_if
+import what_if_truth
 from harness.isolation import isolate
 from table import Row, print_table
 
@@ -15,8 +17,9 @@ MEASURED_ALONGSIDE = "In the same run"
 # The cases, by the heading of their baselines. Each takes its share of the full size.
 TABLES: dict[str, dict[str, Callable[[float], list[Row]]]] = {
     "ParallelCluster 3.11.1": {**cloud.CASES},
-    "pyss": {**simulator.CASES},
-    MEASURED_ALONGSIDE: {**queueing.CASES, **simulator.ALONGSIDE, **stored.CASES},
+    "pyss": {**simulator.CASES, **what_if.CASES},
+    MEASURED_ALONGSIDE: {**queueing.CASES, **simulator.ALONGSIDE, **stored.CASES,
+                         **what_if_truth.CASES},
 }
 
 
