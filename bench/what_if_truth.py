@@ -73,7 +73,8 @@ def in_sandbox(folder: Path, jobs: list[Job], span_s: int) -> dict:
 
 
 def in_replay(folder: Path, jobs: list[Job], span_s: int) -> dict:
-    (folder / "jobs.csv").write_text("Submit,Elapsed,Timelimit,Partition,Nodes,CPUs,GPUs\n" + "".join(
+    header = "Submit,Elapsed,Timelimit,Partition,Nodes,CPUs,GPUs\n"
+    (folder / "jobs.csv").write_text(header + "".join(
         f"{job.submit_s},{job.run_s},120,{job.partition},{job.nodes},{job.nodes * job.cpus},"
         f"{job.gpus}\n" for job in jobs))
     (folder / "stockouts.csv").write_text("nodeset,pool,start,end\n" + "".join(
