@@ -59,18 +59,27 @@ def write_trace(path: Path, count: int) -> None:
                       f"node={nodes}\n")
 
 
-def what_if(scale: float) -> list[Row]:
-    count = scaled(JOBS_A_MONTH, scale)
+def replay(count: int, config: str, case: str, target: str) -> Row:
     with tempfile.TemporaryDirectory() as folder:
-        trace, config = Path(folder, "jobs.csv"), Path(folder, "freshet.yaml")
+        trace, path = Path(folder, "jobs.csv"), Path(folder, "freshet.yaml")
         write_trace(trace, count)
-        config.write_text(CONFIG)
-        run = simulate(trace, "--cloud", f"--config={config}")
+        path.write_text(config)
+        run = simulate(trace, "--cloud", f"--config={path}")
     result = run.result["runs"][0]
-    return [Row(f"replay {count:,} jobs, {count * 30 // JOBS_A_MONTH} days, on 1,000 cloud nodes",
-                "has none", "10 s, 256 MiB",
-                f"{run.cpu_s:.2f} s CPU, {run.wall_s:.2f} s, {run.peak_mib:.0f} MiB "
-                f"({result['instances']:,} instances)")]
+    assert result["jobs_run"] == count
+    return Row(f"replay {count:,} jobs on 1,000 cloud nodes{case}", "has none", target,
+               f"{run.cpu_s:.2f} s CPU, {run.wall_s:.2f} s, {run.peak_mib:.0f} MiB "
+               f"({result['instances']:,} instances)")
 
 
-CASES = {"what_if": what_if}
+def what_if(scale: float) -> list[Row]:
+    return [replay(scaled(JOBS_A_MONTH, scale), CONFIG, "", "10 s, 256 MiB")]
+
+
+def what_if_budget(scale: float) -> list[Row]:
+    """Three days, in which the engine keeps closing and opening nodes."""
+    return [replay(scaled(JOBS_A_MONTH // 10, scale), CONFIG + "budget: {per_hour: 2500}\n",
+                   ", held back by a budget", "none")]
+
+
+CASES = {case.__name__: case for case in (what_if, what_if_budget)}

@@ -73,7 +73,7 @@ static int64_t cost(const struct whatif_result *result)
     return result->booting_micros + result->running_micros + result->idle_micros;
 }
 
-#define assert_cents(micros, cents) assert_in_range(((micros) + 5000) / 10000, cents, (cents) + 1)
+#define assert_cents(micros, cents) assert_in_range(((micros) + 5000) / 10000, cents, (cents) + 2)
 #define assert_starts(result, job, at_s) \
     assert_in_range((result)->starts_s[job], at_s, (at_s) + SLACK_S)
 

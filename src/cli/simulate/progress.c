@@ -25,7 +25,7 @@ static void report(void *arg, int64_t jobs)
     progress->shown = true;
     fprintf(stderr, "%s%s: %" PRId64, progress->terminal ? CLEAR_LINE : "", progress->task, jobs);
     if (progress->total)
-        fprintf(stderr, " of %" PRId64 " jobs started (%" PRId64 "%%)", progress->total,
+        fprintf(stderr, " of %" PRId64 " jobs (%" PRId64 "%%)", progress->total,
                 100 * jobs / progress->total);
     fprintf(stderr, "%s%s", progress->total ? "" : " jobs", progress->terminal ? "" : "\n");
 }

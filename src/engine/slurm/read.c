@@ -69,7 +69,8 @@ static void sort_jobs(GArray *jobs)
 bool slurm_view_is_current(const struct engine *engine)
 {
     int64_t oldest_ms = engine->now_ms - engine->config->reconcile.interval_ms - SLOW_READ_MS;
-    return engine->slurm->view && !engine->slurm->error && engine->slurm->good_read_ms >= oldest_ms;
+    return engine->slurm->view && !engine->slurm->error &&
+           (engine->quiet || engine->slurm->good_read_ms >= oldest_ms);
 }
 
 bool call_overdue(const struct engine *engine, int64_t sent_ms)
@@ -88,10 +89,12 @@ void slurm_expect_change(struct engine *engine, int64_t within_ms)
 static int64_t next_read_ms(const struct engine *engine)
 {
     const struct slurm_link *slurm = engine->slurm;
-    int64_t gap_ms = engine->quiet ? DAY_MS : engine->config->reconcile.interval_ms;
+    int64_t gap_ms = engine->config->reconcile.interval_ms;
     int64_t polite_ms = READ_DUTY * (slurm->read_done_ms - slurm->read_sent_ms);
     if (slurm->want_read)
         gap_ms = SHORTEST_READ_GAP_MS;
+    else if (engine->quiet && !slurm->hinted)
+        return NEVER_MS;
     else if (slurm->expect_until_ms > engine->now_ms)
         gap_ms = MIN(gap_ms, MAX(EXPECTANT_READ_GAP_MS, polite_ms));
     else if (slurm->hinted)

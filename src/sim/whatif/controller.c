@@ -6,6 +6,8 @@
 
 /* Of each line. The engine looks no further than at the first few that it could let in. */
 #define MAX_PENDING_SHOWN 100
+/* How often Slurm looks for nodes that have been idle long enough, unless a node changes. */
+#define POWER_SAVE_INTERVAL_MS (10 * SECOND_MS)
 
 /* Timers cannot be cancelled, so only the one that is due at `due_ms` counts. */
 struct node_entry {
@@ -20,6 +22,7 @@ struct job_entry {
     int64_t due_ms;
     bool has_nodes; /* and so is in `allocated` */
     bool runs;
+    bool awaits_rerun;
 };
 
 struct controller {
@@ -38,6 +41,8 @@ struct controller {
     int64_t backfill_ms;  /* likewise */
     int nodes_out;
     int running;
+    int awaiting_rerun;
+    bool requeued_job_changed; /* since the last tick */
     int64_t last_run_ms;
 };
 
@@ -109,16 +114,16 @@ static void on_node_changed(void *owner, struct model_node *node)
 {
     struct controller *controller = owner;
     struct node_entry *entry = &controller->nodes[node->index];
-    arm(controller, &entry->due_ms, model_node_due_ms(controller->slurm, node), on_node_due, entry);
+    int64_t due_ms = model_node_due_ms(controller->slurm, node);
+    bool idles = node->instance && due_ms > now_ms(controller) && due_ms != NEVER_MS;
+    arm(controller, &entry->due_ms,
+        idles ? next_multiple(controller, due_ms + 1, POWER_SAVE_INTERVAL_MS) : due_ms, on_node_due,
+        entry);
     if (model_node_is_open(controller->slurm, node))
         ask_for_pass(controller);
     controller->listener.node_changed(controller->listener.owner, node);
-    if (entry->out_of_service != model_node_in_service(node))
-        return;
-    entry->out_of_service = !entry->out_of_service;
-    controller->nodes_out += entry->out_of_service ? 1 : -1;
-    if (controller->nodes_out == (int)entry->out_of_service)
-        controller->listener.trouble_changed(controller->listener.owner, entry->out_of_service);
+    controller->nodes_out += !model_node_in_service(node) - entry->out_of_service;
+    entry->out_of_service = !model_node_in_service(node);
 }
 
 static struct job_entry *entry_of(const struct controller *controller, uint32_t id)
@@ -189,6 +194,11 @@ static void on_job_changed(void *owner, struct model_job *job)
         controller->last_run_ms = now_ms(controller);
     controller->running += (job->state == JOB_RUNNING) - entry->runs;
     entry->runs = job->state == JOB_RUNNING;
+    bool awaits_rerun = job->restarts > 0 && !entry->runs && job->end == END_NONE;
+    controller->awaiting_rerun += awaits_rerun - entry->awaits_rerun;
+    controller->requeued_job_changed |=
+        (awaits_rerun || entry->awaits_rerun) && job->since_ms == now_ms(controller);
+    entry->awaits_rerun = awaits_rerun;
     if (job->state == JOB_PENDING) {
         backfill_add(controller->backfill, &entry->waiting);
         ask_for_pass(controller);
@@ -263,6 +273,11 @@ static void on_tick(void *owner, void *unused G_GNUC_UNUSED)
         advance_job(controller, g_array_index(controller->due_jobs, uint32_t, i));
     g_array_set_size(controller->due_jobs, 0);
     schedule(controller);
+    bool kept_out = controller->awaiting_rerun > 0 ||
+                    (controller->nodes_out > 0 && backfill_count(controller->backfill) > 0);
+    controller->listener.ticked(controller->listener.owner,
+                                (struct slurm_news){controller->requeued_job_changed, kept_out});
+    controller->requeued_job_changed = false;
 }
 
 struct controller *controller_new(struct model_slurm *slurm, const struct config *config,

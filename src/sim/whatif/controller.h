@@ -3,14 +3,15 @@
 #pragma once
 
 #include "sim/whatif/job_kinds.h"
+#include "sim/whatif/looks.h"
 
 struct controller_listener {
     /* The node may have begun or ceased to run jobs. */
     void (*node_changed)(void *owner, const struct model_node *node);
     /* The job that was submitted as `number` has ended, and is about to be freed. */
     void (*job_ended)(void *owner, guint number, const struct model_job *job);
-    /* Whether any node is out of service, whenever that changes. */
-    void (*trouble_changed)(void *owner, bool troubled);
+    /* After each second in which Slurm had work. */
+    void (*ticked)(void *owner, struct slurm_news news);
     void *owner;
 };
 

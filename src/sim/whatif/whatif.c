@@ -1,7 +1,4 @@
-/* One replay: submits the trace's jobs at their times, until all have ended or none can start.
- *
- * The daemon reads Slurm and the clouds every few seconds in case something has happened. Here it
- * is known when nothing has, and the engine is then kept quiet. */
+/* One replay: submits the trace's jobs at their times, until all have ended or none can start. */
 #include "sim/whatif/whatif.h"
 
 #include "base/each.h"
@@ -11,9 +8,8 @@
 #include "sim/whatif/supply.h"
 
 #define MAX_SPAN_DAYS 3660
-/* A trace whose times are earlier than this counts seconds from its own start. */
-#define EARLIEST_DATE_S (10 * 365 * DAY_MS / SECOND_MS)
-#define LATEST_READ_MS (5 * MINUTE_MS)
+/* An instance is paid for from the answer, and the rest of the call is part of its boot. */
+#define LAUNCH_CALL_MS 20
 #define REPORT_EVERY_MS (10 * MINUTE_MS)
 /* For Slurm's timers and the engine's, after an instance's end or its node's idle time. */
 #define AFTERMATH_MS (10 * MINUTE_MS)
@@ -29,13 +25,10 @@ struct run {
     struct controller *controller;
     struct bills *bills;
     struct supply *supply;
+    struct looks *looks;
     int64_t offset_ms; /* the timeline's clock less the trace's */
     guint submitted;
     guint done;
-    bool always_polls;
-    bool troubled;
-    int64_t polls_until_ms;
-    int reads_at_registration; /* the world's count at the first that the engine has not seen */
 };
 
 static const struct trace_job *job_at(const struct run *run, guint number)
@@ -48,55 +41,29 @@ static int64_t submit_ms(const struct run *run, guint number)
     return job_at(run, number)->submit_s * SECOND_MS + run->offset_ms;
 }
 
-static void update_quiet(void *owner, void *unused G_GNUC_UNUSED)
-{
-    struct run *run = owner;
-    struct world *world = run->world;
-    bool polls =
-        run->always_polls || run->troubled || world->timeline->now_ms < run->polls_until_ms;
-    engine_set_quiet(world->engine, !polls);
-    world_wake(world);
-}
-
-static void poll_until(struct run *run, int64_t until_ms)
-{
-    struct timeline *timeline = run->world->timeline;
-    if (until_ms <= run->polls_until_ms)
-        return;
-    run->polls_until_ms = until_ms;
-    update_quiet(run, NULL);
-    timeline_after(timeline, until_ms - timeline->now_ms, update_quiet, run, NULL);
-}
-
 static void on_reclaiming(struct world *world, int64_t until_ms)
 {
-    poll_until(world->watcher, until_ms + AFTERMATH_MS);
+    looks_poll_until(((struct run *)world->watcher)->looks,
+                     until_ms + 3 * world->config->reconcile.interval_ms);
 }
 
-static void on_trouble_changed(void *owner, bool troubled)
+static void on_ticked(void *owner, struct slurm_news news)
 {
-    ((struct run *)owner)->troubled = troubled;
-    update_quiet(owner, NULL);
+    looks_note_tick(((struct run *)owner)->looks, news);
 }
 
-static void on_registration_unseen(void *owner, void *unused G_GNUC_UNUSED)
+static void on_call(struct world *world, const struct call *call)
 {
-    struct run *run = owner;
-    if (run->world->reads != run->reads_at_registration)
-        return;
-    engine_nudge(run->world->engine);
-    world_wake(run->world);
+    if (call->kind == CALL_SLURM_CHANGE)
+        looks_note_change(((struct run *)world->watcher)->looks, &call->change);
 }
 
-/* The engine must see the node up before Slurm can power it down, or the boot counts as failed. */
 static void on_registration(struct world *world, const struct model_node *node,
                             const struct model_instance *instance)
 {
     struct run *run = world->watcher;
     bills_note_registration(run->bills, instance);
-    run->reads_at_registration = world->reads;
-    timeline_after(world->timeline, MIN(LATEST_READ_MS, node->suspend_time_ms / 2),
-                   on_registration_unseen, run, NULL);
+    looks_note_registration(run->looks, node);
 }
 
 static void on_rows(struct world *world, const GPtrArray *rows)
@@ -157,13 +124,12 @@ static int64_t boot_ms_of(struct world *world, const struct model_instance *inst
     return run->input->boot_ms[index] - MIN_SLURMD_START_MS;
 }
 
-/* Warm nodes and a monthly budget need the engine's care as time passes. */
-static bool needs_polling(const struct config *config)
+static int64_t shortest_idle_ms(const struct config *config)
 {
+    int64_t shortest_ms = NEVER_MS;
     EACH (const struct nodeset_config, nodeset, config->nodesets)
-        if (nodeset->warm->len > 0)
-            return true;
-    return config->budget.per_month_micros != PRICE_UNSET;
+        shortest_ms = MIN(shortest_ms, MAX(nodeset->idle_ms, SECOND_MS));
+    return shortest_ms;
 }
 
 static int64_t longest_idle_ms(const struct config *config)
@@ -187,30 +153,33 @@ static int64_t patience_ms(const struct config *config)
 /* The daemon starts early enough to have the static nodes up for the first job. */
 static void begin(struct run *run)
 {
-    static const struct world_checks checks = {.rows = on_rows, .registration = on_registration};
+    static const struct world_checks checks = {
+        .rows = on_rows, .call = on_call, .registration = on_registration};
     const struct whatif_input *input = run->input;
     struct world *world = run->world = world_new_for_replay(input->config, &checks);
     struct timeline *timeline = world->timeline;
     int64_t first_s = job_at(run, 0)->submit_s;
     int64_t lead_ms = (input->resume_timeout_ms / MINUTE_MS + 2) * MINUTE_MS;
     run->offset_ms = timeline->now_ms + lead_ms - first_s * SECOND_MS;
-    timeline->wall_offset_ms = (first_s < EARLIEST_DATE_S ? START_WALL_MS : 0) - run->offset_ms;
+    timeline->wall_offset_ms = (first_s < TRACE_FIRST_DATE_S ? START_WALL_MS : 0) - run->offset_ms;
     world->watcher = run;
     world->steady = world->cloud->is_prompt = world->slurm->modern = true;
+    world->launch_ms = LAUNCH_CALL_MS;
     world->boot_ms = boot_ms_of;
     /* Neither a trace nor the configuration has quotas, reservations or the spot prices of then. */
     world->cloud->catalogue_refusal = CAUSE_OTHER;
     world->slurm->resume_timeout_ms = input->resume_timeout_ms;
     world->slurm->suspend_timeout_ms = input->suspend_timeout_ms;
-    run->always_polls = input->always_polls || needs_polling(input->config);
+    world->slurm->suspend_time_ms = shortest_idle_ms(input->config);
+    run->looks = looks_new(world, input->always_polls);
     run->kinds = job_kinds_new(input->config, input->any_partition, world->slurm);
     run->bills = bills_new(world);
-    run->controller = controller_new(
-        world->slurm, input->config,
-        (struct controller_listener){on_node_changed, on_job_ended, on_trouble_changed, run});
+    run->controller =
+        controller_new(world->slurm, input->config,
+                       (struct controller_listener){on_node_changed, on_job_ended, on_ticked, run});
     run->supply = supply_new(world, input->outages, run->offset_ms, on_reclaiming);
     world_start(world);
-    poll_until(run, timeline->now_ms + MINUTE_MS);
+    looks_poll_until(run->looks, timeline->now_ms + MINUTE_MS);
     on_submission(run, NULL);
 }
 
@@ -302,6 +271,7 @@ struct whatif_result *whatif_run(const struct whatif_input *input, struct trace_
         g_clear_pointer(&run.result, whatif_result_free);
     }
     world_free(run.world);
+    looks_free(run.looks);
     supply_free(run.supply);
     controller_free(run.controller);
     bills_free(run.bills);
