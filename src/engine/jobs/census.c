@@ -308,15 +308,17 @@ static enum fit fit_in(struct engine *engine, const struct job_request *request,
         return FIT_NO;
     const struct group *own =
         &g_array_index(engine->census->groups, struct group, section->first_group);
-    g_autofree struct fit_group *groups = g_new(struct fit_group, section->group_count);
+    struct fit_group *groups = g_new0(struct fit_group, section->group_count);
     for (guint i = 0; i < section->group_count; i++)
         groups[i] = (struct fit_group){own[i].shape, own[i].counts[reach]};
     bool names_nodes = *request->required_nodes || *request->excluded_nodes || avoid;
-    if (names_nodes && !apply_node_lists(engine, request, avoid, reach, section, groups))
-        return FIT_NO;
+    bool has_its_nodes =
+        !names_nodes || apply_node_lists(engine, request, avoid, reach, section, groups);
     for (guint i = 0; i < section->group_count; i++)
         groups[i].count = MIN(groups[i].count, left_by(engine, bar, &own[i], reach, request));
-    return fit_job(request, groups, section->group_count);
+    enum fit fit = has_its_nodes ? fit_job(request, groups, section->group_count) : FIT_NO;
+    g_free(groups);
+    return fit;
 }
 
 /* The newest takes the place of the oldest. */
