@@ -1,6 +1,7 @@
 """Measures whether work grows with what was asked, and not with what is stored."""
 
 import contextlib
+import functools
 import sqlite3
 import statistics
 import subprocess
@@ -18,6 +19,7 @@ from usage import cpu_s_of, usage_of
 TASKS = 250_000
 ARRAYS = 8
 RUNS = 500_000
+ROUNDS = 31
 TURN = "200 ms"
 
 
@@ -45,13 +47,15 @@ def longest_silence(queue: Queue, work: Callable[[], object]) -> str:
             f"all of it {time.monotonic() - start:.1f} s")
 
 
-def command_ms(queue: Queue, words: list[str]) -> float:
-    def once() -> float:
-        start = time.monotonic()
-        queue.freshet(*words, check=False)
-        return 1000 * (time.monotonic() - start)
+def command_ms(queue: Queue, line: str) -> float:
+    start = time.monotonic()
+    queue.freshet(*line.split(), check=False)
+    return 1000 * (time.monotonic() - start)
 
-    return statistics.median(once() for _ in range(9))
+
+def fill_a_screen(queue: Queue) -> None:
+    """As `freshet jobs` does on a terminal."""
+    assert "result" in ask(queue.state_dir, {"request": "jobs", "fold_above": 1, "most": 40})
 
 
 def with_ended_jobs(queue: Queue, count: int) -> None:
@@ -74,12 +78,17 @@ def listings(scale: float) -> list[Row]:
         with_ended_jobs(many, count)
         rows = []
         for line in "jobs --state running", "jobs f2", "why f1", "logs f2", "wait f2", "status":
-            floor, own = (command_ms(queue, line.split()) for queue in (few, many))
+            rounds = [(command_ms(few, line), command_ms(many, line)) for _ in range(ROUNDS)]
+            floor, own = (float(statistics.median(column)) for column in zip(*rounds))
             rows.append(Row(f"{line}, {2 * count:,} ended", f"4 ended {floor:.1f} ms",
                             f"{2 * floor:.1f} ms", f"{own:.1f} ms"))
-        for line in "jobs --name none", "jobs --since 1s", "jobs", "wait f1":
-            silence = longest_silence(many, lambda: many.freshet(*line.split(), check=False))
-            rows.append(Row(f"others' wait during {line}, {2 * count:,} ended", "", TURN, silence))
+        works: dict[str, Callable[[], object]] = {
+            line: functools.partial(command_ms, many, line)
+            for line in ("jobs --name none", "jobs --since 1s", "wait f1")}
+        works["jobs"] = functools.partial(fill_a_screen, many)
+        for name, work in works.items():
+            rows.append(Row(f"others' wait during {name}, {2 * count:,} ended", "", TURN,
+                            longest_silence(many, work)))
         return rows
 
 
@@ -128,7 +137,7 @@ def many_jobs(scale: float) -> list[Row]:
         before = usage_of(queue.daemon_pid()).resident_mib
         works = {"submit": lambda: submit_arrays(queue, tasks),
                  "jobs --state running": lambda: queue.freshet("jobs", "--state=running"),
-                 "jobs": lambda: queue.freshet("jobs"),
+                 "jobs": lambda: fill_a_screen(queue),
                  "hold": command("hold"), "release": command("release"),
                  "update": command("update", "--priority=5"), "cancel": command("cancel")}
         measured = {name: longest_silence(queue, work) for name, work in works.items()}

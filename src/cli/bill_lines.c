@@ -4,6 +4,8 @@
 
 #include "base/protocol.h"
 
+#define TEXT_BLOCK_BYTES 65536
+
 struct bill_lines {
     GArray *runs;      /* a line for each; in the end, all the lines */
     GHashTable *keyed; /* the lines that are no one job's */
@@ -47,7 +49,7 @@ struct bill_lines *bill_lines_new(void)
     struct bill_lines *lines = g_new(struct bill_lines, 1);
     *lines = (struct bill_lines){g_array_new(FALSE, FALSE, sizeof(struct bill_line)),
                                  g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
-                                 g_string_chunk_new(0)};
+                                 g_string_chunk_new(TEXT_BLOCK_BYTES)};
     return lines;
 }
 
