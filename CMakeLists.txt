@@ -40,7 +40,7 @@ if(FRESHET_FUZZ)
 endif()
 
 find_package(PkgConfig REQUIRED)
-foreach(wanted glib-2.0>=2.68 libevent_core libevent_extra libcurl>=7.70 libcrypto jansson
+foreach(wanted glib-2.0>=2.68 libevent_core libevent_extra libcurl>=7.70 libcrypto jansson expat
                yaml-0.1 sqlite3 hwloc>=2.0 zlib)
   string(REGEX REPLACE ">=.*" "" package ${wanted})
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${wanted})
@@ -70,7 +70,7 @@ add_folder(contract capacity config)
 add_folder(engine contract)
 add_folder(queue engine sched)
 add_folder(slurm contract)
-add_folder(cloud contract PkgConfig::libcurl PkgConfig::libcrypto)
+add_folder(cloud contract PkgConfig::libcurl PkgConfig::libcrypto PkgConfig::expat)
 add_folder(store contract PkgConfig::sqlite3)
 add_folder(run)
 add_folder(machine run sched config PkgConfig::hwloc)
