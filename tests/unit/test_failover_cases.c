@@ -565,8 +565,8 @@ TEST(every_part_of_a_job_placed_just_before_the_drain_is_looked_after)
     run_until_sent(world, CHANGE_DRAIN);
     struct model_job *first = SUBMIT(world, .parts = {{"a", 1}});
     struct model_job *second = SUBMIT(world, .parts = {{"b", 1}});
-    g_strlcpy(first->label, "2+0", sizeof first->label);
-    g_strlcpy(second->label, "2+1", sizeof second->label);
+    first->label = "2+0";
+    second->label = "2+1";
     model_jobs_advance(world->slurm);
     /* The model does not requeue parts together. */
     assert_true(model_job_change(world->slurm, second, &(struct slurm_change){CHANGE_JOB_REQUEUE}));

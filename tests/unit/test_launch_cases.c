@@ -381,7 +381,7 @@ TEST(a_former_address_is_not_taken_for_another_machine_after_a_restart)
     SUBMIT(world, .nodes = "a1");
     RUN_UNTIL(world, instances_left(world) == 1, MINUTE_MS);
     world_kill(world);
-    text_replace(&node(world, "a1")->address, "127.9.9.9");
+    node(world, "a1")->address = "127.9.9.9";
     world->timeline->faults[FAULT_READ_FAILS].percent = 100;
     world_start(world);
     RUN_UNTIL(world, node(world, "a1")->instance, MINUTE_MS);
@@ -409,8 +409,8 @@ TEST(a_node_that_either_of_two_machines_may_be_loses_neither)
     world->min_boot_ms = world->max_boot_ms = 30 * SECOND_MS;
     struct model_job *job = SUBMIT(world, .nodes = "a1");
     run_for(world, 5 * SECOND_MS);
-    text_replace(&node(world, "a1")->address, node(world, "b1")->address);
-    g_clear_pointer(&node(world, "b1")->address, g_free);
+    node(world, "a1")->address = node(world, "b1")->address;
+    node(world, "b1")->address = NULL;
     world_lose_database(world);
     world->cloud->min_lag_ms = world->cloud->max_lag_ms = 80 * SECOND_MS;
     world_start(world);

@@ -72,7 +72,7 @@ TEST(a_node_that_is_up_by_name_at_a_former_address_gets_its_present_one)
 {
     struct world *world = open_named(CLOUDS("") NODESET("a", 1, "", GOOGLE_POOL("a")));
     world_kill(world);
-    text_replace(&node(world, "a1")->address, "127.9.9.9");
+    node(world, "a1")->address = "127.9.9.9";
     struct model_job *job = SUBMIT(world, .nodes = "a1");
     run_for(world, 5 * SECOND_MS);
     world_start(world);
@@ -446,7 +446,7 @@ TEST(a_node_that_is_up_by_name_does_not_get_the_address_of_an_instance_in_an_old
     world_back_up(world);
     model_job_cancel(world->slurm, first);
     RUN_UNTIL(world, instances_left(world) == 0 && is_ready_for_a_job(node(world, "a1")), HOUR_MS);
-    g_clear_pointer(&node(world, "a1")->address, g_free);
+    node(world, "a1")->address = NULL;
     run_for(world, 5 * MINUTE_MS);
     struct model_job *job = SUBMIT(world, .nodes = "a1");
     await_instance(world, 1);

@@ -392,7 +392,7 @@ TEST(without_the_database_a_doubtful_instance_is_left_alone)
     struct world *world = scene_open(FOUR_NODES(""));
     struct model_job *job = start_job(world, "a1");
     world_lose_database(world);
-    text_replace(&node(world, "a1")->address, node(world, "a1")->instance->id);
+    node(world, "a1")->address = node(world, "a1")->instance->id;
     world_start(world);
     stays_undisturbed(world, job);
     scene_close(world);

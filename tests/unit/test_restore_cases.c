@@ -251,7 +251,7 @@ TEST(a_copys_spare_goes_to_the_node_that_is_up_at_its_address)
     world_kill(world);
     struct model_job *other = SUBMIT(world, .nodes = "a2");
     run_for(world, 5 * SECOND_MS);
-    text_replace(&node(world, "a2")->address, node(world, "a1")->address);
+    node(world, "a2")->address = node(world, "a1")->address;
     restore(world);
     RUN_UNTIL(world, other->state == JOB_RUNNING, 4 * MINUTE_MS);
     model_job_cancel(world->slurm, other);
@@ -289,7 +289,7 @@ TEST(a_node_that_is_up_is_not_paired_with_the_namesake_of_a_removed_node)
     world_lose_database(world);
     struct model_node *a2 = node(world, "a2");
     a2->instance->visible_ms = now_ms(world) + MINUTE_MS;
-    text_replace(&a2->address, node(world, "a4")->address);
+    a2->address = node(world, "a4")->address;
     model_job_cancel(world->slurm, gone);
     run_for(world, 5 * SECOND_MS);
     world_reload(world, TWO_CLOUDS NODESET("a", 2, "", NAMED_POOL));
