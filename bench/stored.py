@@ -117,6 +117,12 @@ def pending(queue: Queue) -> int:
     return int(queue.json("status")["queue"]["pending"])
 
 
+def change_all(queue: Queue, *words: str) -> None:
+    """On a busy machine, this outlasts the harness's patience."""
+    command = queue.begin(*words, "--name=many")
+    assert command.wait() == 0, command.stderr.read()
+
+
 def submit_arrays(queue: Queue, tasks: int, *words: str) -> None:
     """The last is one task short, for the job that holds the machine."""
     for array in range(1, ARRAYS + 1):
@@ -127,7 +133,7 @@ def many_jobs(scale: float) -> list[Row]:
     tasks = scaled(TASKS, scale)
     with Queue(BUILD) as queue:
         def command(*words: str) -> Callable[[], object]:
-            return lambda: queue.freshet(*words, "--name=many")
+            return lambda: change_all(queue, *words)
 
         def cascade() -> None:
             queue.freshet("cancel", "f1")
@@ -162,7 +168,7 @@ def shrinking(scale: float) -> list[Row]:
                 return sum(path.stat().st_size for path in queue.databases()) / 2**20
 
             submit_arrays(queue, tasks, "--hold")
-            queue.freshet("cancel", "--name=many")
+            change_all(queue, "cancel")
             queue.submit("--wait", "true")
             queue.freshet("shutdown")
             for path in queue.databases():
