@@ -5,6 +5,7 @@ No slurmd runs, nothing is throttled, and there is no prolog.
 
 import contextlib
 import functools
+import getpass
 import math
 import sqlite3
 import statistics
@@ -21,6 +22,7 @@ from harness.socket_client import ask
 from harness.user import User
 from harness.wait import wait_for
 from harness.web import WEB, fetch, page_data
+from pages import fresh_answers
 from table import Row, scaled
 from usage import Usage, usage_of
 
@@ -32,8 +34,6 @@ LARGE = 10_000
 ROUND_PASSES = 8
 SHORT_PASSES = {"interval": "2s"}
 WHYS = 200
-FRESH_ANSWERS = 5
-ANSWER_REUSE_S = 3  # long enough for any answer that meets its target
 VIEWERS = 300
 VIEWING_S = 15
 PAGE_REFRESH_S = 3
@@ -259,19 +259,10 @@ def page(cluster: Cluster, scale: float) -> list[Row]:
              == {"pending": half, "booting": half, "running": 0}
              and cluster.events("parked") and addressed(cluster) == half,
              timeout=LIMIT_S, interval=2)
-    return [fresh_answers("/page.json", 2 * half), fresh_answers("/metrics", 2 * half),
-            many_viewers(cluster, scaled(VIEWERS, scale))]
-
-
-def fresh_answers(path: str, count: int) -> Row:
-    times_ms = []
-    for _ in range(FRESH_ANSWERS):
-        time.sleep(ANSWER_REUSE_S)
-        start = time.monotonic()
-        size = len(fetch(path))
-        times_ms.append(1000 * (time.monotonic() - start))
-    return Row(f"{path} made anew, {count:,} nodes and waiting jobs", "has none", "50 ms, 100 KB",
-               f"median {statistics.median(times_ms):.1f} ms, {size / 1000:.0f} KB")
+    return [*(fresh_answers(path, f"{2 * half:,} nodes and waiting jobs")
+              for path in ("/page.json", "/metrics")),
+            many_viewers(cluster, scaled(VIEWERS, scale)),
+            fresh_answers(f"/jobs.json?q={getpass.getuser()}", f"{2 * half:,} of Slurm's jobs")]
 
 
 def many_viewers(cluster: Cluster, count: int) -> Row:

@@ -12,6 +12,8 @@ from harness.paths import BUILD, FRESHET
 from harness.queue import TRUE_AT_ROOT, Queue
 from harness.socket_client import Connection
 from harness.wait import wait_for
+from harness.web import WEB, fetch
+from pages import fresh_answers
 from table import Row, scaled
 from usage import usage_of
 
@@ -167,4 +169,20 @@ def backlog(scale: float) -> list[Row]:
                 f"{2 * alone:.1f} ms, 100 MiB", f"{behind:.1f} ms, {peak}")]
 
 
-CASES = {case.__name__: case for case in (submits, array, conservative, cancel, backlog)}
+def search(scale: float) -> list[Row]:
+    """The job that is looked for is the last in line, and every other job is called x."""
+    batches = scaled(BATCHES, scale)
+    with Queue(BUILD) as queue:
+        queue.configure({"web": WEB})
+        queue.hold("--exclusive")
+        for _ in range(batches):
+            submit_batch(queue)
+        last = queue.submit("--name=needle", "true")
+        assert f'"place":{batches * AT_ONCE + 1}' in fetch("/jobs.json?q=needle")
+        rows = [fresh_answers(path, f"{batches * AT_ONCE:,} jobs in the queue") for path in (
+            "/page.json", "/jobs.json?q=needle", "/jobs.json?q=x", f"/jobs.json?job={last}")]
+        queue.freshet("shutdown")
+    return rows
+
+
+CASES = {case.__name__: case for case in (submits, array, conservative, cancel, backlog, search)}

@@ -38,12 +38,16 @@ def stage_the_past(cluster: Cluster) -> None:
               for hour, launched in enumerate(LAUNCHED)
               for kind, verb, count in (("launched", "gave", launched),
                                         ("refused", "refused", REFUSED.get(hour, 0))) if count]
+    month_ms = int(month.timestamp() * 1000)
+    days = [(f"i-{day}", month_ms + day * 24 * HOUR_MS, month_ms + (day * 24 + 10) * HOUR_MS,
+             (9 if day % 7 > 4 else 22 + day * 7 % 17) * 1_000_000) for day in range(now.day - 1)]
     with contextlib.closing(sqlite3.connect(cluster.state_dir / "freshet.db")) as db, db:
         db.executemany("INSERT INTO events (time_ms, kind, summary, count) VALUES (?, ?, ?, ?)",
                        events)
+        db.executemany("INSERT INTO instances (cloud, id, state, launched_ms, ended_ms, "
+                       "price_micros) VALUES ('aws', ?, 4, ?, ?, ?)", days)
         db.executemany("REPLACE INTO settings VALUES (?, ?)", [
-            ("month", int(month.timestamp() * 1000)),
-            ("month_spent_by_ended", now.day * 243_170_000)])
+            ("month", month_ms), ("month_spent_by_ended", sum(10 * day[3] for day in days))])
 
 
 def play(cluster: Cluster) -> None:
@@ -59,8 +63,10 @@ def play(cluster: Cluster) -> None:
     cluster.start_daemon()
     first = run_on(cluster, "cpu-[01-05]", "--exclusive")
     run_on(cluster, "a10-[1-3]", "--exclusive")
-    cluster.slurm.submit("--constraint=a100", "--nodes=2", script=UNTIL_FINISHED)
-    cluster.slurm.submit(f"--dependency=afterok:{first}")
+    cluster.reload_daemon(nodesets={"cpu": {"pools": [
+        pool("c7i.4xlarge", name="on-demand", price=0.714)]}})
+    cluster.slurm.submit("--constraint=a100", "--nodes=2", "-Jpretrain", script=UNTIL_FINISHED)
+    cluster.slurm.submit(f"--dependency=afterok:{first}", "--array=1-200", "-Jscore")
     (cluster.folder / "held").touch()
     for name, gpus in ("finetune", 2), ("evaluate", 1), ("sweep", 2):
         cluster.freshet("submit", f"--name={name}", f"--gpus={gpus}", f"--cpus={4 * gpus}",
@@ -84,12 +90,13 @@ def main() -> None:
         browser.open()
         browser.wait_for_text(".job", "no-capacity")
         browser.wait_for_text(".job", "dependency")
+        browser.wait_for_text(".outdated")
+        browser.click(".job summary")
         if len(sys.argv) == 1:
             save(browser, ROOT / "docs/images/page.png", DESKTOP)
             return
         for scheme in "light", "dark":
-            browser.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {
-                "features": [{"name": "prefers-color-scheme", "value": scheme}]})
+            browser.use_scheme(scheme)
             save(browser, Path(sys.argv[1], f"desktop-{scheme}.png"), DESKTOP)
             save(browser, Path(sys.argv[1], f"phone-{scheme}.png"), PHONE)
 

@@ -18,13 +18,16 @@ from harness import processes
 from harness.cluster import BOOT_LISTEN, nodeset, pool
 from harness.paths import ROOT
 from harness.queue import HELD, Queue
-from harness.scenes import FIRST, QUICK_PASSES, SECOND, run_on, start, wait_for_event
+from harness.scenes import FIRST, QUICK_PASSES, SECOND, instance_of, run_on, start, wait_for_event
 from harness.topologies import card, topology
 from harness.wait import wait_for
-from harness.web import PHONE, WEB, WEB_LISTEN, Browser, fetch, page_data, wait_for_metrics
+from harness.web import (PHONE, WEB, WEB_LISTEN, Browser, fetch, page_data, refusal,
+                         wait_for_metrics)
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"></p><script>alert(1)</script>&amp;"
 HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
+NO_CONTROLLER = "echo no controller >&2; exit 1"
 
 # One worker, so that Chromium starts once.
 pytestmark = pytest.mark.xdist_group("browser")
@@ -40,55 +43,177 @@ def assert_only_text(browser):
     assert browser.run("return document.querySelectorAll('main img, body script').length") == 0
     assert not re.search("[\x00-\x1f\x7f-\x9f\u202e]", browser.run(
         "return [...document.querySelectorAll('main p')].map((p) => p.textContent).join('')"))
-    assert browser.complaints() == []
+    assert browser.complaints() == [] and browser.faint_texts() == []
     browser.resize(PHONE)
     assert browser.fits_its_window()
 
 
 def test_the_page_follows_a_stockout(cluster, browser):
     cluster.ec2.set_capacity(FIRST, count=0)
+    cluster.env["TZ"] = "JST-9"
+    tags = {"InstanceType": FIRST, "Subnet": "subnet-a", "Purpose": "Capacity", "Of": "instances"}
     cluster.start({"cpu": nodeset("cpu-[1-4]", pool(SECOND, name="steady", price=1.5)),
-                   "gpu": nodeset("gpu-[1-2]", pool(FIRST, name="scarce", price=4))},
+                   "gpu": nodeset("gpu-[1-2]", pool(FIRST, name="scarce", price=0.0042,
+                                                    tags=tags))},
                   web=WEB, budget={"per_hour": 10, "per_month": 8000}, reconcile=QUICK_PASSES)
+    browser.use_zone("America/New_York")
     browser.open()
     browser.wait_for_text("#waiting", "No job is waiting.")
-    assert browser.text("#gpus") == ""
+    assert browser.text("#gpus, #attention") == ""
 
     run_on(cluster, "cpu-[1-2]")
     job = cluster.slurm.submit("--constraint=gpu")
     browser.wait_for_text(".job", str(job), "no-capacity", f"no {FIRST} in subnet-a")
     browser.wait_for_text(".nodeset", "cpu", "2 busy", "2 off", "steady ok", "2 instances")
     browser.wait_for_text(".nodeset", "gpu", "2 blocked", "scarce unavailable: no-capacity",
-                          "next try in", "InsufficientInstanceCapacity")
+                          "next try in", "InsufficientInstanceCapacity", "0.0042/h")
     browser.wait_for_text("#hour", "3.00 of 10.00")
     browser.wait_for_text("#month", "of 8,000.00", "Heading for")
     browser.wait_for_text("#nodes", "2 of 6")
     browser.wait_for_text("#jobs", "1 waiting", "1 running")
     browser.wait_for_text("#chart", "2 launched", "1 refused")
     browser.wait_for_text(".event", "gpu/scarce refused 1 instance")
+    browser.wait_for_text(".event", "cpu/steady", "2 instances")
+    wait_for_event(cluster, "parked")
+    browser.wait_for_text(".event", "will wait until")
+    browser.click(".job summary")
+    browser.wait_for_text(".job dl", "The cloud says InsufficientInstanceCapacity: We currently",
+                          "Pool gpu/scarce", "Since", "Attempts 1", "Next try", "Place in line 1",
+                          "Could run on cpu nodes, if submitted with --constraint=cpu")
+    assert "(removed)" not in browser.text(".job summary, .pool") + browser.text(".job dl")
+    zones = re.findall(r"\d\d:\d\d ?(\w*)", browser.text(".job, .pool, .event"))
+    assert set(zones) in ({"JST", "EST"}, {"JST", "EDT"})
+    assert "in yours, America/New_York" in browser.text("footer")
+    browser.use_zone("")
     assert (browser.text("#freshness"), browser.driver.title) == ("Live", "test · Freshet")
     assert browser.run("return performance.getEntriesByType('resource')"
                        ".every((each) => each.name.startsWith(location.origin))")
     assert_only_text(browser)
 
 
+def test_amounts_and_durations_lose_nothing_that_matters(queue, browser):
+    queue.rehearse(top={"web": WEB})
+    queue.start_daemon()
+    browser.open()
+    durations = {45: "45 s", 600: "10 min", 3590: "1 h", 5940: "1 h 39 min", 86_390: "1 d",
+                 183_600: "2 d 3 h"}
+    amounts = {0: "0.00", 0.0042: "0.0042", 0.000001: "0.000001", 0.5: "0.50", 1234.567: "1,234.57"}
+    assert browser.run("""
+        const {money, setDaemonTime, when} = await import("./pieces.js");
+        const at = (seconds) => new Date(1000 * seconds).toISOString();
+        const now = Date.now;
+        Date.now = () => 0;
+        setDaemonTime(at(0));
+        const texts = arguments[0].map((seconds) => when(at(seconds)).textContent);
+        Date.now = now;
+        return [...texts, ...arguments[1].map(money)];""", list(durations), list(amounts)) == [
+        *(f"in {text}" for text in durations.values()), *amounts.values()]
+
+
+def test_slurms_line_counts_tasks_and_is_searched(cluster, browser):
+    slurm, _ = start(cluster, a="a-1", web=WEB, slurm_conf="FirstJobId=801\n")
+    running = run_on(cluster, "a-1", "--exclusive", "--job-name=alpha")
+    held = slurm.submit("--hold", "--job-name=beta")
+    array = slurm.submit("--array=1-1000", "--job-name=gamma")
+    last, first = (slurm.submit(f"--job-name={name}") for name in ("alphabet", "delta"))
+    slurm.update(f"JobId={first}", "Priority=4294901760")
+
+    browser.open()
+    browser.wait_for_text("#jobs", "1,003 waiting", "1 running")
+    browser.wait_for_rows(first, array, last, held)
+    assert browser.texts(".place") == ["#1", "#2", "#1,002"]
+    browser.wait_for_text(".job", "gamma", "1,000 tasks waiting")
+    wait_for_metrics({'slurm_jobs{state="pending"}': 1003})
+    browser.search(f"alpha {getpass.getuser()}")
+    browser.wait_for_rows(last, running)
+    browser.search(f"{array}_500")
+    browser.wait_for_text("#waiting", "among these tasks of its array", "gamma")
+
+    browser.open(query=f"?job={last}")
+    browser.wait_for_text(".job dl", "Place in line 1,002, in partition cloud")
+    slurm.run("scancel", str(last), str(array))
+    browser.wait_for_text(".missing", f"Job {last} neither waits nor runs in Slurm")
+    slurm.wrap("squeue", NO_CONTROLLER)
+    browser.wait_for_text("#waiting", "cannot be looked up", "Slurm was last read")
+    browser.click("#all-jobs")
+    browser.wait_for_text("#waiting", "Slurm's jobs are unknown", "Waiting jobs")
+    assert "No job is waiting" not in browser.text("#waiting")
+
+
+def test_failed_boots_notices_and_outdated_instances_are_shown(cluster, browser):
+    broken, setup = cluster.folder / "broken", cluster.folder / "setup"
+    setup.write_text(f"[ -e {broken} ] || exit 0\n"
+                     "echo '<b>mount denied</b> password=hunter2'; exit 32\n")
+    nodesets = {"a": nodeset("a-1", pool(FIRST, name="p", price=3600)),
+                "b": nodeset("b-1", pool(SECOND, name="q"))}
+    cluster.start(nodesets, web=WEB, boot={"setup": str(setup)}, reconcile=QUICK_PASSES)
+    run_on(cluster, "a-1")
+    broken.touch()
+    cluster.slurm.submit("-wb-1")
+    browser.open()
+    browser.wait_for_text(".failed-boot", "b/q", "b-1: boot.setup failed, with status 32",
+                          "freshet console i-")
+    assert "mount denied" not in fetch("/page.json")
+    today = browser.wait_for_text("#days", "Today")
+    wait_for(lambda: browser.text("#days") != today)
+
+    nodesets["a"]["pools"] = [pool(SECOND, name="p", price=3600)]
+    cluster.reload_daemon(nodesets=nodesets, web={"boot_logs": True})
+    browser.wait_for_text(".failed-boot pre", "<b>mount denied</b> password=(removed)")
+    browser.wait_for_text(".outdated", "a-1", "1 instance", "type", "freshet roll a")
+    cluster.ec2.metadata.schedule(instance_of(cluster, "a-1").id, time.time() + 3 * 86400)
+    browser.wait_for_text(".ending", "a-1", "maintenance on", "(in 3 d")
+    assert_only_text(browser)
+
+
+def test_a_days_spending_is_what_its_instances_cost_on_that_day(cluster, browser):
+    start(cluster, web=WEB)
+    cluster.stop_daemon()
+    now = time.time()
+    month = (int(now * 1000) // DAY_MS - time.gmtime(now).tm_mday + 1) * DAY_MS
+    today = int(now * 1000) // DAY_MS * DAY_MS
+    # Together 24 a day, from before this month until today began. They take several batches.
+    rows = [(f"i-{i}", month - DAY_MS, today, 1000) for i in range(1000)]
+    with contextlib.closing(sqlite3.connect(cluster.state_dir / "freshet.db")) as db, db:
+        db.executemany("INSERT INTO instances (cloud, id, state, launched_ms, ended_ms, "
+                       "price_micros) VALUES ('aws', ?, 4, ?, ?, ?)", rows)
+    cluster.start_daemon()
+    browser.open()
+    browser.wait_for_text("#days", "Today 0.00")
+    days = browser.run("return [...document.querySelectorAll('#days li')]"
+                       ".map((day) => day.title.split(': ')[1])")
+    past = (today - month) // DAY_MS
+    assert days == ["24.00"] * past + ["0.00"] + ["to come"] * (len(days) - past - 1)
+
+
 def test_the_page_says_when_it_is_stale(cluster, browser):
     start(cluster, web=WEB)
     browser.open()
     browser.wait_for_text("#freshness", "Live")
-
-    cluster.slurm.wrap("scontrol", "echo no controller >&2; exit 1")
-    browser.wait_for_text(".notice", "Out of date", "Slurm cannot be read")
-    browser.wait_for_text("#freshness", "Stale")
-    wait_for_metrics({"stale": 1})
-    cluster.slurm.unwrap("scontrol")
+    browser.wait_for_text(".pool", "ok")
 
     cluster.stop_daemon()
     browser.wait_for_text(".notice", "freshetd is not answering", "how things stood at")
     assert browser.driver.title.startswith("Stale") and "4 off" in browser.text(".nodeset")
+    assert browser.faint_texts() == []
+
+    cluster.slurm.wrap("scontrol", NO_CONTROLLER)
     cluster.start_daemon()
+    browser.wait_for_text(".notice", "Out of date", "Slurm cannot be read")
+    for part in "#waiting", "#jobs", "#nodes", "#nodesets":
+        browser.wait_for_text(part, "unknown", "Slurm was last read", " ago")
+    assert "No job is waiting" not in browser.text() and browser.texts(".good") == []
+    assert browser.faint_texts() == []
+    assert 'slurm_jobs{state="pending"}' not in wait_for_metrics({"stale": 1})
+    cluster.slurm.unwrap("scontrol")
     browser.wait_for_text("#freshness", "Live")
     assert browser.texts(".notice") == []
+
+    cluster.ec2.fail("DescribeInstances", "UnauthorizedOperation", times=math.inf)
+    cluster.restart_daemon()
+    browser.wait_for_text("#nodes", "0 of 4")
+    browser.wait_for_text(".pool", "unknown", "aws was last read", " ago")
+    browser.wait_for_text("#hour", "unconfirmed by aws")
 
     with contextlib.closing(sqlite3.connect(cluster.state_dir / "freshet.db", timeout=60)) as db:
         db.execute("BEGIN IMMEDIATE")
@@ -96,7 +221,7 @@ def test_the_page_says_when_it_is_stale(cluster, browser):
         browser.wait_for_text(".notice", "The database cannot be written")
         wait_for_metrics({"storage_failing": 1})
     browser.wait_for_text(".notice", "Paused")
-    wait_for_metrics({"storage_failing": 0, "paused": 1, "stale": 0})
+    wait_for_metrics({"storage_failing": 0, "paused": 1})
 
 
 def test_what_a_cloud_or_slurm_says_stays_text_and_tells_no_secret(cluster, browser):
@@ -182,7 +307,12 @@ def test_with_a_queue_and_a_cloud_private_jobs_are_only_counted(cluster, browser
     browser.wait_for_text("#waiting", "2 jobs not listed")
     browser.wait_for_text(".device", "in use")
     browser.wait_for_text(".event", "job (hidden) can run nowhere else")
-    assert job not in browser.text()
+    assert job not in browser.text() and browser.texts("#search") == []
+    assert {refusal(f"/jobs.json?{query}") for query in (
+        f"job={job}", "job=1", "job=f1", "job=f9", "q=third-name", "q=other", "q=root", "")} == {
+        (403, "slurm.conf has PrivateData=jobs\n")}
+    browser.open(query="?job=f2")
+    browser.wait_for_text("#waiting", "No job can be looked up here")
     cluster.freshet("cancel", "f2", "f1")
     cluster.freshet("wait", "f1", check=False)
 

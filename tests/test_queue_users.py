@@ -24,10 +24,11 @@ def be(uid, groups="--clear-groups"):
     return {"prefix": ["setpriv", f"--reuid={uid}", f"--regid={uid}", groups]}
 
 
-def share(queue, **settings):
+def share(queue, top=None, **settings):
     """Starts a shared queue, or sees it refuse to start without root and returns False."""
     queue.state_dir = queue.folder / "state"
-    queue.rehearse(top={"user": "nobody", "state_dir": "state"}, multi_user=True, **settings)
+    queue.rehearse(top={"user": "nobody", "state_dir": "state", **(top or {})}, multi_user=True,
+                   **settings)
     if not IS_ROOT:
         done = subprocess.run([FRESHETD], env=queue.env, capture_output=True, text=True, timeout=60)
         assert done.returncode == 1 and "must be started as root" in done.stderr

@@ -26,25 +26,41 @@ static const char *const output_patterns[] = {
 
 struct secrets {
     GPtrArray *values;
+    GPtrArray *settings; /* the site's own business, which may or may not be a secret */
     GRegex *patterns[G_N_ELEMENTS(secret_patterns)];
 };
 
-void secrets_remember(struct secrets *secrets, const char *value)
+static void remember(GPtrArray *values, const char *value)
 {
-    if (value && strlen(value) >= SHORTEST_SECRET && g_utf8_validate(value, -1, NULL))
-        g_ptr_array_add(secrets->values, g_strdup(value));
+    if (value && strlen(value) >= SHORTEST_SECRET && g_utf8_validate(value, -1, NULL) &&
+        !g_ptr_array_find_with_equal_func(values, value, g_str_equal, NULL))
+        g_ptr_array_add(values, g_strdup(value));
+}
+
+void secrets_remember_setting(struct secrets *secrets, const char *value)
+{
+    remember(secrets->settings, value);
+}
+
+void secrets_forget_public(struct secrets *secrets, const char *public_text)
+{
+    for (guint i = secrets->settings->len; i-- > 0;) {
+        if (strstr(public_text, secrets->settings->pdata[i]))
+            g_ptr_array_remove_index(secrets->settings, i);
+    }
 }
 
 struct secrets *secrets_new(void)
 {
     struct secrets *secrets = g_new(struct secrets, 1);
     secrets->values = g_ptr_array_new_with_free_func(g_free);
+    secrets->settings = g_ptr_array_new_with_free_func(g_free);
     for (size_t i = 0; i < G_N_ELEMENTS(secret_patterns); i++)
         secrets->patterns[i] = g_regex_new(secret_patterns[i], 0, 0, NULL);
     g_auto(GStrv) names = g_listenv();
     for (char **name = names; *name; name++) {
         if (g_regex_match_simple(SECRET_VARIABLE, *name, G_REGEX_CASELESS | G_REGEX_RAW, 0))
-            secrets_remember(secrets, g_getenv(*name));
+            remember(secrets->values, g_getenv(*name));
     }
     return secrets;
 }
@@ -52,31 +68,37 @@ struct secrets *secrets_new(void)
 void secrets_free(struct secrets *secrets)
 {
     g_ptr_array_unref(secrets->values);
+    g_ptr_array_unref(secrets->settings);
     for (size_t i = 0; i < G_N_ELEMENTS(secret_patterns); i++)
         g_regex_unref(secrets->patterns[i]);
     g_free(secrets);
 }
 
 /* The depth of both walks is bounded by the configuration's, which has been loaded. */
-static void take(struct secrets *secrets, json_t *value, bool private)
+static void take(struct secrets *secrets, json_t *value, bool private, GString *public_text)
 {
     static const char *const private_keys[] = {"extra", "tags", "user_data", NULL};
     if (private && json_is_string(value)) {
-        secrets_remember(secrets, json_string_value(value));
+        secrets_remember_setting(secrets, json_string_value(value));
         json_string_set(value, REMOVED);
+    } else if (json_is_string(value)) {
+        g_string_append_printf(public_text, "%s\n", json_string_value(value));
     }
     size_t i;
     const char *key;
     json_t *child;
     json_array_foreach (value, i, child)
-        take(secrets, child, private);
+        take(secrets, child, private, public_text);
     json_object_foreach (value, key, child)
-        take(secrets, child, private || g_strv_contains(private_keys, key));
+        take(secrets, child, private || g_strv_contains(private_keys, key), public_text);
 }
 
 void secrets_take_from_config(struct secrets *secrets, json_t *config)
 {
-    take(secrets, config, false);
+    g_autoptr(GString) public_text = g_string_new(NULL);
+    take(secrets, config, false, public_text);
+    if (public_text->len > 0)
+        secrets_forget_public(secrets, public_text->str);
 }
 
 static void blank_matches(GString *text, const GRegex *pattern)
@@ -85,18 +107,44 @@ static void blank_matches(GString *text, const GRegex *pattern)
     g_string_assign(text, clean ? clean : REMOVED);
 }
 
-static void scrub_text(const struct secrets *secrets, GString *text)
+static bool is_plain_words(const char *value)
+{
+    return !value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z " ")];
+}
+
+/* "Capacity" is no part of "InsufficientInstanceCapacity". */
+static void blank_words(GString *text, const char *words, size_t from)
+{
+    size_t length = strlen(words);
+    for (const char *found; from < text->len && (found = strstr(text->str + from, words));) {
+        from = found - text->str;
+        if ((from == 0 || !g_ascii_isalpha(found[-1])) && !g_ascii_isalpha(found[length])) {
+            g_string_insert(g_string_erase(text, (gssize)from, (gssize)length), (gssize)from,
+                            REMOVED);
+            from += strlen(REMOVED) - 1;
+        }
+        from++;
+    }
+}
+
+static void scrub_text(const struct secrets *secrets, GString *text, const char *quote_marks)
 {
     EACH (char, secret, secrets->values)
         g_string_replace(text, secret, REMOVED, 0);
+    EACH (char, setting, secrets->settings) {
+        if (is_plain_words(setting))
+            blank_words(text, setting, quote_marks ? strcspn(text->str, quote_marks) : 0);
+        else
+            g_string_replace(text, setting, REMOVED, 0);
+    }
     for (size_t i = 0; i < G_N_ELEMENTS(secret_patterns); i++)
         blank_matches(text, secrets->patterns[i]);
 }
 
-static void scrub_string(const struct secrets *secrets, json_t *value)
+void secrets_scrub_sentence(const struct secrets *secrets, json_t *value, const char *quote_marks)
 {
     g_autoptr(GString) text = g_string_new(json_string_value(value));
-    scrub_text(secrets, text);
+    scrub_text(secrets, text, quote_marks);
     json_string_set(value, text->str);
 }
 
@@ -106,13 +154,13 @@ void secrets_scrub_output(const struct secrets *secrets, GString *text)
         g_autoptr(GRegex) pattern = g_regex_new(output_patterns[i], G_REGEX_CASELESS, 0, NULL);
         blank_matches(text, pattern);
     }
-    scrub_text(secrets, text);
+    scrub_text(secrets, text, NULL);
 }
 
 void secrets_scrub(const struct secrets *secrets, json_t *value)
 {
     if (json_is_string(value))
-        scrub_string(secrets, value);
+        secrets_scrub_sentence(secrets, value, NULL);
     size_t i;
     const char *key;
     json_t *child;

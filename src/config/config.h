@@ -161,6 +161,7 @@ struct boot_config {
 
 struct web_config {
     char *listen; /* address:port */
+    bool boot_logs;
 };
 
 /* An item of `notify`. It has one of the two paths. */

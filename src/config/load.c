@@ -48,6 +48,7 @@ static const struct field boot_fields[] = {
 
 static const struct field web_fields[] = {
     {"listen", read_listen, AT(web.listen), .required = true},
+    {"boot_logs", read_flag, AT(web.boot_logs)},
     {NULL},
 };
 

@@ -128,7 +128,13 @@ struct slurm_job {
     bool has_steps; /* that srun started; known only of a job that is stopped */
     bool is_batch;
     bool requeued_at_boot_only; /* `requeueable` holds only if a node of its fails while it boots */
+    int more_tasks;             /* of its array, which have not been split off either */
 };
+
+static inline int slurm_job_tasks(const struct slurm_job *job)
+{
+    return 1 + job->more_tasks;
+}
 
 /* Whether requeue_on_resume_failure would make a difference to it. */
 bool slurm_job_needs_requeue_at_boot(const struct slurm_job *job);

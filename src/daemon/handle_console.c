@@ -1,4 +1,4 @@
-/* The only two ways out for what instances have written. Both are for administrators. */
+/* The socket's only two ways out for what instances have written. Both are for administrators. */
 #include "daemon/handlers.h"
 #include "engine/boot_failure.h"
 

@@ -178,10 +178,6 @@ const struct slurm_job *engine_job(const struct engine *engine, uint32_t id);
 
 /* A new object, as `freshet status --json` prints it. */
 json_t *engine_status(struct engine *engine, struct moment now);
-#define MAX_SHOWN_NAME_BYTES 100 /* of a job */
-/* A new object with `clouds` and `slurm`, in which the first `most_jobs` that wait are explained.
- */
-json_t *engine_overview(struct engine *engine, int most_jobs, struct moment now);
 
 /* For `cost`: has the jobs' use of instances brought up to date, and says how that is going. */
 void engine_refresh_usage(struct engine *engine, struct moment now);

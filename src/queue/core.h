@@ -148,8 +148,8 @@ struct queue_backend {
     /* The same cause and sentence, with no walk of the line: `place` is its own there, or 0. */
     void (*explain_at)(void *state, struct queued_job *job, int place, struct moment now,
                        struct explanation *out);
-    /* Visits the jobs that have a place in line, from the first. */
-    void (*walk_line)(void *state, void (*visit)(const struct sched_job *job, void *arg),
+    /* Visits the jobs that have a place in line, from the first, while `visit` returns true. */
+    void (*walk_line)(void *state, bool (*visit)(const struct sched_job *job, void *arg),
                       void *arg);
     /* Adds the hardware, and who holds it, to the queue's status. */
     void (*report)(const void *state, json_t *status);
@@ -157,6 +157,9 @@ struct queue_backend {
 
     /* The rest may be NULL. */
 
+    /* Visits the pending jobs that have left the line, and have their nodes. */
+    void (*walk_starting)(void *state, void (*visit)(const struct queued_job *job, void *arg),
+                          void *arg);
     /* Gives a job that runs, and its needs, the limit that its row now has; 0 for none. */
     void (*retime)(void *state, struct queued_job *job, int64_t time_ms);
     /* The same to what srun has started in it. NULL where `signal` does that anyway. */

@@ -14,7 +14,7 @@ struct places {
     int taken;
 };
 
-static void take_place(const struct sched_job *waiting, void *arg)
+static bool take_place(const struct sched_job *waiting, void *arg)
 {
     struct places *places = arg;
     const struct submission *submission = waiting->owner;
@@ -26,6 +26,7 @@ static void take_place(const struct sched_job *waiting, void *arg)
         g_hash_table_insert(places->by_id, &own->id, own);
     }
     own->of[(const struct queued_job *)waiting - submission->jobs] = ++places->taken;
+    return true;
 }
 
 struct places *places_take(struct queue *queue)

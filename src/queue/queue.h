@@ -113,9 +113,6 @@ struct job_name queue_most_telling(const struct queue *queue, struct job_name na
 json_t *queue_explain_unrecorded(struct job_name name, const char *failure);
 /* The explanation for a job that is not pending. */
 json_t *queue_explain_row(const struct task_row *job);
-/* An explanation for each of the `most` oldest submissions with a pending job, with its `job`, its
- * `user` and the `count` of those that are pending. */
-json_t *queue_waiting(struct queue *queue, int most, struct moment now);
 /* The queue's part of `freshet status --json`. */
 json_t *queue_status(const struct queue *queue);
 /* Appends a sentence for each thing that keeps jobs from starting. */

@@ -1,5 +1,4 @@
 /* What the queue can be asked: what it holds, how full it is, and why a job waits. */
-#include "base/each.h"
 #include "base/protocol.h"
 #include "base/text.h"
 #include "queue/life.h"
@@ -193,45 +192,6 @@ struct job_name queue_most_telling(const struct queue *queue, struct job_name na
             return name_of(&jobs[i]);
     }
     return name;
-}
-
-static int count_pending(const struct submission *submission)
-{
-    return submission->in_state[JOB_STATE_PENDING];
-}
-
-/* Oldest first. The caller frees the array. */
-static GPtrArray *oldest_waiting(const struct queue *queue, guint most)
-{
-    GPtrArray *oldest = g_ptr_array_new();
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, queue->submissions);
-    for (void *value; most > 0 && g_hash_table_iter_next(&iterator, NULL, &value);) {
-        const struct submission *submission = value;
-        guint place = oldest->len;
-        while (place > 0 && ((struct submission *)oldest->pdata[place - 1])->id > submission->id)
-            place--;
-        if (place == most || count_pending(submission) == 0)
-            continue;
-        g_ptr_array_insert(oldest, (gint)place, value);
-        g_ptr_array_set_size(oldest, (gint)MIN(oldest->len, most));
-    }
-    return oldest;
-}
-
-json_t *queue_waiting(struct queue *queue, int most, struct moment now)
-{
-    json_t *waiting = json_array();
-    g_autoptr(GPtrArray) oldest = oldest_waiting(queue, most);
-    EACH (const struct submission, submission, oldest) {
-        struct job_name name = {submission->id, NO_TASK};
-        json_t *item = queue_explain(queue, name, now);
-        json_object_update_new(item, json_pack("{s:s, s:o, s:i}", "job", job_label(name).text,
-                                               "user", protocol_text(submission->user), "count",
-                                               count_pending(submission)));
-        json_array_append_new(waiting, item);
-    }
-    return waiting;
 }
 
 json_t *queue_explain_unrecorded(struct job_name name, const char *failure)

@@ -1,5 +1,6 @@
 /* The line of waiting jobs. Each user has a list, by priority. A pass merges them: by an
  * administrator's priorities, then with fair order by the users' shares, and then by turn. */
+#include "sched/merge.h"
 #include "sched/state.h"
 #include "sched/turns.h"
 
@@ -288,4 +289,34 @@ int line_place(struct scheduler *scheduler, const struct sched_job *job)
             place++;
     }
     return place;
+}
+
+static int compare_cursors(const void *a, const void *b, void *scheduler)
+{
+    const struct account *first = *(struct account *const *)a;
+    const struct account *second = *(struct account *const *)b;
+    return goes_before(scheduler, at_cursor(first), at_cursor(second)) ? -1 : 1;
+}
+
+/* A job that its user's limit holds back keeps its place, though a pass skips it. */
+void scheduler_walk_line(struct scheduler *scheduler,
+                         bool (*visit)(const struct sched_job *job, void *arg), void *arg)
+{
+    line_rewind(scheduler);
+    g_autoptr(GPtrArray) lines = g_ptr_array_new();
+    EACH (struct account, account, scheduler->accounts) {
+        if (account->cursor)
+            g_ptr_array_add(lines, account);
+    }
+    g_ptr_array_sort_with_data(lines, compare_cursors, scheduler);
+    while (lines->len > 0) {
+        struct account *account = lines->pdata[0];
+        if (!visit(account->cursor, arg))
+            break;
+        advance_cursor(account);
+        if (account->cursor)
+            merge_reorder_first(lines, compare_cursors, scheduler);
+        else
+            g_ptr_array_remove_index(lines, 0);
+    }
 }

@@ -136,18 +136,6 @@ static int64_t estimate_start(struct scheduler *scheduler, const struct sched_jo
     return start_ms;
 }
 
-void scheduler_walk_line(struct scheduler *scheduler,
-                         void (*visit)(const struct sched_job *job, void *arg), void *arg)
-{
-    /* A job that its user's limit holds back keeps its place, though a pass skips it. */
-    const struct sched_options options = scheduler->options;
-    scheduler->options.cpus_per_user = scheduler->options.gpus_per_user = 0;
-    line_rewind(scheduler);
-    for (const struct sched_job *job; (job = line_next(scheduler));)
-        visit(job, arg);
-    scheduler->options = options;
-}
-
 struct outlook scheduler_outlook_at(struct scheduler *scheduler, const struct sched_job *job,
                                     int place)
 {

@@ -135,9 +135,9 @@ struct outlook {
     int64_t free_scratch_mib;
 };
 
-/* Visits every waiting job, in the order of their places. */
+/* Visits every waiting job, in the order of their places, while `visit` returns true. */
 void scheduler_walk_line(struct scheduler *scheduler,
-                         void (*visit)(const struct sched_job *job, void *arg), void *arg);
+                         bool (*visit)(const struct sched_job *job, void *arg), void *arg);
 /* The outlook of a job whose place is known, but for its start. It costs no walk of the line. */
 struct outlook scheduler_outlook_at(struct scheduler *scheduler, const struct sched_job *job,
                                     int place);

@@ -253,6 +253,7 @@ static bool joins_last_job(struct parser *parser, GArray *jobs)
     struct span label = span_of(last->label), array;
     if (span_cut(&label, "_", &array))
         last->label = span_keep(array, parser->strings);
+    last->more_tasks++;
     return true;
 }
 

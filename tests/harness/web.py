@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import urllib.error
 import urllib.request
 
 from selenium import webdriver
@@ -15,15 +16,40 @@ from harness.wait import wait_for
 
 WEB_LISTEN = "127.0.0.1:6831"
 WEB = {"listen": WEB_LISTEN}
-DESKTOP, PHONE = (1200, 900), (360, 740)
+DESKTOP, PHONE = (1280, 900), (360, 740)
 FLAGS = ("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update", "--hide-scrollbars",
          "--disable-dev-shm-usage", "--disable-lcd-text")
+# Each visible text whose contrast is under 4.5 to 1, or is changed by a filter or by opacity.
+FAINT_TEXTS = r"""
+const parts = (colour) => colour.match(/[\d.]+/g).map(Number);
+const luminance = (colour) => parts(colour).slice(0, 3).map((part) => part / 255)
+  .map((part) => part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4)
+  .reduce((total, part, i) => total + part * [0.2126, 0.7152, 0.0722][i], 0.05);
+const styles = (each) => each ? [getComputedStyle(each), ...styles(each.parentElement)] : [];
+return [...document.querySelectorAll("body *")].filter((each) => each.checkVisibility() &&
+  [...each.childNodes].some((node) => node.nodeType === Node.TEXT_NODE && node.data.trim()))
+  .filter((each) => {
+    const all = styles(each);
+    const ground = all.find((style) => parts(style.backgroundColor)[3] !== 0).backgroundColor;
+    const ratio = luminance(all[0].color) / luminance(ground);
+    return Math.max(ratio, 1 / ratio) < 4.5 ||
+      all.some((style) => style.opacity !== "1" || style.filter !== "none");
+  }).map((each) => each.textContent);
+"""
 
 
 def fetch(path, listen=WEB_LISTEN):
     with urllib.request.urlopen(f"http://{listen}{path}", timeout=60) as reply:
         return reply.read().decode()
+
+
+def refusal(path):
+    """The status and the text."""
+    try:
+        return 200, fetch(path)
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
 
 
 def page_data():
@@ -77,16 +103,48 @@ class Browser:
         self.driver.quit()
         self._profile.cleanup()
 
-    def open(self, size=DESKTOP):
+    def open(self, size=DESKTOP, query=""):
         self.resize(size)
         self.driver.get("about:blank")
         self.complaints()
-        self.driver.get(f"http://{WEB_LISTEN}/")
+        self.driver.get(f"http://{WEB_LISTEN}/{query}")
         wait_for(lambda: self.text("#freshness") != "Loading")
 
     def resize(self, size):
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
             "width": size[0], "height": size[1], "deviceScaleFactor": 1, "mobile": False})
+
+    def use_scheme(self, scheme):
+        self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {
+            "features": [{"name": "prefers-color-scheme", "value": scheme}]})
+
+    def use_zone(self, zone):
+        """An empty one is the machine's."""
+        self.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": zone})
+
+    def click(self, selector):
+        """In one step, since a refresh may replace the element."""
+        self.run("document.querySelector(arguments[0]).click()", selector)
+
+    def search(self, text):
+        self.run("document.getElementById('search').select()")
+        self.driver.find_element("id", "search").send_keys(text)
+
+    def wait_for_rows(self, *jobs):
+        wait_for(lambda: self.texts(".job strong") == list(map(str, jobs)), f"the rows {jobs}")
+
+    def faint_texts(self):
+        found = []
+        for scheme in "dark", "light":
+            self.use_scheme(scheme)
+            found += self.run(FAINT_TEXTS)
+        return found
+
+    def cut_texts(self):
+        return self.run("return [...document.querySelectorAll('main p, main li')]"
+                        ".filter((each) => each.checkVisibility())"
+                        ".filter((each) => each.scrollWidth > each.clientWidth + 1)"
+                        ".map((each) => each.textContent)")
 
     def run(self, script, *arguments):
         return self.driver.execute_script(script, *arguments)

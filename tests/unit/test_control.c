@@ -3,6 +3,7 @@
 #include "check.h"
 
 #include "base/each.h"
+#include "line_check.h"
 #include "queue/control.h"
 #include "queue/dependency.h"
 #include "queue/local/backend.h"
@@ -132,7 +133,7 @@ static void step(struct storm *storm)
         pending += count_in(&storm->records[id], NO_TASK, JOB_STATE_PENDING, JOB_STATE_PENDING);
     }
     assert_int_equal(queue_count(storm->queue, JOB_STATE_PENDING), pending);
-    json_decref(queue_waiting(storm->queue, SUBMISSIONS, storm->now));
+    check_line(storm->queue, SUBMISSIONS, storm->now);
 }
 
 static void restore(struct storm *storm, const struct record *record)

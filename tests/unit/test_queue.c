@@ -3,6 +3,7 @@
 #include "check.h"
 
 #include "base/each.h"
+#include "line_check.h"
 #include "queue/local/backend.h"
 
 #define SEEDS 60
@@ -207,7 +208,7 @@ static void blow(struct run *run)
         else if (queue_count(run->queue, JOB_STATE_RUNNING) > 0)
             end_one(run);
         step(run);
-        json_decref(queue_waiting(run->queue, SUBMISSIONS, run->now));
+        check_line(run->queue, SUBMISSIONS, run->now);
     }
 }
 

@@ -143,6 +143,8 @@ static void test_tasks_of_one_record_are_one_job(void **state G_GNUC_UNUSED)
     assert_int_equal(view->jobs->len, 2);
     assert_string_equal(g_array_index(view->jobs, struct slurm_job, 0).label, "9");
     assert_string_equal(g_array_index(view->jobs, struct slurm_job, 1).label, "9_1");
+    assert_int_equal(slurm_job_tasks(&g_array_index(view->jobs, struct slurm_job, 0)), 3);
+    assert_int_equal(slurm_job_tasks(&g_array_index(view->jobs, struct slurm_job, 1)), 1);
     slurm_view_free(view);
 }
 

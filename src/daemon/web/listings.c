@@ -11,6 +11,7 @@
 #include "daemon/event_json.h"
 #include "daemon/http_server.h"
 #include "daemon/instance_json.h"
+#include "daemon/web/job_search.h"
 #include "daemon/web/snapshot.h"
 
 #define MAX_WAITING 256
@@ -25,12 +26,13 @@ struct listings {
 
 struct refusal {
     int status;
-    const char *reason;
+    struct error error;
 };
 
 static json_t *refuse(struct refusal *refusal, int status, const char *reason)
 {
-    *refusal = (struct refusal){status, reason};
+    refusal->status = status;
+    error_set(&refusal->error, ERROR_INVALID, "%s", reason);
     return NULL;
 }
 
@@ -114,6 +116,21 @@ static json_t *make_events(struct daemon *daemon, const struct evkeyvalq *query,
                      "withheld", withheld);
 }
 
+/* With private jobs, every question gets the same refusal before it is looked at. */
+static json_t *make_jobs(struct daemon *daemon, const struct evkeyvalq *query,
+                         struct refusal *refusal)
+{
+    if (snapshot_hides_jobs(daemon))
+        return refuse(refusal, WEB_PRIVATE, "slurm.conf has PrivateData=jobs");
+    const char *id = evhttp_find_header(query, "job"), *words = evhttp_find_header(query, "q");
+    if (!id && !words)
+        return refuse(refusal, HTTP_BADREQUEST, "`job` or `q` is needed");
+    json_t *answer = job_search(daemon, id ? id : words, id != NULL, &refusal->error);
+    if (!answer && refusal->error.kind != ERROR_INVALID)
+        return refuse(refusal, HTTP_INTERNAL, "the jobs cannot be read from the database");
+    return answer;
+}
+
 static const struct route {
     const char *path;
     json_t *(*make)(struct daemon *daemon, const struct evkeyvalq *query, struct refusal *refusal);
@@ -121,6 +138,7 @@ static const struct route {
     {WEB_STATUS_PATH, make_status},
     {WEB_INSTANCES_PATH, make_instances},
     {WEB_EVENTS_PATH, make_events},
+    {"/jobs.json", make_jobs},
 };
 
 static const struct route *find_route(const struct evhttp_request *request)
@@ -151,7 +169,7 @@ static void serve(struct daemon *daemon, struct evhttp_request *request)
 {
     const char *text = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
     struct evkeyvalq query;
-    struct refusal refusal = {HTTP_BADREQUEST, "the query is malformed"};
+    struct refusal refusal = {HTTP_BADREQUEST, {ERROR_INVALID, "the query is malformed"}};
     json_auto_t *answer = NULL;
     /* Its client may have left while it waited. */
     if (evhttp_parse_query_str(text ? text : "", &query) == 0 &&
@@ -161,7 +179,7 @@ static void serve(struct daemon *daemon, struct evhttp_request *request)
     if (answer)
         send_answer(daemon, request, answer);
     else
-        http_server_reply(request, refusal.status, refusal.reason);
+        http_server_reply(request, refusal.status, refusal.error.text);
 }
 
 static void take_turn_in(struct listings *listings, int64_t delay_us)

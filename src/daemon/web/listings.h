@@ -1,4 +1,4 @@
-/* The routes of base/web_protocol.h. */
+/* The routes of base/web_protocol.h, and the page's search. */
 #pragma once
 
 #include <event2/http.h>

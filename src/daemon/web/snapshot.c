@@ -1,5 +1,6 @@
 #include "daemon/web/snapshot.h"
 
+#include "base/cause.h"
 #include "base/each.h"
 #include "base/protocol.h"
 #include "base/secrets.h"
@@ -7,9 +8,11 @@
 #include "daemon/known_secrets.h"
 #include "daemon/notify/notifier.h"
 #include "daemon/status_json.h"
+#include "daemon/web/last_reads.h"
 #include "daemon/web/snapshot_queue.h"
+#include "daemon/web/spending_days.h"
+#include "engine/overview.h"
 
-#define MAX_JOBS 50
 #define MAX_ROWS 300 /* of nodesets and pools together */
 #define MAX_NOTES 20
 #define MAX_TEXT_BYTES 600
@@ -47,7 +50,7 @@ static json_t *queue_json(const struct queue_io *queue_io)
     return queue;
 }
 
-static json_t *snapshot_take(struct daemon *daemon, struct activity *activity, int most_jobs)
+static json_t *snapshot_take(struct daemon *daemon, const struct records *records, int most_jobs)
 {
     struct moment now = clock_now();
     json_t *snapshot = json_pack(
@@ -64,21 +67,33 @@ static json_t *snapshot_take(struct daemon *daemon, struct activity *activity, i
     const struct queue_io *queue_io = driver_queue_io(daemon->driver);
     if (queue_io)
         json_object_set_new(snapshot, "queue", queue_json(queue_io));
+    json_object_set_new(snapshot, "reads", last_reads_json(records->reads));
     notifier_report(daemon->notifier, snapshot);
     struct error err;
-    if (activity_update(activity, &err) < 0)
+    if (activity_update(records->activity, &err) < 0)
         note_stale(snapshot, "the events cannot be read from the database");
     return snapshot;
 }
 
-/* Only in what may quote a cloud or a user: a name of ours can be the same as a tag's value. */
-static void clean_texts(const struct secrets *secrets, json_t *value, bool quoted)
+/* Where, in a sentence of ours, a cloud's words can begin. An explanation has its own after the
+ * colon, unless it tells how a node was lost. */
+static const char *quote_marks_in(const json_t *object)
 {
-    static const char *const quoting[] = {"summary",  "message",       "code",
-                                          "warnings", "stale_reasons", NULL};
+    const char *cause = protocol_get_text(object, "cause");
+    return cause && cause_from_name(cause) != CAUSE_NODES_DOWN ? "(" : ":(";
+}
+
+/* Only in what may quote a cloud or a user: a name of ours can be the same as a tag's value. */
+static void clean_texts(const struct secrets *secrets, json_t *value, const json_t *object,
+                        const char *own_key)
+{
+    static const char *const quotations[] = {"message", "code", NULL};
+    static const char *const sentences[] = {"summary", "warnings", "stale_reasons", NULL};
     if (json_is_string(value)) {
-        if (quoted)
+        if (g_strv_contains(quotations, own_key))
             secrets_scrub(secrets, value);
+        else if (g_strv_contains(sentences, own_key))
+            secrets_scrub_sentence(secrets, value, quote_marks_in(object));
         g_autofree char *text = text_printable(json_string_value(value), MAX_TEXT_BYTES);
         json_string_set(value, text);
     }
@@ -86,15 +101,15 @@ static void clean_texts(const struct secrets *secrets, json_t *value, bool quote
     const char *key;
     json_t *child;
     json_array_foreach (value, i, child)
-        clean_texts(secrets, child, quoted);
+        clean_texts(secrets, child, object, own_key);
     json_object_foreach (value, key, child)
-        clean_texts(secrets, child, g_strv_contains(quoting, key));
+        clean_texts(secrets, child, value, key);
 }
 
 void snapshot_clean(const struct config *config, json_t *value)
 {
     struct secrets *secrets = known_secrets(config);
-    clean_texts(secrets, value, false);
+    clean_texts(secrets, value, NULL, "");
     secrets_free(secrets);
 }
 
@@ -141,11 +156,30 @@ static void limit_nodesets(json_t *snapshot)
     json_object_set_new(snapshot, "nodesets", kept);
 }
 
-json_t *snapshot_for_page(struct daemon *daemon, struct activity *activity)
+static void add_instances(struct daemon *daemon, const struct records *records, json_t *snapshot)
 {
+    json_t *attention =
+        engine_attention(daemon_engine(daemon), daemon->config->web.boot_logs, clock_now());
+    size_t i;
+    json_t *boot;
+    json_array_foreach (json_object_get(attention, "failed_boots"), i, boot) {
+        if (driver_engine_io(daemon->driver)->private_nodes)
+            json_object_del(boot, "instance");
+    }
+    json_object_set_new(snapshot, "attention", attention);
+    const json_t *spent = json_object_get(json_object_get(snapshot, "budget"), "month_spent");
+    json_object_set_new(snapshot, "days",
+                        spending_days_json(records->days, json_number_value(spent)));
+}
+
+json_t *snapshot_for_page(struct daemon *daemon, const struct records *records)
+{
+    const struct activity *activity = records->activity;
     bool private = snapshot_hides_jobs(daemon);
-    int most_jobs = private ? 0 : MAX_JOBS;
-    json_t *snapshot = snapshot_take(daemon, activity, most_jobs);
+    int most_jobs = private ? 0 : SNAPSHOT_JOBS;
+    json_t *snapshot = snapshot_take(daemon, records, most_jobs);
+    if (daemon_engine(daemon))
+        add_instances(daemon, records, snapshot);
     struct queue_io *queue_io = driver_queue_io(daemon->driver);
     if (queue_io)
         snapshot_queue_for_page(json_object_get(snapshot, "queue"), queue_io, most_jobs);
@@ -174,9 +208,23 @@ json_t *snapshot_for_status(struct daemon *daemon)
     return status;
 }
 
-json_t *snapshot_for_metrics(struct daemon *daemon, struct activity *activity)
+/* No sample says "unknown", where 0 would say that no job waits. */
+static void drop_unknown_counts(const struct daemon *daemon, json_t *snapshot)
 {
-    json_t *snapshot = snapshot_take(daemon, activity, 0);
+    static const char *const of_nodes[] = {"cpus", "cpus_in_use", "gpus", "gpus_in_use"};
+    const json_t *read = json_object_get(json_object_get(snapshot, "reads"), "slurm");
+    if (json_is_true(json_object_get(read, "current")))
+        return;
+    json_object_del(json_object_get(snapshot, "slurm"), "counts");
+    const struct queue_io *queue_io = driver_queue_io(daemon->driver);
+    for (size_t i = 0; queue_io && queue_io->slurm_jobs && i < G_N_ELEMENTS(of_nodes); i++)
+        json_object_del(json_object_get(snapshot, "queue"), of_nodes[i]);
+}
+
+json_t *snapshot_for_metrics(struct daemon *daemon, const struct records *records)
+{
+    json_t *snapshot = snapshot_take(daemon, records, 0);
+    drop_unknown_counts(daemon, snapshot);
     struct secrets *secrets = known_secrets(daemon->config);
     size_t i, k;
     json_t *nodeset, *pool;
@@ -184,7 +232,8 @@ json_t *snapshot_for_metrics(struct daemon *daemon, struct activity *activity)
         json_array_foreach (json_object_get(nodeset, "pools"), k, pool) {
             secrets_scrub(secrets, json_object_get(pool, "code"));
             json_object_set_new(pool, "totals",
-                                activity_totals(activity, protocol_get_text(nodeset, "name"),
+                                activity_totals(records->activity,
+                                                protocol_get_text(nodeset, "name"),
                                                 protocol_get_text(pool, "name")));
         }
     }

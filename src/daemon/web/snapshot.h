@@ -5,10 +5,19 @@
 #include "daemon/parts.h"
 #include "daemon/web/activity.h"
 
+#define SNAPSHOT_JOBS 50 /* rows in a list of jobs */
+
+/* What the listener keeps from one snapshot to the next. */
+struct records {
+    struct activity *activity;
+    struct last_reads *reads;
+    struct spending_days *days;
+};
+
 /* Bounded in size, however large the cluster and its queues are. */
-json_t *snapshot_for_page(struct daemon *daemon, struct activity *activity);
+json_t *snapshot_for_page(struct daemon *daemon, const struct records *records);
 /* Every nodeset and pool, and no job or event. */
-json_t *snapshot_for_metrics(struct daemon *daemon, struct activity *activity);
+json_t *snapshot_for_metrics(struct daemon *daemon, const struct records *records);
 /* What the socket gives an ordinary user for `freshet status`, less what the page hides. */
 json_t *snapshot_for_status(struct daemon *daemon);
 

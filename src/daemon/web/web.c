@@ -18,17 +18,19 @@
     "require-trusted-types-for 'script'; trusted-types 'none'"
 
 /* CMake makes this from the files in assets/. */
+#include "daemon/web/last_reads.h"
+#include "daemon/web/spending_days.h"
 #include "web_assets.inc"
 
-static char *make_page_data(struct daemon *daemon, struct activity *activity)
+static char *make_page_data(struct daemon *daemon, const struct records *records)
 {
-    json_auto_t *snapshot = snapshot_for_page(daemon, activity);
+    json_auto_t *snapshot = snapshot_for_page(daemon, records);
     return json_dumps(snapshot, JSON_COMPACT | JSON_REAL_PRECISION(15));
 }
 
-static char *make_metrics(struct daemon *daemon, struct activity *activity)
+static char *make_metrics(struct daemon *daemon, const struct records *records)
 {
-    json_auto_t *snapshot = snapshot_for_metrics(daemon, activity);
+    json_auto_t *snapshot = snapshot_for_metrics(daemon, records);
     return metrics_format(snapshot);
 }
 
@@ -36,11 +38,14 @@ static const struct route {
     const char *path;
     const char *type;
     const unsigned char *asset;
-    char *(*make)(struct daemon *daemon, struct activity *activity);
+    char *(*make)(struct daemon *daemon, const struct records *records);
 } routes[] = {
     {"/", "text/html; charset=utf-8", index_html},
     {"/page.css", "text/css; charset=utf-8", page_css},
     {"/page.js", "text/javascript; charset=utf-8", page_js},
+    {"/pieces.js", "text/javascript; charset=utf-8", pieces_js},
+    {"/jobs.js", "text/javascript; charset=utf-8", jobs_js},
+    {"/hardware.js", "text/javascript; charset=utf-8", hardware_js},
     {"/icon.svg", "image/svg+xml", icon_svg},
     {"/page.json", "application/json", .make = make_page_data},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", .make = make_metrics},
@@ -54,7 +59,7 @@ struct answer {
 struct web {
     struct daemon *daemon;
     struct http_server *server;
-    struct activity *activity;
+    struct records records;
     struct listings *listings;
     struct answer answers[G_N_ELEMENTS(routes)];
 };
@@ -66,7 +71,7 @@ static GBytes *body_of(struct web *web, const struct route *route)
     struct answer *answer = &web->answers[route - routes];
     int64_t start_ms = clock_now().mono_ms;
     if (!answer->body || start_ms >= answer->expires_ms) {
-        char *text = route->make(web->daemon, web->activity);
+        char *text = route->make(web->daemon, &web->records);
         g_bytes_unref(answer->body);
         answer->body = g_bytes_new_take(text, strlen(text));
         int64_t end_ms = clock_now().mono_ms;
@@ -109,7 +114,8 @@ struct web *web_create(struct daemon *daemon, const char *listen, struct error *
 {
     struct web *web = g_new0(struct web, 1);
     web->daemon = daemon;
-    web->activity = activity_create(daemon->store);
+    web->records = (struct records){activity_create(daemon->store), last_reads_create(daemon),
+                                    spending_days_create(daemon)};
     web->listings = listings_create(daemon);
     web->server = http_server_create(daemon->events, listen, daemon->connection_share / 2,
                                      on_request, web, err);
@@ -133,6 +139,8 @@ void web_destroy(struct web *web)
     listings_destroy(web->listings);
     http_server_destroy(web->server);
     web_forget_answers(web);
-    activity_destroy(web->activity);
+    activity_destroy(web->records.activity);
+    last_reads_destroy(web->records.reads);
+    spending_days_destroy(web->records.days);
     g_free(web);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/hostlist.h"
+#include "base/zoned_time.h"
 #include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/nodes/nodes.h"
@@ -149,7 +150,7 @@ void fence_changes_decide(struct engine *engine, struct batch *batch)
 void fence_change_begins(struct engine *engine, const struct slurm_change *change)
 {
     g_autofree char *list = names_summary(change->targets);
-    g_autofree char *time = clock_day_and_time(change->start_s * SECOND_MS);
+    g_autofree char *time = zoned_day_and_time(change->start_s * SECOND_MS);
     struct about about = {.count = (int)change->targets->len, .action = true};
     if (change->kind == CHANGE_FENCE_DELETE)
         outbox_tell(engine, "reservation", about, "removing Slurm's reservation %s", change->text);

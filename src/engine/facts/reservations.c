@@ -1,6 +1,7 @@
 /* Closes a pool before its reservation begins, and once that has ended. */
 #include "base/protocol.h"
 #include "base/text.h"
+#include "base/zoned_time.h"
 #include "engine/facts/facts.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
@@ -104,7 +105,7 @@ static char *closure_of(struct engine *engine, const struct facts *facts)
     if (reservation->state == RESERVATION_COMING && !reservation->start_ms)
         return g_strdup("its reservation has not begun");
     if (reservation->state == RESERVATION_COMING) {
-        g_autofree char *start = clock_day_and_time(reservation->start_ms);
+        g_autofree char *start = zoned_day_and_time(reservation->start_ms);
         return g_strconcat("its reservation begins on ", start, NULL);
     }
     if (reservation->state == RESERVATION_OVER)

@@ -1,6 +1,7 @@
 /* Decides what becomes of the displaced jobs: ends Slurm's requeue delay as soon as that is safe,
  * and parks a job that fits nowhere until the next try, so that it blocks no other. */
 #include "base/text.h"
+#include "base/zoned_time.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
 #include "engine/nodes/nodes.h"
@@ -277,7 +278,7 @@ void job_change_begins(struct engine *engine, const struct slurm_change *change)
     }
     g_autofree char *list = ids_summary(change->targets);
     g_autofree char *time =
-        clock_time_seen_from(change->start_s * SECOND_MS, engine_wall_ms(engine, engine->now_ms));
+        zoned_time_seen_from(change->start_s * SECOND_MS, engine_wall_ms(engine, engine->now_ms));
     struct about about = {.count = (int)change->targets->len, .action = true};
     const char *s = plural(about.count);
     if (change->kind == CHANGE_JOB_REQUEUE && change->text)

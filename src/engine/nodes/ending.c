@@ -3,6 +3,7 @@
  * can put one, and it counts only for the instance that it names. */
 #include <string.h>
 
+#include "base/zoned_time.h"
 #include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/nodes/nodes.h"
@@ -87,7 +88,9 @@ static void tell_notice(struct engine *engine, struct node *node, const struct e
     struct about about = {node->nodeset, instance->pool, words[ending->kind].code, 1,
                           .warning = true};
     bool is_spot = ending->kind == ENDING_SPOT;
-    g_autofree char *time = (is_spot ? clock_time_of_day : clock_day_and_time)(ending->end_ms);
+    g_autofree char *time =
+        is_spot ? zoned_time_seen_from(ending->end_ms, engine_wall_ms(engine, engine->now_ms))
+                : zoned_day_and_time(ending->end_ms);
     outbox_tell(engine, "notice", about, "%s (%s): the cloud takes the instance back %s %s",
                 node->name, instance->row.id, is_spot ? "at" : "for maintenance on", time);
 }

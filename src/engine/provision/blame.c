@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/zoned_time.h"
 #include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
 #include "engine/jobs/jobs.h"
@@ -231,7 +232,7 @@ char *blame_next_try(const struct engine *engine, const struct blame *blame)
     if (!blame->next_try_ms || blame->monthly ||
         blame->next_try_ms - engine->now_ms >= 23 * HOUR_MS)
         return g_strdup("");
-    g_autofree char *time = clock_time_seen_from(blame->next_try_ms + engine->skew_ms,
+    g_autofree char *time = zoned_time_seen_from(blame->next_try_ms + engine->skew_ms,
                                                  engine_wall_ms(engine, engine->now_ms));
     return g_strconcat("; next try ", time, NULL);
 }

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "base/zoned_time.h"
 #include "config/descriptor.h"
 #include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
@@ -180,7 +181,7 @@ static void tell_state(struct engine *engine, struct pool *pool)
     if (waits) {
         struct blame blame = pool_blame(engine, pool);
         g_autofree char *phrase = blame_phrase(&blame);
-        g_autofree char *time = clock_time_seen_from(breaker->next_try_ms + engine->skew_ms,
+        g_autofree char *time = zoned_time_seen_from(breaker->next_try_ms + engine->skew_ms,
                                                      engine_wall_ms(engine, engine->now_ms));
         g_string_printf(detail, ": %s; next try %s", phrase, time);
     }

@@ -1,4 +1,4 @@
-/* What instances have written, for administrators alone. */
+/* What instances have written, for administrators alone, unless they have set web.boot_logs. */
 #include <string.h>
 
 #include "base/protocol.h"

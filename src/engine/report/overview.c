@@ -1,6 +1,6 @@
 /* What the page and the metrics show beyond the status: who waits, and what may be leaking. */
+#include "engine/overview.h"
 #include "base/protocol.h"
-#include "base/text.h"
 #include "engine/incidents/incidents.h"
 #include "engine/instances/instances.h"
 #include "engine/nodes/nodes.h"
@@ -50,22 +50,6 @@ static json_t *cloud_json(const struct engine *engine, const struct cloud *cloud
                      (json_int_t)((engine->now_ms - oldest_discard_ms) / SECOND_MS));
 }
 
-static json_t *waiting_job_json(struct engine *engine, const struct slurm_job *job,
-                                struct moment now)
-{
-    struct explanation explanation = {0};
-    engine_explain(engine, job, now, &explanation);
-    json_t *result = explanation_to_json(&explanation);
-    explanation_clear(&explanation);
-    json_object_set_new(result, "job", protocol_text(job->label));
-    g_autofree char *name = text_printable(job->name, MAX_SHOWN_NAME_BYTES);
-    json_object_set_new(result, "name", json_string(name));
-    json_object_set_new(result, "user", protocol_text(job->user));
-    json_object_set_new(result, "partition", protocol_text(job->request.partitions));
-    json_object_set_new(result, "nodes", json_integer(job->request.nodes));
-    return result;
-}
-
 static json_t *counts_json(const int *counts)
 {
     return json_pack("{s:i, s:i, s:i}", "pending", counts[JOB_PENDING], "booting",
@@ -77,32 +61,31 @@ static json_t *counts_json(const int *counts)
 static json_t *waiting_json(struct engine *engine, int most_jobs, struct moment now)
 {
     int all[JOB_ENDED + 1] = {0}, counts[JOB_ENDED + 1] = {0};
-    json_t *jobs = json_array();
     if (engine->slurm->view) {
         EACH_JOB (job, engine->slurm->view) {
-            all[job->state]++;
-            if (g_hash_table_contains(engine->queued_ids, GUINT_TO_POINTER(job->id)))
-                continue;
-            /* Half at most are booting, so that a large launch hides no job that is stuck. */
-            int room = job->state == JOB_PENDING ? most_jobs : most_jobs / 2;
-            if (counts[job->state]++ < room && job->state <= JOB_CONFIGURING &&
-                (int)json_array_size(jobs) < most_jobs)
-                json_array_append_new(jobs, waiting_job_json(engine, job, now));
+            all[job->state] += slurm_job_tasks(job);
+            if (!g_hash_table_contains(engine->queued_ids, GUINT_TO_POINTER(job->id)))
+                counts[job->state] += slurm_job_tasks(job);
         }
     }
+    json_auto_t *found =
+        most_jobs ? engine_search(engine, &(struct job_query){.most = most_jobs}, now) : NULL;
     return json_pack("{s:o, s:o, s:o}", "counts", counts_json(all), "outside_queue",
-                     counts_json(counts), "waiting", jobs);
+                     counts_json(counts), "waiting",
+                     found ? json_incref(json_object_get(found, "jobs")) : json_array());
 }
 
-static int count_outdated(const struct engine *engine, const struct nodeset *nodeset)
+struct last_read engine_last_read(struct engine *engine, const char *cloud, struct moment now)
 {
-    int count = 0;
-    EACH (const struct node, node, nodeset->nodes) {
-        g_autoptr(GPtrArray) keys =
-            node->instance ? engine_instance_differences(engine, &node->instance->row) : NULL;
-        count += keys && keys->len > 0;
-    }
-    return count;
+    engine_set_time(engine, now);
+    const struct slurm_link *slurm = engine->slurm;
+    if (!cloud)
+        return (struct last_read){
+            slurm->view && !slurm->view->job_error ? slurm->good_read_ms + engine->skew_ms : 0,
+            !slurm->error && slurm_has_answered(engine)};
+    const struct cloud *found = engine_cloud(engine, cloud);
+    return (struct last_read){engine_wall_ms(engine, found->listed_ms),
+                              !found->list_error && cloud_has_answered(engine, found)};
 }
 
 json_t *engine_overview(struct engine *engine, int most_jobs, struct moment now)
@@ -117,8 +100,8 @@ json_t *engine_overview(struct engine *engine, int most_jobs, struct moment now)
     EACH (const struct nodeset, nodeset, engine->nodesets) {
         g_autoptr(GPtrArray) names = nodes_idle_too_long(engine, nodeset);
         json_object_set_new(idle, nodeset->config->name, json_integer(names->len));
-        json_object_set_new(outdated, nodeset->config->name,
-                            json_integer(count_outdated(engine, nodeset)));
+        g_autoptr(GPtrArray) old = outdated_nodes(engine, nodeset, NULL);
+        json_object_set_new(outdated, nodeset->config->name, json_integer(old->len));
     }
     return json_pack("{s:o, s:o, s:o, s:o}", "clouds", clouds, "slurm", slurm, "idle_too_long",
                      idle, "outdated", outdated);

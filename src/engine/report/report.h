@@ -1,4 +1,5 @@
-/* Answers to people's questions. Only messages.c owns any state. Most of it is in engine.h. */
+/* Answers to people's questions. Only messages.c owns any state. Most of it is in engine.h
+ * and overview.h. */
 #pragma once
 
 #include "engine/provision/provision.h"
@@ -15,6 +16,16 @@ bool why_moved(struct engine *engine, const struct slurm_job *job, struct explan
 /* Adds a sentence if the job has lately lost a run to its cloud. */
 void why_add_taken_back(const struct engine *engine, const struct slurm_job *job,
                         struct explanation *out);
+
+/* status.c: whether there has been a good read, and none is overdue */
+bool slurm_has_answered(const struct engine *engine);
+bool cloud_has_answered(const struct engine *engine, const struct cloud *cloud);
+
+/* attention.c */
+/* Their names; the caller frees the array. What differs becomes keys of `keys`, unless that is
+ * NULL.
+ */
+GPtrArray *outdated_nodes(const struct engine *engine, const struct nodeset *nodeset, json_t *keys);
 
 /* comments.c */
 void comment_changes_decide(struct engine *engine, struct batch *batch);

@@ -74,20 +74,29 @@ G_GNUC_PRINTF(2, 3) static void note(json_t *list, const char *format, ...)
     json_array_append_new(list, protocol_text(text));
 }
 
+bool slurm_has_answered(const struct engine *engine)
+{
+    return slurm_view_is_current(engine) &&
+           !(engine->slurm->reading && call_overdue(engine, engine->slurm->read_sent_ms));
+}
+
+bool cloud_has_answered(const struct engine *engine, const struct cloud *cloud)
+{
+    return cloud->listings > 0 && !(cloud->listing && call_overdue(engine, cloud->list_sent_ms));
+}
+
 static json_t *stale_reasons(const struct engine *engine)
 {
     json_t *reasons = json_array();
     if (engine->slurm->error)
         note(reasons, "Slurm cannot be read: %s", engine->slurm->error);
-    else if (!slurm_view_is_current(engine) ||
-             (engine->slurm->reading && call_overdue(engine, engine->slurm->read_sent_ms)))
+    else if (!slurm_has_answered(engine))
         note(reasons, "Slurm has not answered yet");
     EACH (struct cloud, cloud, engine->clouds) {
         const char *name = cloud->config->name;
         if (cloud->list_error)
             note(reasons, "%s cannot be listed: %s", name, cloud->list_error);
-        else if (cloud->listings == 0 ||
-                 (cloud->listing && call_overdue(engine, cloud->list_sent_ms)))
+        else if (!cloud_has_answered(engine, cloud))
             note(reasons, "%s has not answered yet", name);
         else if (cloud->missing > 0)
             note(reasons, "the listing of %s lacks %d running instance%s", name, cloud->missing,

@@ -1,6 +1,7 @@
 /* Explains a job that no amount of waiting would start: a quota or a reservation's end bars it. */
 #include "base/text.h"
 #include "base/units.h"
+#include "base/zoned_time.h"
 #include "engine/facts/facts.h"
 #include "engine/jobs/jobs.h"
 #include "engine/money/money.h"
@@ -98,7 +99,7 @@ static bool explain_fence(struct engine *engine, const struct slurm_job *job,
         latest->facts->reservation.state == RESERVATION_OVER ||
         why_no_lasting_pool(engine, job).cause)
         return false;
-    g_autofree char *time = clock_day_and_time(pool_last_job_ms(engine, latest));
+    g_autofree char *time = zoned_day_and_time(pool_last_job_ms(engine, latest));
     int64_t time_ms = job_request_time_ms(&job->request);
     g_autofree char *limit =
         time_ms == NEVER_MS ? g_strdup("unlimited") : units_format_duration(time_ms);

@@ -1,6 +1,7 @@
 /* Works out why a Slurm job waits. */
 #include "base/text.h"
 #include "base/units.h"
+#include "base/zoned_time.h"
 #include "engine/boots/boots.h"
 #include "engine/facts/facts.h"
 #include "engine/instances/instances.h"
@@ -254,7 +255,7 @@ static bool explain_booting(struct engine *engine, const struct slurm_job *job,
         /* Slurm gives a job its nodes a moment before it begins to power them up. */
         int64_t deadline_ms =
             node_deadline_ms(engine, node) + (node->wanted_ms ? 0 : engine->now_ms);
-        g_autofree char *time = clock_time_seen_from(engine_wall_ms(engine, deadline_ms),
+        g_autofree char *time = zoned_time_seen_from(engine_wall_ms(engine, deadline_ms),
                                                      engine_wall_ms(engine, engine->now_ms));
         g_autofree char *outlook = g_strdup_printf("; Freshet keeps trying until %s", time);
         explain_blame(engine, job, &blame, !job->requeueable || resending ? outlook : NULL, out);

@@ -193,7 +193,7 @@ static int64_t step(void *state, struct moment now)
     return MIN(wake_ms, patience_ms);
 }
 
-static void walk_line(void *state, void (*visit)(const struct sched_job *job, void *arg), void *arg)
+static void walk_line(void *state, bool (*visit)(const struct sched_job *job, void *arg), void *arg)
 {
     struct local_backend *backend = state;
     scheduler_walk_line(backend->scheduler, visit, arg);

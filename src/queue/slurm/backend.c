@@ -288,6 +288,7 @@ const struct queue_backend queue_backend_slurm = {
     .explain = report_explain,
     .explain_at = report_explain_at,
     .walk_line = pending_walk,
+    .walk_starting = report_walk_starting,
     .report = report_status,
     .warn = report_warn,
     /* No `retime`: Slurm may refuse another limit, and would say so only after ours is stored. */

@@ -61,6 +61,13 @@ bool node_load_overfull(const struct node_load *node)
     return false;
 }
 
+json_int_t node_load_in_use(const struct node_load *node, int kind)
+{
+    int64_t amount = MIN(node->used.of[kind], node->total.of[kind]);
+    int per_core = kind == LOAD_CPUS ? shape_cpus_per_core(node->slurm->shape) : 1;
+    return (amount + per_core - 1) / per_core;
+}
+
 static void count_job(const struct slurm_backend *backend, const struct node_loads *loads,
                       struct tracked_job *tracked)
 {

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "queue/recent_use.h"
 #include "queue/slurm/slurm_queue.h"
+#include "sched/merge.h"
 #include "sched/turns.h"
 
 struct pass {
@@ -252,12 +253,26 @@ int pending_place(struct slurm_backend *backend, const struct queued_job *job)
     return place;
 }
 
-void pending_walk(void *state, void (*visit)(const struct sched_job *job, void *arg), void *arg)
+static int compare_next(const void *a, const void *b, void *backend)
+{
+    const struct user_line *first = *(struct user_line *const *)a;
+    const struct user_line *second = *(struct user_line *const *)b;
+    return goes_before(backend, first, first->next, second, second->next) ? -1 : 1;
+}
+
+void pending_walk(void *state, bool (*visit)(const struct sched_job *job, void *arg), void *arg)
 {
     g_autoptr(GPtrArray) lines = walk_begin(state);
-    for (struct user_line *line; (line = walk_next(state, lines));) {
-        visit(&((const struct queued_job *)g_sequence_get(line->next))->sched, arg);
+    g_ptr_array_sort_with_data(lines, compare_next, state);
+    while (lines->len > 0) {
+        struct user_line *line = lines->pdata[0];
+        if (!visit(&((const struct queued_job *)g_sequence_get(line->next))->sched, arg))
+            break;
         line->next = g_sequence_iter_next(line->next);
+        if (g_sequence_iter_is_end(line->next))
+            g_ptr_array_remove_index(lines, 0);
+        else
+            merge_reorder_first(lines, compare_next, state);
     }
 }
 

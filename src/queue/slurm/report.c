@@ -3,6 +3,7 @@
  */
 #include "base/protocol.h"
 #include "base/units.h"
+#include "base/zoned_time.h"
 #include "capacity/constraint.h"
 #include "queue/slurm/slurm_queue.h"
 
@@ -158,7 +159,7 @@ static void explain_turn(struct slurm_backend *backend, const struct queued_job 
         out->next_try_ms = tracked->backoff_until_ms + to_wall_ms;
     } else if (backend->hold.job && backend->hold.job != job) {
         g_autofree char *time =
-            clock_time_seen_from(pending_hold_end_ms(backend) + to_wall_ms, backend->now.wall_ms);
+            zoned_time_seen_from(pending_hold_end_ms(backend) + to_wall_ms, backend->now.wall_ms);
         explanation_say(out, CAUSE_PRIORITY, ACTOR_NOBODY,
                         "The queue is held for %s, until that has its nodes or %s at the latest.",
                         job_label(name_of(backend->hold.job)).text, time);
@@ -232,11 +233,14 @@ void report_explain_at(void *state, struct queued_job *job, int place, struct mo
         explain(backend, job, place, out);
 }
 
-static json_int_t in_use(const struct node_load *node, int kind)
+void report_walk_starting(void *state, void (*visit)(const struct queued_job *job, void *arg),
+                          void *arg)
 {
-    int64_t amount = MIN(node->used.of[kind], node->total.of[kind]);
-    int per_core = kind == LOAD_CPUS ? shape_cpus_per_core(node->slurm->shape) : 1;
-    return (amount + per_core - 1) / per_core;
+    const struct slurm_backend *backend = state;
+    EACH_HANDED (tracked, backend) {
+        if (tracked->job->state == JOB_STATE_PENDING)
+            visit(tracked->job, arg);
+    }
 }
 
 void report_status(const void *state, json_t *status)
@@ -246,8 +250,8 @@ void report_status(const void *state, json_t *status)
     const struct node_loads *loads = backend->loads ? backend->loads : &none;
     json_int_t cores = 0, gpus = 0;
     EACH (const struct node_load, node, loads->all) {
-        cores += in_use(node, LOAD_CPUS);
-        gpus += in_use(node, LOAD_GPUS);
+        cores += node_load_in_use(node, LOAD_CPUS);
+        gpus += node_load_in_use(node, LOAD_GPUS);
     }
     json_object_update_new(
         status, json_pack("{s:i, s:I, s:I, s:I, s:I, s:[]}", "nodes", (int)loads->all->len, "cpus",
@@ -277,8 +281,9 @@ static json_t *pack_node(const struct node_load *node)
                      protocol_text(shape->partitions), "cpus", shape_cores(shape), "memory_mib",
                      (json_int_t)shape->memory_mib, "scratch_mib", (json_int_t)shape->scratch_mib,
                      "gpus", (json_int_t)node->total.of[LOAD_GPUS], "ranks", 0, "cpus_in_use",
-                     in_use(node, LOAD_CPUS), "memory_in_use_mib", in_use(node, LOAD_MEMORY_MIB),
-                     "gpus_in_use", in_use(node, LOAD_GPUS));
+                     node_load_in_use(node, LOAD_CPUS), "memory_in_use_mib",
+                     node_load_in_use(node, LOAD_MEMORY_MIB), "gpus_in_use",
+                     node_load_in_use(node, LOAD_GPUS));
 }
 
 json_t *slurm_backend_resources(const struct queue *queue, struct error *err)

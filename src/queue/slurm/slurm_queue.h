@@ -197,6 +197,8 @@ struct node_load *node_loads_find(const struct node_loads *loads, const char *na
 const struct partition *node_loads_partition(const struct node_loads *loads, const char *name);
 void node_load_take(struct node_load *node, const struct tracked_job *tracked);
 bool node_load_overfull(const struct node_load *node);
+/* Of a LOAD_ kind, with CPUs counted as cores. */
+json_int_t node_load_in_use(const struct node_load *node, int kind);
 int shape_cpus_per_core(const struct node_shape *shape);
 int shape_cores(const struct node_shape *shape);
 /* The cores and GPUs of one of a job's nodes. `shape` is NULL if it is not known. */
@@ -244,7 +246,7 @@ const struct tracked_job *pending_in_backoff(const struct slurm_backend *backend
 /* From 1. */
 int pending_place(struct slurm_backend *backend, const struct queued_job *job);
 /* The back end's `walk_line`. */
-void pending_walk(void *state, void (*visit)(const struct sched_job *job, void *arg), void *arg);
+void pending_walk(void *state, bool (*visit)(const struct sched_job *job, void *arg), void *arg);
 /* Gives nodes to the jobs that fit, and adds to `blocked` a job of each submission that did not. */
 void pending_pass(struct slurm_backend *backend, GPtrArray *blocked);
 /* NEVER_MS while there is no hold. */
@@ -307,5 +309,7 @@ struct prospect report_explain(void *state, struct queued_job *job, struct momen
                                struct explanation *out);
 void report_explain_at(void *state, struct queued_job *job, int place, struct moment now,
                        struct explanation *out);
+void report_walk_starting(void *state, void (*visit)(const struct queued_job *job, void *arg),
+                          void *arg);
 void report_status(const void *state, json_t *status);
 void report_warn(const void *state, struct moment now, json_t *warnings);

@@ -1,6 +1,7 @@
 #include "sim/world/transcript.h"
 
 #include "base/each.h"
+#include "engine/overview.h"
 #include "sim/world/model_store.h"
 
 #define MOST_JOBS_EXPLAINED 100
