@@ -1,5 +1,7 @@
 """The job runner and freshet-run, driven by tests/tools/run_jobs.c in the daemon's place."""
 
+import contextlib
+import itertools
 import json
 import os
 import pwd
@@ -367,16 +369,83 @@ def test_a_watcher_that_takes_another_job_keeps_nothing_of_the_last(runner):
         return list(seen.values()).count(watcher) > 1
 
     wait_for(a_watcher_was_reused, interval=0)
-    # Neither a signal nor a death of an idle watcher falls on the next job.
-    for number, how in enumerate([signal.SIGTERM, signal.SIGKILL]):
-        assert runner.run("echo $PPID", f"f2_{number}") == ("exited", 0)
-        watcher = int(runner.read())
-        children = Path(f"/proc/{runner.process.pid}/task/{runner.process.pid}/children")
-        if str(watcher) in children.read_text().split():
-            os.kill(watcher, how)
-        wait_for(lambda: not is_alive(watcher), interval=0.01)
-    assert runner.run("true", "f3") == ("exited", 0)
-    wait_for(lambda: not children.read_text())
+    wait_for(lambda: not children_of(runner.process.pid))
+
+
+def children_of(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return []
+
+
+@contextlib.contextmanager
+def stopped_idle_watcher(runner, **fields):
+    """Gives the id of one that has run a job with these fields, and has offered to take another."""
+    numbers = itertools.count()
+
+    def stop_if_idle():
+        assert runner.run("echo $PPID", f"f9_{next(numbers)}", **fields) == ("exited", 0)
+        pid = int(runner.read())
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            os.kill(pid, signal.SIGSTOP)
+            wait_for(lambda: Path(f"/proc/{pid}/stat").read_text().split()[2] in "TZ", interval=0)
+            if b"idle" in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
+                return pid
+            os.kill(pid, signal.SIGCONT)
+        return None
+
+    watcher = wait_for(stop_if_idle, interval=0)
+    try:
+        yield watcher
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(watcher, signal.SIGCONT)
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_to_an_idle_watcher_does_not_fall_on_the_next_job(runner, how):
+    with stopped_idle_watcher(runner) as watcher:
+        os.kill(watcher, how)
+        wait_for(lambda: how == signal.SIGTERM or not is_alive(watcher), interval=0.01)
+        runner.start(f"echo up >up; {UNTIL_GO}")
+        runner.send("inventory")
+        runner.receive()
+    runner.read("up")
+    runner.let_go()
+    assert runner.end() == ("exited", 0)
+
+
+def test_a_watcher_that_was_told_to_stop_takes_no_other_job(runner):
+    assert runner.run(f"echo $PPID; kill $PPID; {UNTIL_GO}") == ("lost", signal.SIGTERM)
+    stopped = runner.read()
+    assert runner.run("echo $PPID", "f2") == ("exited", 0)
+    assert runner.read() != stopped
+
+
+def writable_memory(pid):
+    """Without the sanitizers' own regions, which are too large to read."""
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, access = line.split()[:2]
+            start, end = (int(address, 16) for address in span.split("-"))
+            if access == "rw-p" and end - start < 8 << 20:
+                yield os.pread(memory.fileno(), end - start, start)
+
+
+def test_a_job_that_is_starting_holds_nothing_of_other_jobs(runner):
+    """Until its program runs it is a copy of the watcher, though it is already its user's."""
+    secret = "hunter2" * 30  # longer than what saved registers can hold of it
+    with stopped_idle_watcher(runner, environment=[f"TOKEN={secret}"]) as watcher:
+        assert not any(secret.encode() in part for part in writable_memory(watcher))
+        offers = os.readlink(f"/proc/{watcher}/fd/4")
+    os.mkfifo(runner.folder / "fifo")
+    runner.start("true", output=str(runner.folder / "fifo"))
+    [job] = wait_for(lambda: [job for watcher in children_of(runner.process.pid)
+                              for job in children_of(watcher)], interval=0.01)
+    wait_for(lambda: "\nSigBlk:\t" + "0" * 16 in Path(f"/proc/{job}/status").read_text())
+    held = [os.readlink(file) for file in Path(f"/proc/{job}/fd").iterdir()]
+    (runner.folder / "fifo").read_text()
+    assert runner.end() == ("exited", 0) and offers not in held
 
 
 def test_a_signal_reaches_the_child_of_a_thread(runner):

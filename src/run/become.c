@@ -128,7 +128,8 @@ void become_job(const struct order *order, char *script, const struct memory_lim
 {
     mark_apply(mark);
     setsid();
-    /* This closes the watcher's files, which the job's user must never hold. */
+    /* These close the watcher's files, which the job's user must never hold. */
+    close(WATCHER_OFFERS);
     if (redirect(open("/dev/null", O_RDWR | O_CLOEXEC), STDIN_FILENO, STDERR_FILENO) < 0)
         give_up(complaints, STATUS_SETUP_FAULT, "open", "/dev/null");
     if (memory_limit_enter(limit, order->header.memory_mib) < 0)

@@ -45,6 +45,7 @@ struct watch {
     int64_t limit_ms; /* from the start; 0 for none */
     bool warned;
     bool client_gone;
+    bool told_to_stop;
     struct usage usage;
     int wait_status;
     const char *how; /* NULL unless the watcher ended the job */
@@ -169,8 +170,10 @@ static const char *await(struct watch *watch, int64_t until_ms, bool obeys)
     poll(files, obeys ? 3 : 1, left_ms < 0 ? 0 : (int)left_ms);
     struct signalfd_siginfo signal;
     if (files[0].revents && read(watch->signals, &signal, sizeof signal) == sizeof signal &&
-        (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT))
+        (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT)) {
+        watch->told_to_stop = true;
         return END_LOST;
+    }
     if ((files[1].revents && obey_daemon(watch)) || (files[2].revents && obey_client(watch)))
         return END_CANCELLED;
     return NULL;
@@ -351,8 +354,8 @@ static void watch_clear(struct watch *watch)
     order_clear(&watch->order);
 }
 
-/* Runs or sweeps, as the words say. */
-static void attend(int argc, char **argv, int order, int signals, pid_t parent)
+/* Runs or sweeps, as the words say. Returns whether this watcher may take another job. */
+static bool attend(int argc, char **argv, int order, int signals, pid_t parent)
 {
     struct watch watch = {argv[ARG_ID], .signals = signals, .complaints = -1, .transcript = -1,
                           .lifeline = -1};
@@ -366,11 +369,11 @@ static void attend(int argc, char **argv, int order, int signals, pid_t parent)
     /* The daemon commits the end at once. Without one, the record may have to outlast a reboot. */
     if (getppid() != parent)
         fsync(WATCHER_RECORD);
+    return argc != ARG_MARK && !watch.told_to_stop;
 }
 
 static void close_inherited(void)
 {
-    fcntl(WATCHER_OFFERS, F_SETFD, FD_CLOEXEC);
     if (syscall(SYS_close_range, WATCHER_OFFERS + 1, ~0U, 0) == 0)
         return;
     for (long file = sysconf(_SC_OPEN_MAX) - 1; file > WATCHER_OFFERS; file--)
@@ -404,9 +407,9 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     struct title title = title_of(argc, argv);
     int64_t last_ms = now_ms(CLOCK_MONOTONIC) + WATCHER_REUSE_MS;
-    attend(argc, argv, WATCHER_ORDER, signals, parent);
+    bool goes_on = attend(argc, argv, WATCHER_ORDER, signals, parent);
     for (struct next_job job;
-         running && next_job_await(&job, title, signals, last_ms - now_ms(CLOCK_MONOTONIC));)
-        attend(job.argc, job.argv, job.order, signals, parent);
+         goes_on && next_job_await(&job, title, signals, last_ms - now_ms(CLOCK_MONOTONIC));)
+        goes_on = attend(job.argc, job.argv, job.order, signals, parent);
     _exit(EXIT_SUCCESS);
 }

@@ -22,8 +22,8 @@ static void title_set(struct title title, const char *words, size_t size)
     memcpy(title.start, words, size < title.size ? size : title.size - 1);
 }
 
-/* A signal that was meant for the last job must not end the next. */
-static bool is_told_to_stop(int signals)
+/* Returns whether any of them said to stop. */
+static bool drain_signals(int signals)
 {
     bool told = false;
     for (struct signalfd_siginfo signal; read(signals, &signal, sizeof signal) > 0;)
@@ -74,7 +74,7 @@ static bool take(struct next_job *job, int socket)
 bool next_job_await(struct next_job *job, struct title title, int signals, int64_t wait_ms)
 {
     static const char idle[] = WATCHER_NAME "\0idle";
-    if (wait_ms <= 0 || is_told_to_stop(signals))
+    if (wait_ms <= 0 || drain_signals(signals))
         return false;
     title_set(title, idle, sizeof idle);
     /* The offer comes first, so that it is there when the daemon sees the end. */
@@ -85,6 +85,8 @@ bool next_job_await(struct next_job *job, struct title title, int signals, int64
     poll((struct pollfd[]){{socket, POLLIN}, {signals, POLLIN}}, 2, (int)wait_ms);
     if (!take(job, socket))
         return false;
+    /* A signal from before the title names this job was not meant for it. */
+    drain_signals(signals);
     title_set(title, job->words, (size_t)(job->argv[ARG_ROOM] - job->words));
     return true;
 }

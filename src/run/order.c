@@ -76,6 +76,7 @@ int order_read(struct order *order, int file, char *const *identity, size_t word
         return -1;
     size_t size = (size_t)status.st_size - sizeof *header;
     char *texts = order->texts = allocate(size, 1);
+    order->text_bytes = size;
     if (pread(file, texts, size, sizeof *header) != (ssize_t)size || texts[size - 1] != '\0')
         return -1;
     struct cursor cursor = {texts, texts + size};
@@ -96,6 +97,8 @@ int order_read(struct order *order, int file, char *const *identity, size_t word
 
 void order_clear(struct order *order)
 {
+    if (order->texts)
+        explicit_bzero(order->texts, order->text_bytes);
     free(order->texts);
     free(order->argv);
     free(order->environment);

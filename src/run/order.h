@@ -9,6 +9,7 @@
 struct order {
     struct order_header header;
     char *texts; /* which the others point into */
+    size_t text_bytes;
     const char *directory;
     const char *output;
     const char *cpus;
@@ -28,5 +29,5 @@ struct order {
 
 /* `identity` is UID GID GROUP..., or has no words. -1 if the file or the words are malformed. */
 int order_read(struct order *order, int file, char *const *identity, size_t word_count);
-/* Also after a failure. */
+/* Also after a failure. It wipes the texts, since the next job begins as a copy of this process. */
 void order_clear(struct order *order);

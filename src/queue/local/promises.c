@@ -8,9 +8,8 @@
 #include "base/protocol.h"
 #include "queue/local/local_queue.h"
 
-#define SEQUENCE_GAP \
-    (1 << 20) /* so that a job can move between two others, and they keep theirs \
-               */
+/* So that a job can move between two others, and they keep their numbers. */
+#define SEQUENCE_GAP (1 << 20)
 
 /* What a job's row has. */
 struct recorded_promise {
