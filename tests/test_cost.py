@@ -257,6 +257,19 @@ def test_a_charge_back_adds_up(cluster, user):
         "(others)", "(idle)", "(discarded)", "(booting)"]
     assert hidden["total"] == report["total"]
 
+    words[1] = "--share-all"
+    for by in "job", "user", "account":
+        rows, whole = cost(cluster, f"--by={by}", *words[1:])
+        assert len(rows) == 4 and whole["total"] == report["total"]
+    assert float(rows["bio"]["cost"]) == pytest.approx(7.3 * 8.066667 / 7.516667, abs=1e-5)
+    [others] = json.loads(user.freshet("cost", "--json", *words).stdout,
+                          parse_float=Decimal)["rows"]
+    assert others["cost"] == report["total"]
+    with sqlite3.connect(cluster.state_dir / "freshet.db") as db:
+        db.execute("DELETE FROM uses")
+    db.close()
+    assert set(cost(cluster, *words)[0]) == {"(booting)", "(idle)", "(discarded)"}
+
 
 @pytest.mark.parametrize("words, complaint", [
     (["--share-overhead"], "--share-overhead needs --by job, user or account"),

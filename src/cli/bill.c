@@ -14,18 +14,20 @@
 
 struct bill {
     const char *by;
-    bool shares_overhead;
+    enum bill_sharing sharing;
+    struct figures overhead; /* what no job was charged for */
+    bool has_payers;
     struct bill_lines *sums;
     const GArray *lines; /* this and the total are set once it is complete */
     struct bill_line total;
 };
 
-struct bill *bill_new(const char *by, bool shares_overhead)
+struct bill *bill_new(const char *by, enum bill_sharing sharing)
 {
     if (!g_strv_contains((const char *[]){"job", "user", "account", "nodeset", NULL}, by))
         return NULL;
     struct bill *bill = g_new(struct bill, 1);
-    *bill = (struct bill){by, shares_overhead, bill_lines_new(), .total.key = "Total"};
+    *bill = (struct bill){by, sharing, .sums = bill_lines_new(), .total.key = "Total"};
     return bill;
 }
 
@@ -48,7 +50,7 @@ bool bill_is_by_job(const struct bill *bill)
 
 bool bill_shares_overhead(const struct bill *bill)
 {
-    return bill->shares_overhead;
+    return bill->sharing != SHARE_NOTHING;
 }
 
 void bill_add(struct bill *bill, const json_t *charges)
@@ -56,16 +58,16 @@ void bill_add(struct bill *bill, const json_t *charges)
     for (enum life_part part = 0; part < LIFE_PARTS; part++) {
         struct figures figures = {0};
         figures.part_micros[part] = protocol_get_integer(charges, life_part_name(part));
-        g_autofree char *overhead = g_strdup_printf("(%s)", life_part_name(part));
         if (!bill_needs_jobs(bill))
             bill_lines_charge(bill->sums, protocol_get_text(charges, "nodeset"), &figures);
         else if (part != LIFE_RUNNING)
-            bill_lines_charge(bill->sums, overhead, &figures);
+            figures_add(&bill->overhead, &figures);
     }
     size_t i;
     const json_t *run;
     json_array_foreach (json_object_get(charges, "jobs"), i, run) {
         struct figures figures = figures_of_run(run);
+        bill->has_payers |= figures_cost(&figures) > 0;
         if (json_object_get(run, "hidden"))
             bill_lines_charge(bill->sums, "(others)", &figures);
         else if (bill_is_by_job(bill))
@@ -82,9 +84,22 @@ static const struct bill_line *line_at(const struct bill *bill, guint position)
                                        : &bill->total;
 }
 
+static void give_overhead_rows(struct bill *bill)
+{
+    for (enum life_part part = 0; part < LIFE_PARTS; part++) {
+        struct figures figures = {0};
+        figures.part_micros[part] = bill->overhead.part_micros[part];
+        g_autofree char *key = g_strdup_printf("(%s)", life_part_name(part));
+        bill_lines_charge(bill->sums, key, &figures);
+    }
+}
+
 void bill_complete(struct bill *bill)
 {
-    bill->lines = bill_lines_finish(bill->sums);
+    bool spreads = bill->sharing == SHARE_ALL && bill->has_payers;
+    if (!spreads)
+        give_overhead_rows(bill);
+    bill->lines = bill_lines_finish(bill->sums, spreads ? &bill->overhead : NULL);
     for (guint i = 0; i < bill->lines->len; i++)
         figures_add(&bill->total.figures, &line_at(bill, i)->figures);
 }
@@ -98,7 +113,7 @@ static enum life_part part_count(const struct bill *bill, enum bill_figures figu
 {
     if (!bill_needs_jobs(bill))
         return LIFE_PARTS;
-    return bill->shares_overhead && (figures & BILL_MONEY) ? LIFE_PARTS : 0;
+    return bill_shares_overhead(bill) && (figures & BILL_MONEY) ? LIFE_PARTS : 0;
 }
 
 /* Rounds the running sum rather than each figure, so that a column adds up as printed. */

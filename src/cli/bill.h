@@ -6,8 +6,11 @@
 
 struct bill;
 
+/* Which of the booting, idle and discarded time the jobs pay for. */
+enum bill_sharing { SHARE_NOTHING, SHARE_CAUSED, SHARE_ALL };
+
 /* NULL if `by` is none of those four. It outlives the bill. */
-struct bill *bill_new(const char *by, bool shares_overhead);
+struct bill *bill_new(const char *by, enum bill_sharing sharing);
 void bill_free(struct bill *bill);
 bool bill_needs_jobs(const struct bill *bill);
 bool bill_is_by_job(const struct bill *bill);

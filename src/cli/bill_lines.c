@@ -145,13 +145,33 @@ static void merge_runs(GArray *runs)
     g_array_set_size(runs, jobs);
 }
 
-const GArray *bill_lines_finish(struct bill_lines *lines)
+/* Each line takes its share of what is left, so that rounding loses nothing. */
+static void spread(GArray *lines, struct figures rest)
+{
+    int64_t costs = 0;
+    for (guint i = 0; i < lines->len; i++)
+        costs += figures_cost(&g_array_index(lines, struct bill_line, i).figures);
+    for (guint i = 0; costs > 0; i++) {
+        struct figures *figures = &g_array_index(lines, struct bill_line, i).figures;
+        int64_t cost = figures_cost(figures);
+        for (enum life_part part = 0; part < LIFE_PARTS; part++) {
+            __extension__ int64_t own = (int64_t)((__int128)rest.part_micros[part] * cost / costs);
+            figures->part_micros[part] += own;
+            rest.part_micros[part] -= own;
+        }
+        costs -= cost;
+    }
+}
+
+const GArray *bill_lines_finish(struct bill_lines *lines, const struct figures *rest)
 {
     merge_runs(lines->runs);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, lines->keyed);
     for (void *line; g_hash_table_iter_next(&iterator, NULL, &line);)
         g_array_append_vals(lines->runs, line, 1);
+    if (rest)
+        spread(lines->runs, *rest);
     g_array_sort(lines->runs, compare_costs);
     return lines->runs;
 }

@@ -37,5 +37,6 @@ void bill_lines_free(struct bill_lines *lines);
 void bill_lines_charge(struct bill_lines *lines, const char *key, const struct figures *figures);
 /* Adds to the line of the run's job. */
 void bill_lines_add_run(struct bill_lines *lines, const json_t *run);
-/* After the last of those: struct bill_line, the dearest first. It lasts as long as `lines`. */
-const GArray *bill_lines_finish(struct bill_lines *lines);
+/* After the last of those: struct bill_line, the dearest first. It lasts as long as `lines`.
+ * Unless `rest` is NULL, the lines share it in proportion to their costs, which are not all 0. */
+const GArray *bill_lines_finish(struct bill_lines *lines, const struct figures *rest);

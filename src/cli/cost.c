@@ -137,7 +137,7 @@ static int report(struct invocation *invocation, struct bill *bill, const json_t
 static int run(struct invocation *invocation)
 {
     g_autofree char *by = NULL, *since = NULL, *until = NULL;
-    gboolean csv = FALSE, shares = FALSE;
+    gboolean csv = FALSE, shares = FALSE, shares_all = FALSE;
     const GOptionEntry options[] = {
         {"by", 0, 0, G_OPTION_ARG_FILENAME, &by, "job, user, account or nodeset (the default)",
          "WHAT"},
@@ -146,18 +146,22 @@ static int run(struct invocation *invocation)
         {"until", 0, 0, G_OPTION_ARG_FILENAME, &until, "By default, now", "TIME"},
         {"share-overhead", 0, 0, G_OPTION_ARG_NONE, &shares,
          "Charge booting and idle time to the jobs that caused it", NULL},
+        {"share-all", 0, 0, G_OPTION_ARG_NONE, &shares_all,
+         "Also spread what no job caused, in proportion to cost", NULL},
         {"csv", 0, 0, G_OPTION_ARG_NONE, &csv, "Print CSV", NULL},
         {NULL},
     };
     if (command_parse(invocation, options) < 0)
         return EXIT_USAGE;
     struct error *err = &invocation->error;
-    struct bill *bill = bill_new(by ? by : "nodeset", shares);
+    enum bill_sharing sharing = shares_all ? SHARE_ALL : shares ? SHARE_CAUSED : SHARE_NOTHING;
+    struct bill *bill = bill_new(by ? by : "nodeset", sharing);
     json_auto_t *request = NULL;
     if (!bill)
         error_set(err, ERROR_INVALID, "--by needs job, user, account or nodeset, not '%s'", by);
-    else if (shares && !bill_needs_jobs(bill))
-        error_set(err, ERROR_INVALID, "--share-overhead needs --by job, user or account");
+    else if (sharing != SHARE_NOTHING && !bill_needs_jobs(bill))
+        error_set(err, ERROR_INVALID, "--share-%s needs --by job, user or account",
+                  shares_all ? "all" : "overhead");
     else if (csv && invocation->json)
         error_set(err, ERROR_INVALID, "choose one of --csv and --json");
     else
