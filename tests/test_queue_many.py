@@ -9,6 +9,7 @@ import time
 import pytest
 
 from harness.queue import TRUE_AT_ROOT
+from harness.small_disk import SmallDisk
 from harness.socket_client import Connection, ask
 from harness.wait import wait_for
 
@@ -133,3 +134,23 @@ def test_the_database_shrinks_when_old_jobs_are_forgotten(queue, auto_vacuum):
     assert queue.sql("PRAGMA integrity_check") == [("ok",)]
     queue.freshet("release", "f1")
     assert queue.wait("f1") == 0
+
+
+def test_a_rewrite_that_does_not_fit_leaves_the_disk_its_room(queue):
+    with SmallDisk(queue.state_dir.parent) as disk:
+        disk.remount("size=32m")
+        queue.submit("--hold", "true")
+        queue.freshet("shutdown")
+        with contextlib.closing(sqlite3.connect(queue.databases()[0])) as db:
+            db.executescript("""
+                INSERT INTO events (summary) VALUES (hex(zeroblob(2500000))), (zeroblob(3000000));
+                PRAGMA auto_vacuum = NONE; VACUUM;
+                DELETE FROM events WHERE typeof(summary) = 'blob'""")
+        used = sum(path.stat().st_size for path in queue.databases())
+        disk.remount(f"size={used + 2000000}")
+        queue.start_daemon()
+        assert os.statvfs(queue.state_dir).f_bavail > 0
+        assert "journal" not in str(queue.json("status")["warnings"])
+        queue.freshet("release", "f1")
+        assert queue.wait("f1") == 0
+        queue.freshet("shutdown")

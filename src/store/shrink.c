@@ -3,6 +3,7 @@
  * rewritten only when it is opened. */
 #include "store/shrink.h"
 
+#include "store/jobs.h"
 #include "store/state.h"
 
 #define LEAST_FREE_PAGES 256
@@ -25,9 +26,12 @@ static bool is_wasteful(const int64_t facts[FACTS])
     return facts[FREE_PAGES] > MAX(LEAST_FREE_PAGES, facts[ALL_PAGES] / 4);
 }
 
+/* The copy goes through the WAL, which would otherwise keep a disk full after a failure. */
 static int rewrite(struct store *store, struct error *err)
 {
-    return store_execute(store, "PRAGMA auto_vacuum = INCREMENTAL; VACUUM", err);
+    int result = store_execute(store, "PRAGMA auto_vacuum = INCREMENTAL; VACUUM", err);
+    store_scrub(store, NULL);
+    return result;
 }
 
 /* A failure, as on a full disk, leaves the database as it was, which is good enough to start. */
@@ -65,6 +69,6 @@ int store_shrink(struct store *store, struct error *err)
         return result;
     result = shrink_part(copy, err);
     if (result == 0)
-        sqlite3_wal_checkpoint_v2(copy->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+        store_scrub(copy, NULL);
     return result;
 }
