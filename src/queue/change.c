@@ -1,5 +1,6 @@
 /* Goes through the jobs that a control is for, as work. A large cancel or hold first takes all its
  * waiting jobs out of line, which is quick, so that none starts in the place of one that it ended.
+ * Changes to the same submission take effect in the order in which they came.
  */
 #include "queue/errand.h"
 
@@ -7,16 +8,22 @@
 
 enum stage { STAGE_WITHDRAW, STAGE_CHANGE };
 
+struct target {
+    int64_t id;
+    bool is_gone; /* a rerun may bring it back, without our pause */
+};
+
 struct change {
     struct work work;
     struct control control;
     struct control_outcome outcome;
     struct job_selection selection; /* only its ranges and states */
-    GArray *ids;                    /* of the submissions that it is for, ascending */
+    GArray *targets;                /* the submissions that it is for, ascending */
+    GPtrArray *earlier;             /* unfinished changes to any of those */
     bool pauses; /* each of them, from its first stage to the end of its second */
 
     enum stage stage;
-    guint at;             /* among the ids */
+    guint at;             /* among the targets */
     bool has_begun;       /* on that one */
     struct job_name next; /* no job before it is left */
 };
@@ -84,15 +91,15 @@ static bool visit_jobs(struct change *change, const struct errand *errand,
 
 static bool visit_submissions(struct change *change, const struct errand *errand)
 {
-    for (; change->at < change->ids->len; change->at++, change->has_begun = false) {
-        int64_t *id = &g_array_index(change->ids, int64_t, change->at);
-        struct submission *submission = submission_find(errand->queue, *id);
-        if (!submission) {
-            *id = 0; /* a rerun may bring it back, without our pause */
+    for (; change->at < change->targets->len; change->at++, change->has_begun = false) {
+        struct target *target = &g_array_index(change->targets, struct target, change->at);
+        struct submission *submission = submission_find(errand->queue, target->id);
+        if (!submission || target->is_gone) {
+            target->is_gone = true;
             continue;
         }
         if (!change->has_begun) {
-            change->next = (struct job_name){*id, NO_TASK};
+            change->next = (struct job_name){target->id, NO_TASK};
             submission->pauses += change->stage == STAGE_WITHDRAW;
         }
         change->has_begun = true;
@@ -107,16 +114,26 @@ static bool visit_submissions(struct change *change, const struct errand *errand
     return true;
 }
 
+static bool has_its_turn(struct change *change)
+{
+    GPtrArray *earlier = change->earlier;
+    while (earlier->len > 0 && change_outcome(earlier->pdata[earlier->len - 1]))
+        g_ptr_array_remove_index(earlier, earlier->len - 1);
+    return earlier->len == 0;
+}
+
 static bool change_part(struct queue *queue, struct work *work, struct moment now)
 {
     struct change *change = (struct change *)work;
     const struct errand errand = {queue, &change->control, &change->outcome, now};
-    bool done = visit_submissions(change, &errand);
-    if (done && change->stage == STAGE_WITHDRAW) {
+    if (change->stage == STAGE_WITHDRAW && visit_submissions(change, &errand)) {
         change->stage = STAGE_CHANGE;
         change->at = 0;
-        done = visit_submissions(change, &errand);
+        queue->withdrawals--;
     }
+    if (change->stage == STAGE_WITHDRAW || !has_its_turn(change))
+        return false;
+    bool done = visit_submissions(change, &errand);
     if (change->control.kind == CONTROL_RERUN) {
         queue->reruns++;
         if (work->resumed)
@@ -129,9 +146,11 @@ static void change_clear(struct work *work)
 {
     struct change *change = (struct change *)work;
     job_selection_clear(&change->selection);
-    g_array_unref(change->ids);
+    g_array_unref(change->targets);
+    g_ptr_array_unref(change->earlier);
 }
 
+/* Also for targets, which begin with their id. */
 static int compare_ids(const void *a, const void *b)
 {
     int64_t first = *(const int64_t *)a, second = *(const int64_t *)b;
@@ -187,10 +206,30 @@ static int64_t choose_submissions(const struct queue *queue, const struct job_se
                                             submission->user, submission->job_name))
             continue;
         int jobs = count_selected(selection, submission);
-        g_array_append_vals(chosen, id, jobs > 0);
+        g_array_append_vals(chosen, &(struct target){*id}, jobs > 0);
         total += jobs ? jobs + ROWS_AT_END : 0;
     }
     return total;
+}
+
+static bool share_a_target(const struct change *one, const struct change *other)
+{
+    const GArray *fewer = one->targets->len < other->targets->len ? one->targets : other->targets;
+    GArray *more = fewer == one->targets ? other->targets : one->targets;
+    for (guint i = 0; i < fewer->len; i++) {
+        if (g_array_binary_search(more, &g_array_index(fewer, struct target, i), compare_ids, NULL))
+            return true;
+    }
+    return false;
+}
+
+static void find_earlier(const struct queue *queue, struct change *change)
+{
+    for (const GList *link = queue->work.head; link; link = link->next) {
+        struct work *work = link->data;
+        if (work->proceed == change_part && share_a_target(change, link->data))
+            g_ptr_array_add(change->earlier, work_ref(work));
+    }
 }
 
 static struct change *change_begin(struct queue *queue, const struct job_selection *selection,
@@ -200,11 +239,16 @@ static struct change *change_begin(struct queue *queue, const struct job_selecti
         {change_part, change_clear},
         *control,
         .selection = {g_array_ref(selection->ranges), .states = selection->states},
-        .ids = g_array_new(FALSE, FALSE, sizeof(int64_t)),
+        .targets = g_array_new(FALSE, FALSE, sizeof(struct target)),
+        .earlier = g_ptr_array_new_with_free_func((GDestroyNotify)work_unref),
     };
-    int64_t rows = choose_submissions(queue, selection, fields.ids);
-    fields.pauses = (control->kind == CONTROL_CANCEL || control->kind == CONTROL_HOLD) &&
-                    !work_fits(queue, (int)MIN(rows, INT_MAX));
+    int64_t rows = choose_submissions(queue, selection, fields.targets);
+    find_earlier(queue, &fields);
+    /* A rerun's submission would be freed if the jobs of one part ended before the next. */
+    fields.pauses = (control->kind == CONTROL_CANCEL || control->kind == CONTROL_HOLD ||
+                     control->kind == CONTROL_RERUN) &&
+                    (fields.earlier->len > 0 || !work_fits(queue, (int)MIN(rows, INT_MAX)));
+    queue->withdrawals += fields.pauses;
     fields.stage = fields.pauses ? STAGE_WITHDRAW : STAGE_CHANGE;
     struct change *change = work_new(&fields.work, sizeof fields);
     work_begin(queue, work_ref(&change->work), now);

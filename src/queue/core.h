@@ -67,6 +67,7 @@ struct queue {
     GHashTable *restoring;   /* by id: submissions that lack some of their jobs' rows */
     GQueue impossibilities;  /* the ids of dependents to cancel: long chains need no recursion */
     bool cancels_impossible; /* there is work for that */
+    int withdrawals;         /* changes that are still taking their jobs out of line */
     GQueue work;             /* this and the next two are work.c's */
     int64_t looked_at;
     int64_t effort_limit;

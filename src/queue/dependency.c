@@ -198,6 +198,9 @@ void dependencies_note_end(struct queue *queue, const struct queued_job *job)
 /* False if some are left. */
 static bool cancel_waiting(struct queue *queue, struct submission *submission, struct moment now)
 {
+    /* A rerun could bring back jobs that this has passed. */
+    if (submission->pauses)
+        return false;
     for (; submission->passed < submission->count; submission->passed++) {
         struct queued_job *job = &submission->jobs[submission->passed];
         if (!work_has_room(queue))

@@ -405,7 +405,7 @@ void queue_job_record(struct queue *queue, struct queued_job *job, const struct 
         drop_running_row(job);
     if (starts)
         job_events_start(queue, job);
-    if (!row && (job->held || submission_of(job)->awaited))
+    if (!row && (job->held || submission_of(job)->awaited || submission_of(job)->pauses))
         g_array_append_vals(queue->returned, (struct job_name[]){name_of(job)}, 1);
 }
 
@@ -545,6 +545,7 @@ struct queue_step queue_step(struct queue *queue, bool may_start, struct moment 
     work_resume(queue, now);
     dependencies_cancel_impossible(queue, now);
     withdraw_returned(queue);
+    may_start &= queue->withdrawals == 0;
     int64_t wake_mono_ms = may_start ? queue->options.backend->step(queue->backend, now) : NEVER_MS;
     struct queue_step step = {queue->rows, queue->calls,
                               queue_is_busy(queue) ? now.mono_ms : wake_mono_ms};

@@ -1,0 +1,153 @@
+/* Changes that take several steps, and what comes between those steps. */
+#include "check.h"
+
+#include "base/each.h"
+#include "queue/control.h"
+#include "queue/local/backend.h"
+
+#define TASKS 40000 /* more than one step can even look at */
+#define LAST G_STRINGIFY(TASKS)
+
+struct site {
+    struct queue_config config;
+    GPtrArray *nodes;
+    struct queue *queue;
+    GArray *started; /* struct job_name */
+};
+
+static int set_up(void **state)
+{
+    struct site *site = *state = g_new0(struct site, 1);
+    site->config.depth = 8;
+    site->nodes = g_ptr_array_new_with_free_func((GDestroyNotify)resource_node_free);
+    struct resource_node *node = resource_node_new("node", 1, 1024);
+    g_ptr_array_add(site->nodes, node);
+    g_array_append_vals(node->ranks, &(int){0}, 1);
+    site->queue = queue_create(
+        &(struct queue_options){&queue_backend_local, &site->config, site->nodes, "boot"},
+        (struct moment){0});
+    site->started = g_array_new(FALSE, FALSE, sizeof(struct job_name));
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct site *site = *state;
+    queue_destroy(site->queue);
+    g_ptr_array_unref(site->nodes);
+    g_array_unref(site->started);
+    g_free(site);
+    return 0;
+}
+
+static void finish_work(struct site *site, bool may_start)
+{
+    do {
+        struct queue_step step = queue_step(site->queue, may_start, (struct moment){0});
+        EACH (const struct job_call, call, step.calls)
+            g_array_append_vals(site->started, &call->name, call->kind == JOB_CALL_START);
+        g_ptr_array_unref(step.rows);
+        g_ptr_array_unref(step.calls);
+    } while (queue_is_busy(site->queue));
+}
+
+static void submit(struct site *site, const char *array, const char *after, bool held)
+{
+    struct order order = {
+        .submission = {.user = "user", .output = "out-%j", .after = (char *)after},
+        .array = array,
+        .held = held,
+    };
+    assert_true(queue_submit(site->queue, &order, (struct moment){0}, NULL) > 0);
+    finish_work(site, false);
+}
+
+/* As for a client that has left: nobody waits for it. */
+static void begin(struct site *site, enum control_kind kind, const char *jobs)
+{
+    g_auto(job_selection_t) selection = {.uid = -1};
+    assert_int_equal(job_selection_parse(&selection, jobs, NULL, NULL), 0);
+    change_free(
+        queue_control(site->queue, &selection, &(struct control){kind}, (struct moment){0}));
+}
+
+/* Task 0 is held, which keeps the array in the queue. */
+static void submit_cancelled_array(struct site *site, int64_t id, const char *after)
+{
+    g_autofree char *tasks = g_strdup_printf("f%d_[1-" LAST "]", (int)id);
+    submit(site, "0-" LAST, after, true);
+    begin(site, CONTROL_CANCEL, tasks);
+    finish_work(site, false);
+}
+
+static void begin_rerun(struct site *site, int64_t id, int first)
+{
+    g_autoptr(GArray) tasks = g_array_new(FALSE, FALSE, sizeof(int));
+    for (int task = first; task <= TASKS; task++)
+        g_array_append_val(tasks, task);
+    struct change *change = queue_rerun(site->queue, &(struct command_row){id}, tasks,
+                                        &(struct control){CONTROL_RERUN}, (struct moment){0}, NULL);
+    assert_non_null(change);
+    assert_null(change_outcome(change));
+    change_free(change);
+    queue_renew_dependencies(site->queue);
+}
+
+static void test_a_cancel_does_not_overtake_a_rerun(void **state)
+{
+    struct site *site = *state;
+    submit_cancelled_array(site, 1, NULL);
+    begin_rerun(site, 1, 1);
+    begin(site, CONTROL_CANCEL, "f1_" LAST);
+    finish_work(site, false);
+    assert_false(queue_holds(site->queue, (struct job_name){1, TASKS}, NULL));
+    assert_int_equal(queue_count(site->queue, JOB_STATE_PENDING), TASKS);
+}
+
+static void test_a_hold_does_not_overtake_a_release(void **state)
+{
+    struct site *site = *state;
+    submit(site, "1-5000", NULL, true);
+    begin(site, CONTROL_RELEASE, "f1");
+    begin(site, CONTROL_HOLD, "f1_5000");
+    finish_work(site, false);
+    begin(site, CONTROL_CANCEL, "f1_[1-4999]");
+    finish_work(site, true);
+    assert_int_equal(site->started->len, 0);
+}
+
+static void test_a_failed_dependency_does_not_overtake_a_rerun(void **state)
+{
+    struct site *site = *state;
+    submit(site, NULL, NULL, true);
+    submit_cancelled_array(site, 2, "f1");
+    begin(site, CONTROL_HOLD, "f2");
+    begin_rerun(site, 2, TASKS - 5000);
+    begin(site, CONTROL_CANCEL, "f1");
+    finish_work(site, true);
+    assert_int_equal(site->started->len, 0);
+    assert_int_equal(queue_count(site->queue, JOB_STATE_PENDING), 0);
+}
+
+static void test_no_job_starts_once_its_hold_has_begun(void **state)
+{
+    struct site *site = *state;
+    submit(site, "1-" LAST, NULL, false);
+    submit(site, "1-" LAST, NULL, false);
+    begin(site, CONTROL_HOLD, "f1,f2");
+    finish_work(site, true);
+    assert_int_equal(site->started->len, 0);
+}
+
+#define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SITE_TEST(test_a_cancel_does_not_overtake_a_rerun),
+        SITE_TEST(test_a_hold_does_not_overtake_a_release),
+        SITE_TEST(test_a_failed_dependency_does_not_overtake_a_rerun),
+        SITE_TEST(test_no_job_starts_once_its_hold_has_begun),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
