@@ -198,6 +198,20 @@ def test_stockouts_choose_their_pools():
         assert message.startswith("out.csv: ") and cause in message
 
 
+def test_a_reclaim_takes_so_many_spot_instances_unless_it_names_others():
+    def reclaim(row, *words, status=0):
+        Path("out.csv").write_text(f"kind,start,end,nodeset,pool,count\nreclaim,1800,3600,{row}\n")
+        return replay("Submit,Elapsed,NNodes,Partition\n0,1h,1,cpu\n0,1h,1,cpu\n0,1h,1,gpu\n",
+                      "--stockouts", "out.csv", *words, config=TWO_NODESETS, status=status)
+
+    every = reclaim(",,", "--vary", "nodesets.cpu.pools.0.market=spot,on-demand")
+    assert figures(every, "requeues") == [2, 0] and figures(every, "instances") == [5, 3]
+    assert every["runs"][0]["p95_wait_s"] < 2400
+    assert figures(reclaim(",,1"), "requeues") == [1]
+    assert figures(reclaim("gpu,aws-g5.12xlarge-on-demand,"), "requeues") >= [1]
+    assert "line 2: none of the row's pools is on spot" in reclaim("gpu,,", status=1)
+
+
 def test_saved_prices_and_the_sites_slurm_conf():
     Path("freshet.types.json").write_text((ROOT / "tests/fuzz/seeds/saved_types/ec2").read_text())
     Path("slurm.conf").write_text("ClusterName=lab\nSlurmctldHost=head\nResumeTimeout=1800\n"
@@ -318,4 +332,6 @@ def test_history_joins_runs_and_says_what_older_rows_lack(cluster):
     for text in ("recorded 2 jobs", "2 stockouts and 1 reclaim;", "count as stockouts (1)",
                  "a quota, are left out (1)", "no longer has are left out (1)", "a boots in 1m,"):
         assert noted(answer, text), answer["notes"]
+    moved, _ = history(cluster, "2d", "--vary=nodesets.a.pools.0.market=on-demand,spot")
+    assert figures(moved, "requeues") == [1, 0]
     assert [row["id"] for row in history(cluster, "1330m", "--boot=10s")[1]] == ["9", "7"]

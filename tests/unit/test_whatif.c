@@ -134,6 +134,18 @@ static void a_job_gets_the_cheapest_nodes_that_have_what_it_asks_for(void **stat
     }
 }
 
+static void a_job_with_no_node_count_takes_smaller_nodes_if_it_must(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(whatif_result) result = replay((struct scene){
+        CLOUD "nodesets:\n  a: {max: 4, cpus: 8, memory: 64G, pools: [{cloud: x, price: 1}]}\n"
+              "  b: {max: 1, cpus: 16, memory: 16G, " POOL "}\n",
+        {{.run_s = HOUR_S, .cpus = 32},
+         {.submit_s = 9000, .run_s = HOUR_S, .cpus = 16, .memory_mib = 32768},
+         {.submit_s = 18000, .run_s = HOUR_S, .cpus = 16}}});
+    assert_int_equal(result->unrun[UNRUN_TOO_LARGE].count, 0);
+    assert_cents(result->running_micros, 400 + 200 + 600);
+}
+
 static void jobs_that_can_never_run_are_counted_by_cause(void **state G_GNUC_UNUSED)
 {
     g_autoptr(whatif_result) result =
@@ -182,6 +194,11 @@ static void a_stockout_moves_a_job_to_the_next_pool_or_keeps_it_waiting(void **s
     assert_in_range(kept->starts_s[0], HOUR_S + 180, HOUR_S + 180 + 20 * 60);
     assert_true(kept->requeues > 1);
     assert_int_equal(kept->instances, 1);
+
+    scene.outages[0].end_s = INT64_C(100) * 365 * 24 * HOUR_S;
+    g_autoptr(whatif_result) for_ever = replay(scene);
+    assert_int_equal(for_ever->unrun[UNRUN_STUCK].count, 1);
+    assert_in_range(for_ever->requeues, 1, 1000);
 }
 
 static void a_reclaimed_job_is_paid_for_twice(void **state G_GNUC_UNUSED)
@@ -282,6 +299,7 @@ int main(void)
         cmocka_unit_test(an_hour_costs_its_boot_and_its_idle_time_too),
         cmocka_unit_test(a_node_is_shared_and_used_again_until_it_has_idled),
         cmocka_unit_test(a_job_gets_the_cheapest_nodes_that_have_what_it_asks_for),
+        cmocka_unit_test(a_job_with_no_node_count_takes_smaller_nodes_if_it_must),
         cmocka_unit_test(jobs_that_can_never_run_are_counted_by_cause),
         cmocka_unit_test(backfill_starts_only_what_delays_no_earlier_job),
         cmocka_unit_test(a_stockout_moves_a_job_to_the_next_pool_or_keeps_it_waiting),

@@ -98,6 +98,8 @@ static void add_row(struct stockouts *stockouts, const struct pool_config *pool,
     row.traits[TRAIT_NODESET] =
         g_string_chunk_insert_const(stockouts->strings, pool->nodeset->name);
     row.traits[TRAIT_POOL] = g_string_chunk_insert_const(stockouts->strings, pool->name);
+    /* A pool that --vary moves off spot may keep its name, but not its reclaims. */
+    row.traits[TRAIT_MARKET] = market_names[pool->market];
     g_array_append_val(stockouts->rows, row);
 }
 

@@ -101,6 +101,12 @@ static int refuse_unmatched(const struct stockout *row, const struct config *con
         trait = MAX(trait, traits_matched(row, pool));
     if (trait == POOL_TRAITS)
         return 0; /* --vary has changed its pools in every run */
+    if (trait == TRAIT_MARKET && row->outage.kind == OUTAGE_RECLAIM &&
+        g_str_equal(row->traits[trait], market_names[MARKET_SPOT]))
+        return error_set(err, ERROR_INVALID,
+                         "line %" PRId64 ": none of the row's pools is on spot; to reclaim other "
+                         "instances, name their pool or their market",
+                         row->line);
     g_autoptr(GPtrArray) choices = g_ptr_array_new();
     EACH (const struct pool_config, pool, pools) {
         const char *value;

@@ -104,6 +104,8 @@ static int take_row(struct reader *reader, enum csv_row_kind kind)
         if (!span_is(text, "*") && !value_is_word(text, "all"))
             row.traits[trait] = reader_text(reader, text);
     }
+    if (row.outage.kind == OUTAGE_RECLAIM && !row.traits[TRAIT_POOL] && !row.traits[TRAIT_MARKET])
+        row.traits[TRAIT_MARKET] = market_names[MARKET_SPOT];
     g_array_append_val(rows, row);
     return 0;
 }

@@ -147,23 +147,16 @@ static int64_t divide_up(int64_t total, int64_t parts)
     return (total + parts - 1) / parts;
 }
 
-/* The fewest nodes of any one of these nodesets that hold its CPUs, their memory and its GPUs. */
-static int fewest_nodes(const struct job_kinds *kinds, const struct trace_job *job,
-                        const GArray *nodesets)
+/* How many of the nodeset's nodes hold the job's CPUs, their memory and its GPUs. */
+static int nodes_needed(const struct job_kinds *kinds, const struct trace_job *job, guint index)
 {
-    int64_t fewest = INT_MAX;
-    for (guint i = 0; i < nodesets->len; i++) {
-        guint index = g_array_index(nodesets, guint, i);
-        const struct nodeset_config *nodeset = kinds->config->nodesets->pdata[index];
-        int64_t cpus = nodeset->cpus;
-        if (job->memory_per_cpu && job->memory_mib)
-            cpus = MIN(cpus, kinds->shapes[index].memory_mib / job->memory_mib);
-        int64_t nodes =
-            MAX(divide_up(job->cpus, MAX(cpus, 1)), divide_up(job->gpus, MAX(nodeset->gpus, 1)));
-        if (nodes <= nodeset->nodes->len || i + 1 == nodesets->len)
-            fewest = MIN(fewest, MAX(nodes, 1));
-    }
-    return (int)fewest;
+    const struct nodeset_config *nodeset = kinds->config->nodesets->pdata[index];
+    int64_t cpus = nodeset->cpus;
+    if (job->memory_per_cpu && job->memory_mib)
+        cpus = MIN(cpus, kinds->shapes[index].memory_mib / job->memory_mib);
+    int64_t nodes =
+        MAX(divide_up(job->cpus, MAX(cpus, 1)), divide_up(job->gpus, MAX(nodeset->gpus, 1)));
+    return (int)MAX(nodes, 1);
 }
 
 static bool takes_whole_nodes(const struct job_kinds *kinds, const char *partitions)
@@ -221,6 +214,30 @@ static int64_t count_nodes(const struct job_kinds *kinds, const GArray *nodesets
     return count;
 }
 
+/* Spreads the job over so many nodes. Returns the nodesets for it, or NULL if they have too few. */
+static GArray *try_spread(struct job_kinds *kinds, struct job_kind *kind,
+                          const struct trace_job *job, int nodes)
+{
+    spread(kinds, kind, job, nodes);
+    g_autoptr(GArray) large_enough = nodesets_for(kinds, &kind->request);
+    return count_nodes(kinds, large_enough) >= nodes ? g_steal_pointer(&large_enough) : NULL;
+}
+
+/* The largest nodes may be too few, or short of memory. Returns 0 if no count will do. */
+static int fewest_nodes(struct job_kinds *kinds, struct job_kind *kind, const struct trace_job *job,
+                        const GArray *nodesets)
+{
+    int fewest = 0;
+    for (guint i = 0; i < nodesets->len; i++) {
+        int nodes = nodes_needed(kinds, job, g_array_index(nodesets, guint, i));
+        if (fewest && nodes >= fewest)
+            continue;
+        g_autoptr(GArray) large_enough = try_spread(kinds, kind, job, nodes);
+        fewest = large_enough ? nodes : fewest;
+    }
+    return fewest;
+}
+
 static GArray *choose_partitions(struct job_kinds *kinds, struct job_request *request,
                                  const char *named)
 {
@@ -251,11 +268,9 @@ static void work_out(struct job_kinds *kinds, struct job_kind *kind, const struc
     request->gres_per_node = spell_gpus(kinds, job->gpu_type, MIN(job->gpus, 1));
     g_autoptr(GArray) of_its_sort = nodesets_for(kinds, request);
     kind->unrun = UNRUN_TOO_LARGE;
-    if (of_its_sort->len == 0)
-        return;
-    spread(kinds, kind, job, job->nodes ? job->nodes : fewest_nodes(kinds, job, of_its_sort));
-    g_autoptr(GArray) large_enough = nodesets_for(kinds, request);
-    if (count_nodes(kinds, large_enough) >= request->nodes)
+    int nodes = job->nodes ? job->nodes : fewest_nodes(kinds, kind, job, of_its_sort);
+    g_autoptr(GArray) large_enough = nodes ? try_spread(kinds, kind, job, nodes) : NULL;
+    if (large_enough)
         kind->line = line_for(kinds, large_enough, in_partition);
 }
 

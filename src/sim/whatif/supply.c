@@ -10,7 +10,7 @@ struct supply {
     struct world *world;
     void (*reclaiming)(struct world *world, int64_t until_ms);
     GPtrArray *present; /* struct outage */
-    int64_t last_end_ms;
+    GArray *ends_ms;    /* int64_t, of every outage */
 };
 
 static bool covers(const struct outage *outage, const struct pool_config *pool)
@@ -33,7 +33,7 @@ static int room_in(void *owner, const struct pool_config *pool)
     return MAX(room, 0);
 }
 
-/* A pool that is not on spot loses instances only where it is named. The oldest go first. */
+/* The oldest go first. */
 static void reclaim(struct supply *supply, const struct outage *outage)
 {
     struct world *world = supply->world;
@@ -41,7 +41,7 @@ static void reclaim(struct supply *supply, const struct outage *outage)
     MODEL_EACH_LISTED (instance, world->cloud) {
         const struct pool_config *pool = instance->pool;
         if (left == 0 || !model_instance_exists(instance) || instance->notice.kind ||
-            !covers(outage, pool) || (pool->market != MARKET_SPOT && !outage->pool))
+            !covers(outage, pool))
             continue;
         int64_t lead_ms =
             pool->cloud->provider == &ec2_descriptor ? EC2_NOTICE_MS : OTHER_NOTICE_MS;
@@ -69,7 +69,8 @@ struct supply *supply_new(struct world *world, const GArray *outages, int64_t of
 {
     struct timeline *timeline = world->timeline;
     struct supply *supply = g_new(struct supply, 1);
-    *supply = (struct supply){world, reclaiming, g_ptr_array_new()};
+    *supply = (struct supply){world, reclaiming, g_ptr_array_new(),
+                              g_array_new(FALSE, FALSE, sizeof(int64_t))};
     world->cloud->room_in = room_in;
     world->cloud->room_owner = supply;
     for (guint i = 0; outages && i < outages->len; i++) {
@@ -78,7 +79,7 @@ struct supply *supply_new(struct world *world, const GArray *outages, int64_t of
         int64_t end_ms = MAX(outage->end_s * SECOND_MS + offset_ms, start_ms);
         timeline_after(timeline, start_ms - timeline->now_ms, on_begun, supply, outage);
         timeline_after(timeline, end_ms - timeline->now_ms, on_over, supply, outage);
-        supply->last_end_ms = MAX(supply->last_end_ms, end_ms);
+        g_array_append_val(supply->ends_ms, end_ms);
     }
     return supply;
 }
@@ -86,10 +87,16 @@ struct supply *supply_new(struct world *world, const GArray *outages, int64_t of
 void supply_free(struct supply *supply)
 {
     g_ptr_array_unref(supply->present);
+    g_array_unref(supply->ends_ms);
     g_free(supply);
 }
 
-int64_t supply_last_end_ms(const struct supply *supply)
+int64_t supply_last_end_ms(const struct supply *supply, int64_t latest_ms)
 {
-    return supply->last_end_ms;
+    int64_t last_ms = 0;
+    for (guint i = 0; i < supply->ends_ms->len; i++) {
+        int64_t end_ms = g_array_index(supply->ends_ms, int64_t, i);
+        last_ms = end_ms <= latest_ms ? MAX(last_ms, end_ms) : last_ms;
+    }
+    return last_ms;
 }

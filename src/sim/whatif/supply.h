@@ -11,5 +11,5 @@ struct supply;
 struct supply *supply_new(struct world *world, const GArray *outages, int64_t offset_ms,
                           void (*reclaiming)(struct world *world, int64_t until_ms));
 void supply_free(struct supply *supply);
-/* When the last outage ends, or 0. */
-int64_t supply_last_end_ms(const struct supply *supply);
+/* The last end of an outage that is not after `latest_ms`, or 0. */
+int64_t supply_last_end_ms(const struct supply *supply, int64_t latest_ms);

@@ -187,8 +187,9 @@ static void run_jobs(struct run *run, struct trace_progress progress)
 {
     const struct timeline *timeline = run->world->timeline;
     guint count = run->input->trace->jobs->len;
-    int64_t hope_ms = MAX(submit_ms(run, count - 1), supply_last_end_ms(run->supply));
-    hope_ms = MIN(hope_ms, submit_ms(run, 0) + MAX_SPAN_DAYS * DAY_MS);
+    /* An outage that ends after this is meant to last for ever, so no job waits it out. */
+    int64_t latest_ms = submit_ms(run, 0) + MAX_SPAN_DAYS * DAY_MS;
+    int64_t hope_ms = MAX(submit_ms(run, count - 1), supply_last_end_ms(run->supply, latest_ms));
     int64_t waits_ms = patience_ms(run->input->config);
     while (run->done < count && !timeline->violation &&
            timeline->now_ms < MAX(hope_ms, controller_last_run_ms(run->controller)) + waits_ms) {
