@@ -58,6 +58,12 @@ static inline void run_for(struct world *world, int64_t duration_ms)
         fail_msg("%s", world->timeline->violation);
 }
 
+/* In place of a check whose premise the scene breaks on purpose. */
+static inline void ignore_rows(struct world *world G_GNUC_UNUSED,
+                               const GPtrArray *rows G_GNUC_UNUSED)
+{
+}
+
 static inline int64_t now_ms(const struct world *world)
 {
     return world->timeline->now_ms;

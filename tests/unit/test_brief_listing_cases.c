@@ -69,21 +69,24 @@ TEST(a_brief_listing_shows_an_instance_that_is_lost)
     }
 }
 
-static void ignore_rows(struct world *world G_GNUC_UNUSED, const GPtrArray *rows G_GNUC_UNUSED)
+static void remove_tags_and_let_go(struct world *world, struct model_job *job,
+                                   struct world_checks *checks)
 {
+    world->slurm->suspend_time_ms = 20 * SECOND_MS;
+    /* These two checks allow no row for an instance that lacks our tags. */
+    *checks = invariants;
+    checks->rows = checks->store = ignore_rows;
+    world->checks = checks;
+    cloud_tags_clear(&node(world, "a1")->instance->tags);
+    model_job_cancel(world->slurm, job);
 }
 
 TEST(tags_that_were_removed_since_the_last_whole_listing_save_an_instance)
 {
     struct model_job *job;
     struct world *world = open_large(&job);
-    world->slurm->suspend_time_ms = 20 * SECOND_MS;
-    /* These two checks allow no row for an instance that lacks our tags. */
-    struct world_checks checks = invariants;
-    checks.rows = checks.store = ignore_rows;
-    world->checks = &checks;
-    cloud_tags_clear(&node(world, "a1")->instance->tags);
-    model_job_cancel(world->slurm, job);
+    struct world_checks checks;
+    remove_tags_and_let_go(world, job, &checks);
     assert_int_equal(count_whole_listings(world, 4), 0);
     assert_true(was_told(world, "no longer carries our tags"));
     run_for(world, 10 * MINUTE_MS);
@@ -91,14 +94,30 @@ TEST(tags_that_were_removed_since_the_last_whole_listing_save_an_instance)
     scene_close(world);
 }
 
-TEST(a_failed_look_at_the_tags_holds_up_no_termination)
+TEST(a_failed_look_at_the_tags_is_repeated)
+{
+    struct model_job *job;
+    struct world *world = open_large(&job);
+    struct world_checks checks;
+    const struct model_instance *instance = node(world, "a1")->instance;
+    remove_tags_and_let_go(world, job, &checks);
+    world->timeline->faults[FAULT_DESCRIBE_FAILS].percent = 100;
+    RUN_UNTIL(world, node(world, "a1")->flags & NODE_POWERING_DOWN, MINUTE_MS);
+    run_for(world, 5 * SECOND_MS);
+    world->timeline->faults[FAULT_DESCRIBE_FAILS].percent = 0;
+    RUN_UNTIL(world, was_told(world, "no longer carries our tags"), PASS_MS);
+    assert_false(instance->terminated);
+    scene_close(world);
+}
+
+TEST(failed_looks_at_the_tags_hold_up_a_termination_for_about_one_interval)
 {
     struct model_job *job;
     struct world *world = open_large(&job);
     world->slurm->suspend_time_ms = 20 * SECOND_MS;
     world->timeline->faults[FAULT_DESCRIBE_FAILS].percent = 100;
     model_job_cancel(world->slurm, job);
-    RUN_UNTIL(world, instances_terminated(world) == 1, 30 * SECOND_MS);
+    RUN_UNTIL(world, instances_terminated(world) == 1, 30 * SECOND_MS + PASS_MS);
     scene_close(world);
 }
 
@@ -120,7 +139,8 @@ int main(void)
         cmocka_unit_test(one_listing_in_eight_is_whole_unless_the_cluster_is_small),
         cmocka_unit_test(a_brief_listing_shows_an_instance_that_is_lost),
         cmocka_unit_test(tags_that_were_removed_since_the_last_whole_listing_save_an_instance),
-        cmocka_unit_test(a_failed_look_at_the_tags_holds_up_no_termination),
+        cmocka_unit_test(a_failed_look_at_the_tags_is_repeated),
+        cmocka_unit_test(failed_looks_at_the_tags_hold_up_a_termination_for_about_one_interval),
         cmocka_unit_test(listings_are_whole_while_there_is_a_stray),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,4 @@
 /* What one round of launches comes to. Slurm allocates the jobs once, and never again. */
-#include "base/text.h"
 #include "scene.h"
 
 #define AON "all-or-nothing"

@@ -1,7 +1,6 @@
 /* Races that need several faults at once, on the virtual clock. */
 #include "scene.h"
 
-#include "base/text.h"
 #include "sim/world/model_reboot.h"
 
 #define SCRIPTED(name) ", " name ": {provider: script, program: " name "}"

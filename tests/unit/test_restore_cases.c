@@ -298,6 +298,25 @@ TEST(a_node_that_is_up_is_not_paired_with_the_namesake_of_a_removed_node)
     scene_close(world);
 }
 
+/* As `freshet adopt` leaves it: with our tags, no launch's token, and the name that it had. */
+TEST(an_adopted_instance_is_paired_by_its_address_whatever_its_name)
+{
+    struct world *world = scene_open(NAMED_NODES);
+    struct model_job *job = start_job(world, "a1");
+    struct model_instance *adopted = node(world, "a1")->instance;
+    /* These two checks take every name for that of the node that the instance was made for. */
+    struct world_checks checks = invariants;
+    checks.rows = checks.store = ignore_rows;
+    world->checks = &checks;
+    text_replace(&adopted->name, "compute-7");
+    text_replace(&adopted->tags.launch, NULL);
+    world_lose_database(world);
+    world_start(world);
+    RUN_UNTIL(world, was_told(world, "is the instance of a1, going by its address"), MINUTE_MS);
+    assert_int_equal(job->restarts, 0);
+    scene_close(world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -315,6 +334,7 @@ int main(void)
         cmocka_unit_test(a_copys_spare_goes_to_the_node_that_is_up_at_its_address),
         cmocka_unit_test(a_node_gets_no_second_instance_while_a_stray_of_its_name_boots),
         cmocka_unit_test(a_node_that_is_up_is_not_paired_with_the_namesake_of_a_removed_node),
+        cmocka_unit_test(an_adopted_instance_is_paired_by_its_address_whatever_its_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

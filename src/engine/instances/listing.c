@@ -161,6 +161,13 @@ static bool is_useless_without_address(const struct engine *engine, const struct
            instance->row.state != INSTANCE_RUNNING && (!node || node_is_silent(engine, node));
 }
 
+/* A cloud that goes on failing to say must not keep us paying for the instance. */
+static bool tag_check_may_wait(const struct engine *engine, const struct instance *instance)
+{
+    return !instance_awaits_tag_check(instance) ||
+           engine->now_ms < instance->discarded_ms + engine->config->reconcile.interval_ms;
+}
+
 static void on_describe_reply(struct engine *engine, struct cloud *cloud,
                               const struct cloud_reply *reply, void *subject G_GNUC_UNUSED)
 {
@@ -186,8 +193,9 @@ static void on_describe_reply(struct engine *engine, struct cloud *cloud,
     EACH (struct instance, instance, engine->instances) {
         if (instance->cloud != cloud || !instance->asked_about)
             continue;
-        instance->asked_about = instance->suspect = instance->tags_unchecked = false;
-        incomplete |= lacks_address(instance);
+        instance->asked_about = instance->suspect = false;
+        instance->tags_unchecked &= reply->error.cause && tag_check_may_wait(engine, instance);
+        incomplete |= lacks_address(instance) || instance_awaits_tag_check(instance);
         bool unanswered = reply->error.cause == CAUSE_THROTTLED ||
                           (reply->error.cause && instance->may_serve_a_node);
         if (!unanswered && is_useless_without_address(engine, instance))

@@ -208,10 +208,11 @@ static struct node *node_behind(const struct engine *engine, const struct stray 
     if (!residents || residents->nodes != 1 || residents->strays != 1)
         return NULL;
     /* A node that came up by its name may still show a former instance's address, which has gone to
-     * another's namesake. That other node, or its pool, may have left the configuration since. */
+     * another's namesake. That other node, or its pool, may have left the configuration since. An
+     * adopted instance is of no launch, and may have any name. */
     const struct node *named = engine_node(engine, stray->record->name);
-    bool is_anothers =
-        named != residents->node && (named || has_a_nodes_name(engine, stray->record));
+    bool is_namesake = stray->record->tags.launch && has_a_nodes_name(engine, stray->record);
+    bool is_anothers = named != residents->node && (named || is_namesake);
     return is_anothers ? NULL : residents->node;
 }
 
