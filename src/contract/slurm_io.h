@@ -43,6 +43,7 @@ enum slurm_node_flag {
     NODE_NEXT_RESUME = 1 << 12, /* its NextState, after the reboot */
     NODE_NEXT_DOWN = 1 << 13,
     NODE_UNKNOWN_WORD = 1 << 14, /* in its State */
+    NODE_REBOOT_ISSUED = 1 << 15,
 };
 
 enum notice_kind { NOTICE_NONE, NOTICE_SPOT, NOTICE_MAINTENANCE };

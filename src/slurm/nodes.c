@@ -50,7 +50,7 @@ static const struct {
     {"POWERING_DOWN", .flag = NODE_POWERING_DOWN},
     {"INVALID_REG", .flag = NODE_INVALID_REG},
     {"REBOOT_REQUESTED", .flag = NODE_REBOOT},
-    {"REBOOT_ISSUED", .flag = NODE_REBOOT},
+    {"REBOOT_ISSUED", .flag = NODE_REBOOT | NODE_REBOOT_ISSUED},
     {"RESERVED", .flag = NODE_RESERVED},
     {"MAINTENANCE", .flag = NODE_RESERVED},
     /* These say nothing that Freshet acts on. */

@@ -378,6 +378,23 @@ TEST(a_node_comes_back_if_our_down_lands_just_after_its_reboot_is_issued)
     }
 }
 
+TEST(our_down_does_not_end_a_drain_that_came_after_a_request_to_reboot)
+{
+    struct world *world = scene_open(FOUR_NODES(""));
+    struct model_node *a1 = node(world, "a1");
+    start_job(world, "a1");
+    model_reboot_request(world->slurm, a1, true, MINUTE_MS);
+    model_slurm_administer(world->slurm, a1, CHANGE_DRAIN);
+    model_cloud_strike(world->cloud, a1->instance, MISHAP_PREEMPTED);
+    for (int waited_ms = 0; a1->reboot.stage == REBOOT_REQUESTED; waited_ms++) {
+        assert_true(waited_ms < MINUTE_MS);
+        assert_string_equal(a1->reason, ADMIN_REASON);
+        run_for(world, 1);
+    }
+    assert_int_equal(a1->reboot.stage, REBOOT_ISSUED);
+    scene_close(world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -403,6 +420,7 @@ int main(void)
         cmocka_unit_test(a_rebooting_node_does_not_bear_out_a_cloud_that_denies_its_instance),
         cmocka_unit_test(a_node_that_times_out_just_as_its_reboot_is_called_off_comes_back),
         cmocka_unit_test(a_node_comes_back_if_our_down_lands_just_after_its_reboot_is_issued),
+        cmocka_unit_test(our_down_does_not_end_a_drain_that_came_after_a_request_to_reboot),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -102,10 +102,12 @@ enum hold node_hold(const struct node *node)
     if (!drained && !down)
         return HOLD_NONE;
     bool has_our_down = node->loss && g_strcmp0(reason, node->loss->kept_reason) == 0;
-    /* Our DOWN may have landed just after the reboot was issued, and put the old Reason back. Any
-     * other drain would have driven the job off a booting node. */
-    bool held_by_reboot = down ? g_str_has_suffix(reason, REBOOT_ISSUED) || has_our_down
-                               : node_booting(node) && node->slurm.base == NODE_BASE_BUSY;
+    /* Our DOWN may have landed just after the reboot was issued, and put the old Reason back. */
+    bool is_issued = g_str_has_suffix(reason, REBOOT_ISSUED) ||
+                     (has_our_down && (node->slurm.flags & NODE_REBOOT_ISSUED));
+    /* Any other drain would have driven the job off a booting node. */
+    bool held_by_reboot =
+        down ? is_issued : node_booting(node) && node->slurm.base == NODE_BASE_BUSY;
     if (held_by_reboot && slurm_node_reboots_into_service(&node->slurm))
         return HOLD_REBOOT;
     if (node->slurm.flags & NODE_REBOOT)

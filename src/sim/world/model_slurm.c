@@ -611,6 +611,8 @@ static unsigned flags_shown(const struct model_slurm *slurm, const struct model_
                      (node->reserved && slurm->reservation_begun ? NODE_RESERVED : 0);
     if (node->reboot.stage)
         flags |= NODE_REBOOT | (node->reboot.asap ? NODE_NEXT_RESUME : 0);
+    if (node->reboot.stage == REBOOT_ISSUED)
+        flags |= NODE_REBOOT_ISSUED;
     return !slurm->modern && flags & NODE_POWER_DOWN ? flags & ~NODE_POWERED_DOWN : flags;
 }
 
