@@ -123,7 +123,7 @@ def test_slurms_line_counts_tasks_and_is_searched(cluster, browser):
     browser.wait_for_rows(first, array, last, held)
     assert browser.texts(".place") == ["#1", "#2", "#1,002"]
     browser.wait_for_text(".job", "gamma", "1,000 tasks waiting")
-    wait_for_metrics({'slurm_jobs{state="pending"}': 1003})
+    wait_for_metrics({'slurm_jobs{state="pending"}': 4, 'slurm_tasks{state="pending"}': 1003})
     browser.search(f"alpha {getpass.getuser()}")
     browser.wait_for_rows(last, running)
     browser.search(f"{array}_500")
@@ -145,7 +145,7 @@ def test_failed_boots_notices_and_outdated_instances_are_shown(cluster, browser)
     setup.write_text(f"[ -e {broken} ] || exit 0\n"
                      "echo '<b>mount denied</b> password=hunter2'; exit 32\n")
     nodesets = {"a": nodeset("a-1", pool(FIRST, name="p", price=3600)),
-                "b": nodeset("b-1", pool(SECOND, name="q"))}
+                "b": nodeset("b-1", pool(SECOND, name="q", tags={"team": "maintenance"}))}
     cluster.start(nodesets, web=WEB, boot={"setup": str(setup)}, reconcile=QUICK_PASSES)
     run_on(cluster, "a-1")
     broken.touch()
@@ -163,6 +163,7 @@ def test_failed_boots_notices_and_outdated_instances_are_shown(cluster, browser)
     browser.wait_for_text(".outdated", "a-1", "1 instance", "type", "freshet roll a")
     cluster.ec2.metadata.schedule(instance_of(cluster, "a-1").id, time.time() + 3 * 86400)
     browser.wait_for_text(".ending", "a-1", "maintenance on", "(in 3 d")
+    browser.wait_for_text(".event", "takes the instance back for maintenance on")
     assert_only_text(browser)
 
 
@@ -204,7 +205,8 @@ def test_the_page_says_when_it_is_stale(cluster, browser):
         browser.wait_for_text(part, "unknown", "Slurm was last read", " ago")
     assert "No job is waiting" not in browser.text() and browser.texts(".good") == []
     assert browser.faint_texts() == []
-    assert 'slurm_jobs{state="pending"}' not in wait_for_metrics({"stale": 1})
+    assert not any(name.startswith(("slurm_jobs", "slurm_tasks"))
+                   for name in wait_for_metrics({"stale": 1}))
     cluster.slurm.unwrap("scontrol")
     browser.wait_for_text("#freshness", "Live")
     assert browser.texts(".notice") == []

@@ -1,12 +1,14 @@
 """The page and the metrics of the queue: its line, the search, and its GPUs here and on Slurm."""
 
+import re
+
 import pytest
 
 from harness.cluster import nodeset, pool
 from harness.queue import HELD
 from harness.scenes import FIRST, QUICK_PASSES, SECOND, UNTIL_FINISHED
 from harness.wait import wait_for
-from harness.web import PHONE, WEB, Browser, fetch, refusal, wait_for_metrics
+from harness.web import PHONE, WEB, Browser, fetch, page_data, refusal, wait_for_metrics
 from test_queue_users import ANN, BOB, be, share
 
 LONG_NAME = "finetune-the-large-model-on-all-of-last-years-data-with-warm-restarts"
@@ -127,10 +129,30 @@ def test_on_slurm_gpus_are_free_only_on_nodes_that_are_up(gate, browser):
     cluster.write_slurm_conf("PrivateData=jobs\n")
     cluster.reload_daemon()
     browser.wait_for_text(".gpu-node", "2 held by jobs that are not listed")
-    assert "own-name" not in fetch("/page.json")
+    browser.wait_for_text(".event", "withdrawing", "(hidden) from b-[1-2]")
+    assert not re.search(r"own-name|\bf\d\b", fetch("/page.json"))
+    browser.wait_for_text("#waiting", "2 jobs not listed", "freshet why")
 
     slurm.wrap("scontrol", "echo no controller >&2; exit 1")
     cluster.restart_daemon()
     browser.wait_for_text("#cpus-used", "unknown", "Slurm was last read")
     assert "queue_gpus" not in wait_for_metrics({"stale": 1})
     (cluster.folder / "held").unlink()
+
+
+def test_a_job_that_has_left_the_queue_does_not_come_back_as_slurms(gate):
+    def running(page):
+        return page["slurm"]["counts"]["running"], page["slurm"]["outside_queue"]["running"]
+
+    gate.cluster.configure(web=WEB, reconcile={"interval": "5m"})
+    gate.start_on({"n1": "CPUs=1"})
+    (gate.folder / "held").touch()
+    job = gate.submit("--name=train", "--", *HELD)
+    gate.wait_for_state(job, "running")
+    gate.cluster.reload_daemon()  # the last read of Slurm's jobs for a long time
+    wait_for(lambda: running(page_data()) == (1, 0))
+
+    (gate.folder / "held").unlink()
+    page = wait_for(lambda: (data := page_data())["queue"]["running"] == 0 and data)
+    assert running(page) == (1, 0)
+    assert "train" not in fetch("/jobs.json?q=train")

@@ -93,18 +93,26 @@ static void take(struct secrets *secrets, json_t *value, bool private, GString *
         take(secrets, child, private || g_strv_contains(private_keys, key), public_text);
 }
 
-void secrets_take_from_config(struct secrets *secrets, json_t *config)
-{
-    g_autoptr(GString) public_text = g_string_new(NULL);
-    take(secrets, config, false, public_text);
-    if (public_text->len > 0)
-        secrets_forget_public(secrets, public_text->str);
-}
-
 static void blank_matches(GString *text, const GRegex *pattern)
 {
     g_autofree char *clean = g_regex_replace_literal(pattern, text->str, -1, 0, REMOVED, 0, NULL);
     g_string_assign(text, clean ? clean : REMOVED);
+}
+
+static void blank_patterns(const struct secrets *secrets, GString *text)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(secret_patterns); i++)
+        blank_matches(text, secrets->patterns[i]);
+}
+
+void secrets_take_from_config(struct secrets *secrets, json_t *config)
+{
+    g_autoptr(GString) public_text = g_string_new(NULL);
+    take(secrets, config, false, public_text);
+    if (public_text->len == 0)
+        return;
+    blank_patterns(secrets, public_text);
+    secrets_forget_public(secrets, public_text->str);
 }
 
 static bool is_plain_words(const char *value)
@@ -112,13 +120,25 @@ static bool is_plain_words(const char *value)
     return !value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z " ")];
 }
 
-/* "Capacity" is no part of "InsufficientInstanceCapacity". */
+/* As "Capacity" is of "InsufficientInstanceCapacity", and "instance" of "instances". Other letters
+ * beside a value prove nothing: `-pVALUE` and `%3DVALUE` have them too. */
+static bool is_part_of_a_word(const char *text, const char *found, size_t length)
+{
+    const char *start = found, *end = found + length;
+    while (start > text && g_ascii_isalpha(start[-1]))
+        start--;
+    if (start == found && end[0] == 's' && !g_ascii_isalpha(end[1]))
+        return true;
+    return g_ascii_isupper(*found) && g_ascii_isupper(start[0]) && g_ascii_islower(start[1]) &&
+           (start < found || g_ascii_isupper(*end));
+}
+
 static void blank_words(GString *text, const char *words, size_t from)
 {
     size_t length = strlen(words);
     for (const char *found; from < text->len && (found = strstr(text->str + from, words));) {
         from = found - text->str;
-        if ((from == 0 || !g_ascii_isalpha(found[-1])) && !g_ascii_isalpha(found[length])) {
+        if (!is_part_of_a_word(text->str, found, length)) {
             g_string_insert(g_string_erase(text, (gssize)from, (gssize)length), (gssize)from,
                             REMOVED);
             from += strlen(REMOVED) - 1;
@@ -137,8 +157,7 @@ static void scrub_text(const struct secrets *secrets, GString *text, const char 
         else
             g_string_replace(text, setting, REMOVED, 0);
     }
-    for (size_t i = 0; i < G_N_ELEMENTS(secret_patterns); i++)
-        blank_matches(text, secrets->patterns[i]);
+    blank_patterns(secrets, text);
 }
 
 void secrets_scrub_sentence(const struct secrets *secrets, json_t *value, const char *quote_marks)

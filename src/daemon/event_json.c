@@ -1,6 +1,14 @@
 #include "daemon/event_json.h"
 
 #include "base/protocol.h"
+#include "queue/queue.h"
+
+char *without_queue_jobs(const char *text)
+{
+    g_autoptr(GRegex) ids =
+        g_regex_new("(?<![\\w./-])f\\d+(_\\d+)?(?![\\w\\[-]|\\.\\w)", G_REGEX_RAW, 0, NULL);
+    return g_regex_replace_literal(ids, text, -1, 0, "(hidden)", 0, NULL);
+}
 
 /* An event outlives Slurm's record of whose job it was, so every job's number goes. Slurm's and the
  * hooks' own messages name jobs in any form, so there every bare number does. */
@@ -11,7 +19,13 @@ static char *without_job_numbers(const struct event_row *event)
         g_regex_new(quotes_slurm ? "(?<![\\w.\\[-])\\d[\\d_+]*(?![\\w\\]])"
                                  : "\\bjob(s? |_?id[= ])\\K\\d[\\d_+]*(, ?\\d[\\d_+]*)*",
                     G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
-    return g_regex_replace_literal(numbers, event->summary, -1, 0, "(hidden)", 0, NULL);
+    g_autofree char *summary =
+        g_regex_replace_literal(numbers, event->summary, -1, 0, "(hidden)", 0, NULL);
+    /* Only in these, since elsewhere "f1" is a node. */
+    static const char *const of_queue[] = {"job-retried", "machine-fault", HOLD_EVENT, "withdrawn",
+                                           NULL};
+    return g_strv_contains(of_queue, event->kind) ? without_queue_jobs(summary)
+                                                  : g_steal_pointer(&summary);
 }
 
 static void add_job(json_t *item, const struct event_row *event, bool hidden)

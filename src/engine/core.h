@@ -78,6 +78,8 @@ struct engine {
         GHashTable *drained;       /* the nodesets that we drained nodes of since the last read */
         struct slurm_view *unseen; /* the queue's jobs that Slurm does not show; no nodes */
         GHashTable *queued_ids;    /* those that it does */
+        GHashTable *left_ids;      /* those that have left the queue since `left_read_ms` */
+        int64_t left_read_ms;      /* the time of a good read */
         struct census *census;     /* NULL when out of date */
         GHashTable *prologs;       /* job id -> struct held_prolog */
         GHashTable *placed;        /* the ids of the jobs whose nodes have been looked at */

@@ -47,12 +47,10 @@ static json_t *take_slurm(struct last_reads *reads, struct moment now)
 {
     struct engine *engine = daemon_engine(reads->daemon);
     const struct queue_io *queue_io = driver_queue_io(reads->daemon->driver);
-    bool queue_reads = queue_io && queue_io->slurm_jobs;
-    if (!engine && !queue_reads)
+    if (!engine)
         return json_null();
-    struct last_read read = engine ? engine_last_read(engine, NULL, now)
-                                   : slurm_backend_last_read(queue_io->queue, now);
-    if (engine && queue_reads && read.current) {
+    struct last_read read = engine_last_read(engine, NULL, now);
+    if (queue_io && queue_io->slurm_jobs && read.current) {
         struct last_read own = slurm_backend_last_read(queue_io->queue, now);
         read = own.current ? read : own;
     }

@@ -75,10 +75,17 @@ static json_t *snapshot_take(struct daemon *daemon, const struct records *record
     return snapshot;
 }
 
-/* Where, in a sentence of ours, a cloud's words can begin. An explanation has its own after the
- * colon, unless it tells how a node was lost. */
+/* Where, in a sentence of ours, a cloud's words can begin. Some events never have any. An
+ * explanation has its own after the colon, unless it tells how a node was lost. */
 static const char *quote_marks_in(const json_t *object)
 {
+    static const char *const own_events[] = {"budget", "impaired",    "kept",
+                                             "notice", "reservation", NULL};
+    const char *kind = protocol_get_text(object, "kind");
+    if (kind && g_strv_contains(own_events, kind))
+        return "";
+    if (g_strcmp0(kind, "breaker") == 0)
+        return "(";
     const char *cause = protocol_get_text(object, "cause");
     return cause && cause_from_name(cause) != CAUSE_NODES_DOWN ? "(" : ":(";
 }
@@ -216,6 +223,7 @@ static void drop_unknown_counts(const struct daemon *daemon, json_t *snapshot)
     if (json_is_true(json_object_get(read, "current")))
         return;
     json_object_del(json_object_get(snapshot, "slurm"), "counts");
+    json_object_del(json_object_get(snapshot, "slurm"), "tasks");
     const struct queue_io *queue_io = driver_queue_io(daemon->driver);
     for (size_t i = 0; queue_io && queue_io->slurm_jobs && i < G_N_ELEMENTS(of_nodes); i++)
         json_object_del(json_object_get(snapshot, "queue"), of_nodes[i]);

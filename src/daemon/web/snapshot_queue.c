@@ -1,6 +1,7 @@
 #include "daemon/web/snapshot_queue.h"
 
 #include "base/protocol.h"
+#include "daemon/event_json.h"
 #include "queue/search.h"
 #include "queue/slurm/overview.h"
 
@@ -82,6 +83,16 @@ static void describe_devices(json_t *devices, const struct queue *queue, bool wi
     }
 }
 
+static void hide_ids(json_t *warnings)
+{
+    size_t i;
+    json_t *warning;
+    json_array_foreach (warnings, i, warning) {
+        g_autofree char *text = without_queue_jobs(json_string_value(warning));
+        json_string_set(warning, text);
+    }
+}
+
 void snapshot_queue_for_page(json_t *queue, struct queue_io *queue_io, int most_jobs)
 {
     json_object_set_new(queue, "on_slurm", json_boolean(queue_io->slurm_jobs));
@@ -90,6 +101,8 @@ void snapshot_queue_for_page(json_t *queue, struct queue_io *queue_io, int most_
     else
         count_free(queue);
     describe_devices(json_object_get(queue, "devices"), queue_io->queue, most_jobs > 0);
+    if (most_jobs == 0)
+        hide_ids(json_object_get(queue, "warnings"));
     json_auto_t *found =
         queue_search(queue_io->queue, &(struct job_query){.most = most_jobs}, clock_now());
     json_object_set(queue, "waiting", json_object_get(found, "jobs"));

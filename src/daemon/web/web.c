@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "daemon/http_server.h"
+#include "daemon/web/last_reads.h"
 #include "daemon/web/listings.h"
 #include "daemon/web/metrics.h"
 #include "daemon/web/snapshot.h"
+#include "daemon/web/spending_days.h"
 
 #define SHORTEST_REUSE_MS SECOND_MS
 #define LONGEST_REUSE_MS (10 * SECOND_MS)
@@ -18,8 +20,6 @@
     "require-trusted-types-for 'script'; trusted-types 'none'"
 
 /* CMake makes this from the files in assets/. */
-#include "daemon/web/last_reads.h"
-#include "daemon/web/spending_days.h"
 #include "web_assets.inc"
 
 static char *make_page_data(struct daemon *daemon, const struct records *records)

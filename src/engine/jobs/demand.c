@@ -31,6 +31,7 @@ void jobs_create(struct engine *engine)
     gatherings_create(engine);
     engine->unseen = slurm_view_new();
     engine->queued_ids = g_hash_table_new(NULL, NULL);
+    engine->left_ids = g_hash_table_new(NULL, NULL);
 }
 
 void jobs_destroy(struct engine *engine)
@@ -41,6 +42,7 @@ void jobs_destroy(struct engine *engine)
     g_hash_table_unref(engine->precedences);
     g_hash_table_unref(engine->placed);
     g_hash_table_unref(engine->prologs);
+    g_hash_table_unref(engine->left_ids);
     g_hash_table_unref(engine->queued_ids);
     slurm_view_free(engine->unseen);
     g_hash_table_unref(engine->drained);

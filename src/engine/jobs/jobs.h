@@ -251,6 +251,8 @@ GArray *census_options(struct engine *engine, const struct slurm_job *job);
          option && option < (struct nodeset_option *)(options)->data + (options)->len; option++)
 
 /* queue_link.c */
+/* Whether the queue has this job of the view, or had it when the view was read. */
+bool job_is_from_queue(const struct engine *engine, const struct slurm_job *job);
 /* Steps through the jobs that wait for nodes, Slurm's and then the queue's. `*at` starts at 0. */
 const struct slurm_job *next_waiting_job(const struct engine *engine, guint *at);
 #define EACH_WAITING_JOB(job, engine) \

@@ -13,10 +13,33 @@ static bool has_job_of_several_nodes(const struct slurm_view *view)
     return false;
 }
 
+/* The queue reads Slurm more often, so our view can still have a job that it has seen end. */
+static void note_left(struct engine *engine, GHashTable *remaining)
+{
+    if (engine->left_read_ms != engine->slurm->good_read_ms)
+        g_hash_table_remove_all(engine->left_ids);
+    engine->left_read_ms = engine->slurm->good_read_ms;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, engine->queued_ids);
+    for (void *id; g_hash_table_iter_next(&iterator, &id, NULL);) {
+        if (!g_hash_table_contains(remaining, id))
+            g_hash_table_add(engine->left_ids, id);
+    }
+}
+
+bool job_is_from_queue(const struct engine *engine, const struct slurm_job *job)
+{
+    const void *id = GUINT_TO_POINTER(job->id);
+    return g_hash_table_contains(engine->queued_ids, id) ||
+           (engine->left_read_ms == engine->slurm->good_read_ms &&
+            g_hash_table_contains(engine->left_ids, id));
+}
+
 bool engine_set_queued(struct engine *engine, struct slurm_view *unseen, GHashTable *ids)
 {
     bool changes_demand = unseen->jobs->len > 0 || engine->unseen->jobs->len > 0;
     bool regathers = has_job_of_several_nodes(unseen) || has_job_of_several_nodes(engine->unseen);
+    note_left(engine, ids);
     slurm_view_free(engine->unseen);
     g_hash_table_unref(engine->queued_ids);
     engine->unseen = unseen;

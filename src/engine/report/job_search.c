@@ -88,7 +88,7 @@ static bool is_wanted(const struct engine *engine, const struct search *search,
         return job->id == search->id || is_named(job, search->label);
     return (search->query->words || rank != RANK_RUNNING) &&
            job_query_matches(search->query, job->name, job->user) &&
-           !g_hash_table_contains(engine->queued_ids, GUINT_TO_POINTER(job->id));
+           !job_is_from_queue(engine, job);
 }
 
 static void look_at(const struct engine *engine, struct search *search, const struct slurm_job *job)

@@ -3,6 +3,7 @@
 #include "base/protocol.h"
 #include "engine/incidents/incidents.h"
 #include "engine/instances/instances.h"
+#include "engine/jobs/jobs.h"
 #include "engine/nodes/nodes.h"
 #include "engine/report/report.h"
 #include "engine/slurm/slurm.h"
@@ -60,18 +61,19 @@ static json_t *counts_json(const int *counts)
 /* The queue lists and counts the jobs that it has given to Slurm. */
 static json_t *waiting_json(struct engine *engine, int most_jobs, struct moment now)
 {
-    int all[JOB_ENDED + 1] = {0}, counts[JOB_ENDED + 1] = {0};
+    int records[JOB_ENDED + 1] = {0}, tasks[JOB_ENDED + 1] = {0}, outside[JOB_ENDED + 1] = {0};
     if (engine->slurm->view) {
         EACH_JOB (job, engine->slurm->view) {
-            all[job->state] += slurm_job_tasks(job);
-            if (!g_hash_table_contains(engine->queued_ids, GUINT_TO_POINTER(job->id)))
-                counts[job->state] += slurm_job_tasks(job);
+            records[job->state]++;
+            tasks[job->state] += slurm_job_tasks(job);
+            if (!job_is_from_queue(engine, job))
+                outside[job->state] += slurm_job_tasks(job);
         }
     }
     json_auto_t *found =
         most_jobs ? engine_search(engine, &(struct job_query){.most = most_jobs}, now) : NULL;
-    return json_pack("{s:o, s:o, s:o}", "counts", counts_json(all), "outside_queue",
-                     counts_json(counts), "waiting",
+    return json_pack("{s:o, s:o, s:o, s:o}", "counts", counts_json(records), "tasks",
+                     counts_json(tasks), "outside_queue", counts_json(outside), "waiting",
                      found ? json_incref(json_object_get(found, "jobs")) : json_array());
 }
 

@@ -132,8 +132,8 @@ function privately({slurm, queue, unread}, asked) {
   return [unknown(unread),
     (count > 0 || !unread) && plainly(count === 0 ? "No job is waiting."
       : `${counted(count, "job")} not listed, as Slurm keeps jobs private.`),
-    asked && plainly("No job can be looked up here, as Slurm keeps jobs private. " +
-      "Ask “freshet why” about your own.")];
+    asked && plainly("No job can be looked up here, as Slurm keeps jobs private."),
+    (asked || count > 0) && plainly("Ask “freshet why” about your own.")];
 }
 
 const withFullRows = (part) => part && {...part,
