@@ -76,7 +76,8 @@ static void decide(struct engine *engine)
 
     /* The plan may spend only what all of that leaves. */
     prices_apply(engine);
-    spending_count(engine);
+    if (budget_is_set(&engine->config->budget))
+        spending_count(engine);
     spending_tell(engine);
     warm_nodes_decide(engine);
     gatherings_preview(engine);
@@ -109,7 +110,8 @@ static void decide(struct engine *engine)
     slurm_read_if_due(engine);
     usage_read_if_due(engine);
     static_nodes_advance(engine);
-    incidents_advance(engine);
+    if (!engine->quiet)
+        incidents_advance(engine);
 
     /* Last, so that a row which changed several times is stored once. */
     instances_save(engine);
@@ -120,7 +122,12 @@ static void decide(struct engine *engine)
 struct step *engine_step(struct engine *engine, struct moment now)
 {
     engine_set_time(engine, now);
-    if (engine->step_needed || engine->now_ms >= engine->wake_ms) {
+    if (engine->quiet && slurm_read_is_next(engine)) {
+        /* Its answer comes at once, and brings the step. */
+        engine->step_needed = false;
+        engine->wake_ms = engine->now_ms + SECOND_MS;
+        slurm_read_if_due(engine);
+    } else if (engine->step_needed || engine->now_ms >= engine->wake_ms) {
         engine->step_needed = false;
         engine->wake_ms =
             engine->now_ms + (engine->quiet ? DAY_MS : engine->config->reconcile.interval_ms);

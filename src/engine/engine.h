@@ -76,7 +76,8 @@ void engine_nudge(struct engine *engine);
 /* The same from someone who may be anyone, so the reads are paced. Returns whether that is news. */
 bool engine_hint(struct engine *engine);
 /* For a driver that knows when there is nothing to find out, as a replay does. While the engine is
- * quiet it reads Slurm and the clouds only for a cause, and takes its last view for current. */
+ * quiet it reads Slurm and the clouds only for a cause, takes its last view for current, and looks
+ * for no incidents. */
 void engine_set_quiet(struct engine *engine, bool quiet);
 /* Records an event on behalf of the driver, such as a broken resume file. */
 void engine_warn(struct engine *engine, const char *kind, const char *summary, struct moment now);

@@ -11,6 +11,7 @@
 
 /* Under a SuspendRate, nodes can wait long for a power-down, and take no job meanwhile. */
 #define MAX_REPAIRS_AT_ONCE 500
+#define UNCOUNTED INT_MAX
 #define CODE_JOB_GONE "JobGone"
 
 static void power_down(struct batch *batch, const struct node *node, const char *reason)
@@ -173,6 +174,16 @@ static bool keep_jobs_off_failed_boot(struct engine *engine, struct batch *batch
     return true;
 }
 
+static bool may_repair(const struct engine *engine, int *repairs_left)
+{
+    if (*repairs_left == UNCOUNTED) {
+        *repairs_left = MAX_REPAIRS_AT_ONCE;
+        EACH (const struct node, node, engine->nodes)
+            *repairs_left -= (node->slurm.flags & NODE_POWER_DOWN) && !node->instance;
+    }
+    return --*repairs_left >= 0;
+}
+
 static void decide_open(struct engine *engine, struct batch *batch, const struct node *node,
                         int *repairs_left)
 {
@@ -187,7 +198,8 @@ static void decide_open(struct engine *engine, struct batch *batch, const struct
     else if (node_kept_up(node) && static_node_is_due(engine, node))
         batch_add(batch, CHANGE_POWER_UP, node->name, NULL, 0);
     /* Only a power-down clears the flag for good. */
-    else if (node->repair_ms && due_or_wake_at(engine, node->repair_ms) && --*repairs_left >= 0)
+    else if (node->repair_ms && due_or_wake_at(engine, node->repair_ms) &&
+             may_repair(engine, repairs_left))
         batch_add(batch, CHANGE_POWER_DOWN, node->name,
                   "(Code:" CODE_REPAIR ")" MARK "clearing a stale NOT_RESPONDING", 0);
 }
@@ -195,9 +207,7 @@ static void decide_open(struct engine *engine, struct batch *batch, const struct
 void node_changes_decide(struct engine *engine, struct batch *batch)
 {
     struct reason_cache cache = {0};
-    int repairs_left = MAX_REPAIRS_AT_ONCE;
-    EACH (const struct node, node, engine->nodes)
-        repairs_left -= (node->slurm.flags & NODE_POWER_DOWN) && !node->instance;
+    int repairs_left = UNCOUNTED;
     EACH (struct node, node, engine->nodes) {
         if (!node->known || node->hooked || node->changed || node->slurm.base == NODE_BASE_OTHER)
             continue;

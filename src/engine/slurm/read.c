@@ -109,6 +109,13 @@ bool slurm_read_is_due(const struct engine *engine)
     return engine->now_ms >= next_read_ms(engine);
 }
 
+bool slurm_read_is_next(const struct engine *engine)
+{
+    const struct slurm_link *slurm = engine->slurm;
+    return slurm->want_read && !slurm->reading && !slurm->just_read && !slurm->sent &&
+           slurm->changes.length == 0;
+}
+
 void slurm_read_if_due(struct engine *engine)
 {
     struct slurm_link *slurm = engine->slurm;

@@ -45,6 +45,8 @@ void slurm_link_destroy(struct engine *engine);
 void slurm_request_read(struct engine *engine);
 void slurm_expect_change(struct engine *engine, int64_t within_ms);
 bool slurm_read_is_due(const struct engine *engine);
+/* Whether one has been asked for, and nothing decided on the last is waiting or being sent. */
+bool slurm_read_is_next(const struct engine *engine);
 void slurm_read_if_due(struct engine *engine);
 /* Whether the last read succeeded, and is recent. */
 bool slurm_view_is_current(const struct engine *engine);
