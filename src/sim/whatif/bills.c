@@ -2,6 +2,10 @@
 
 #include "base/each.h"
 
+/* The model cloud confirms an end at once. A real one has only begun, and the daemon counts the
+ * instance until it has asked again, which is this much later at the soonest. */
+#define SHUTDOWN_MS (5 * SECOND_MS)
+
 struct bill {
     struct life life; /* it ends at NEVER_MS while it lasts */
     GArray *stays;    /* struct stay: the times at which it ran any job; or NULL */
@@ -56,8 +60,9 @@ void bills_note_rows(struct bills *bills, const GPtrArray *rows)
         struct life *life =
             &bill_of(bills, model_cloud_find(bills->world->cloud, instance->id))->life;
         life->price_micros = MAX(instance->price_micros, 0);
-        life->period = (struct period){instance->launched_ms,
-                                       instance->ended_ms ? instance->ended_ms : NEVER_MS};
+        life->period =
+            (struct period){instance->launched_ms,
+                            instance->ended_ms ? instance->ended_ms + SHUTDOWN_MS : NEVER_MS};
     }
 }
 

@@ -13,6 +13,8 @@
 struct node_entry {
     struct model_node *node;
     int64_t due_ms;
+    bool idles;  /* and `due_ms` is for the end of its idle time */
+    bool listed; /* in `due_nodes` */
     bool out_of_service;
 };
 
@@ -99,6 +101,13 @@ static void ask_for_pass(struct controller *controller)
         arm(controller, &controller->pass_ms, 0, on_pass_due, NULL);
 }
 
+static void on_scan_due(void *owner, void *unused G_GNUC_UNUSED)
+{
+    struct controller *controller = owner;
+    if (controller->due_nodes->len > 0)
+        tick_now(controller);
+}
+
 static void on_node_due(void *owner, void *subject)
 {
     struct controller *controller = owner;
@@ -106,8 +115,17 @@ static void on_node_due(void *owner, void *subject)
     if (entry->due_ms != now_ms(controller))
         return;
     entry->due_ms = NEVER_MS;
-    g_ptr_array_add(controller->due_nodes, entry->node);
-    tick_now(controller);
+    if (!entry->listed)
+        g_ptr_array_add(controller->due_nodes, entry->node);
+    entry->listed = true;
+    /* Slurm also looks a second after any change, which most ticks make. */
+    int64_t since_ms = now_ms(controller) - controller->tick_ms - SECOND_MS;
+    int64_t delay_ms =
+        (POWER_SAVE_INTERVAL_MS - since_ms % POWER_SAVE_INTERVAL_MS) % POWER_SAVE_INTERVAL_MS;
+    if (entry->idles && since_ms > 0 && delay_ms > 0)
+        timeline_after(controller->slurm->timeline, delay_ms, on_scan_due, controller, NULL);
+    else
+        tick_now(controller);
 }
 
 static void on_node_changed(void *owner, struct model_node *node)
@@ -115,10 +133,8 @@ static void on_node_changed(void *owner, struct model_node *node)
     struct controller *controller = owner;
     struct node_entry *entry = &controller->nodes[node->index];
     int64_t due_ms = model_node_due_ms(controller->slurm, node);
-    bool idles = node->instance && due_ms > now_ms(controller) && due_ms != NEVER_MS;
-    arm(controller, &entry->due_ms,
-        idles ? next_multiple(controller, due_ms + 1, POWER_SAVE_INTERVAL_MS) : due_ms, on_node_due,
-        entry);
+    entry->idles = node->instance && due_ms > now_ms(controller) && due_ms != NEVER_MS;
+    arm(controller, &entry->due_ms, entry->idles ? due_ms + 1 : due_ms, on_node_due, entry);
     if (model_node_is_open(controller->slurm, node))
         ask_for_pass(controller);
     controller->listener.node_changed(controller->listener.owner, node);
@@ -266,8 +282,10 @@ static void on_tick(void *owner, void *unused G_GNUC_UNUSED)
     struct controller *controller = owner;
     model_slurm_tend(controller->slurm, controller->due_nodes, controller->new_jobs);
     g_ptr_array_set_size(controller->new_jobs, 0);
-    EACH (struct model_node, node, controller->due_nodes)
+    EACH (struct model_node, node, controller->due_nodes) {
+        controller->nodes[node->index].listed = false;
         on_node_changed(controller, node);
+    }
     g_ptr_array_set_size(controller->due_nodes, 0);
     for (guint i = 0; i < controller->due_jobs->len; i++)
         advance_job(controller, g_array_index(controller->due_jobs, uint32_t, i));
