@@ -26,9 +26,7 @@ static void check_order(int file, size_t size)
                      count_bytes(order.environment, order.header.variable_count) <=
                  size);
     }
-    free((char *)order.directory); /* the first of the texts */
-    free(order.argv);
-    free(order.environment);
+    order_clear(&order);
 }
 
 static void check_messages(int file)
