@@ -285,7 +285,8 @@ static void what_cannot_be_replayed_is_refused(void **state G_GNUC_UNUSED)
         ONE_NODESET("max: 2, " POOL), {{.run_s = 60, .cpus = 1}}, .boot_ms = 11 * MINUTE_MS};
     struct error err;
     assert_null(try_replay(&scene, &err));
-    assert_contains(err.text, "no node of a would be up within its ResumeTimeout of 10m");
+    assert_contains(err.text,
+                    "no node of a would be up within its ResumeTimeout of 10m; give a shorter");
 
     scene.boot_ms = 0;
     scene.jobs[1] = (struct trace_job){.submit_s = 1700000000, .run_s = 60, .cpus = 1};

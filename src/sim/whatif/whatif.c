@@ -225,10 +225,12 @@ static int check_boot_times(const struct whatif_input *input, struct error *err)
             continue;
         g_autofree char *boot = units_format_duration(input->boot_ms[nodeset_at]);
         g_autofree char *most = units_format_duration(most_ms);
-        return error_set(
-            err, ERROR_INVALID, "with a boot of %s, no node of %s would be up within its %s of %s",
-            boot, nodeset->name,
-            most_ms < input->resume_timeout_ms ? "boot timeout" : "ResumeTimeout", most);
+        return error_set(err, ERROR_INVALID,
+                         "with a boot of %s, no node of %s would be up within its %s of %s; give a "
+                         "shorter --boot",
+                         boot, nodeset->name,
+                         most_ms < input->resume_timeout_ms ? "boot timeout" : "ResumeTimeout",
+                         most);
     }
     return 0;
 }
