@@ -373,7 +373,8 @@ static bool could_still_wait(const struct world *world, const struct flight *fli
                                                unseeable(world, flight, node->registered_ms));
         if (booting && world->timeline->now_ms - node->power_since_ms >= patience_ms)
             return false;
-        if (booting ? node->was_served : node->instance && !model_node_works(node))
+        if (booting ? node->was_served
+                    : node->instance && (!model_node_works(node) || came_up_while_it_ends(node)))
             return false;
     }
     return true;
