@@ -208,6 +208,22 @@ TEST(a_busy_node_keeps_its_machine_when_an_orphan_has_its_former_address)
     scene_close(world);
 }
 
+TEST(a_booting_node_gets_no_second_instance_on_the_word_of_a_short_listing)
+{
+    struct world *world = scene_open(FOUR_NODES);
+    start_job(world, "a1");
+    world_back_up(world);
+    world->min_boot_ms = world->max_boot_ms = 40 * SECOND_MS;
+    struct model_job *job = SUBMIT(world, .nodes = "a2");
+    run_for(world, 20 * SECOND_MS);
+    world->timeline->faults[FAULT_LIST_EMPTY].next = 1;
+    restore(world);
+    runs_without_a_requeue(world, job);
+    run_for(world, 2 * MINUTE_MS);
+    assert_int_equal(world->cloud->instances->len, 2);
+    scene_close(world);
+}
+
 TEST(the_namesake_of_a_removed_node_is_not_paired_by_a_former_address)
 {
     struct world *world = scene_open(NAMED_NODES);
@@ -416,6 +432,7 @@ int main(void)
         cmocka_unit_test(a_job_that_gets_the_id_of_a_displaced_one_is_left_alone),
         cmocka_unit_test(an_instance_is_not_taken_for_another_machine_at_its_own_address),
         cmocka_unit_test(a_busy_node_keeps_its_machine_when_an_orphan_has_its_former_address),
+        cmocka_unit_test(a_booting_node_gets_no_second_instance_on_the_word_of_a_short_listing),
         cmocka_unit_test(the_namesake_of_a_removed_node_is_not_paired_by_a_former_address),
         cmocka_unit_test(a_node_waits_for_what_the_last_send_of_a_failing_launch_made),
         cmocka_unit_test(a_copys_spare_goes_to_the_node_that_is_up_at_its_address),

@@ -123,6 +123,16 @@ bool restored_may_be_addressed(struct engine *engine, const struct instance *ins
            due_or_wake_at(engine, engine->started_ms + FIRST_LISTING_WAIT_MS);
 }
 
+/* Either the books are old or the listing was short, and then it may lack more. */
+static bool listing_disagrees_with_books(const struct nodeset *nodeset)
+{
+    EACH (const struct pool, pool, nodeset->pools) {
+        if (pool->cloud->missing > 0)
+            return true;
+    }
+    return false;
+}
+
 bool node_may_have_instance(struct engine *engine, const struct node *node)
 {
     if (node->booting_at_start && node->has_stray_namesake &&
@@ -131,7 +141,8 @@ bool node_may_have_instance(struct engine *engine, const struct node *node)
     if (!node->booting_at_start || !node_has_address(node))
         return false;
     int64_t shown_ms = engine->started_ms;
-    if (has_a_machines_address(node) && engine->books_outdated)
+    if (has_a_machines_address(node) &&
+        (engine->books_outdated || listing_disagrees_with_books(node->nodeset)))
         shown_ms += CLOUD_LAG_MS;
     else if (has_a_machines_address(node) && !node->in_books)
         shown_ms = MAX(shown_ms, engine->books_begun_ms + CLOUD_LAG_MS);
