@@ -201,6 +201,23 @@ TEST(a_node_powered_down_and_up_unseen_gets_a_new_instance)
     scene_close(world);
 }
 
+/* The cloud has instances again only once Slurm has given the node up. */
+TEST(a_node_that_timed_out_unseen_gets_an_instance_only_when_asked_for_again)
+{
+    struct world *world = scene_open(PLAIN);
+    set_capacity(world, "t", 0);
+    run_for(world, SECOND_MS);
+    world->timeline->faults[FAULT_READ_FAILS].percent = 100;
+    SUBMIT(world, .nodes = "a1", .no_requeue = true);
+    RUN_UNTIL(world, node(world, "a1")->down, HOUR_MS);
+    set_capacity(world, "t", MODEL_AMPLE);
+    RUN_WHILE(world, world->cloud->instances->len == 0, 30 * MINUTE_MS);
+    model_slurm_administer(world->slurm, node(world, "a1"), CHANGE_RESUME);
+    struct model_job *next = SUBMIT(world, .nodes = "a1", .no_requeue = true);
+    RUN_UNTIL(world, next->state == JOB_RUNNING, 5 * MINUTE_MS);
+    scene_close(world);
+}
+
 TEST(a_silent_instance_has_its_console_read_before_it_goes)
 {
     struct world *world = open_with(PLAIN, FAULT_NEVER_BOOTS, 1);
@@ -478,6 +495,7 @@ int main(void)
         cmocka_unit_test(nobody_else_can_report_on_an_instance),
         cmocka_unit_test(a_report_that_slurm_could_not_check_is_not_kept),
         cmocka_unit_test(a_node_powered_down_and_up_unseen_gets_a_new_instance),
+        cmocka_unit_test(a_node_that_timed_out_unseen_gets_an_instance_only_when_asked_for_again),
         cmocka_unit_test(a_silent_instance_has_its_console_read_before_it_goes),
         cmocka_unit_test(no_console_holds_a_termination_up_for_long),
         cmocka_unit_test(no_job_starts_on_a_late_slurmd_while_its_console_is_awaited),

@@ -221,7 +221,8 @@ bool node_was_asked_for_again(const struct node *node)
 void node_note_hook(struct engine *engine, struct node *node)
 {
     node->hooked_ms = engine->now_ms;
-    if (node_was_asked_for_again(node))
+    bool timed_out = engine->now_ms >= node->wanted_ms + engine->settings.resume_timeout_ms;
+    if (node_was_asked_for_again(node) || (!node->instance && timed_out))
         node->wanted_ms = engine->now_ms;
     if (!node->known || !node_booting(node)) {
         node->wanted_ms = engine->now_ms;

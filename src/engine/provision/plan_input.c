@@ -6,6 +6,7 @@
 #include "engine/money/money.h"
 #include "engine/nodes/nodes.h"
 #include "engine/provision/provision.h"
+#include "engine/slurm/slurm.h"
 
 #define PROVEN_FOR_MS MINUTE_MS
 /* The clouds bill a minute for an instance, however soon its boot fails. */
@@ -15,10 +16,18 @@
 #define DEMAND_LAG_MS (5 * SECOND_MS)
 #define WORTH_WAITING_MS (30 * SECOND_MS)
 
+/* Slurm has set it down by now, or is about to, though no read can show that. */
+static bool timed_out_unseen(const struct engine *engine, const struct node *node)
+{
+    return node_booting(node) && !node->instance && !slurm_view_is_current(engine) &&
+           engine->now_ms >= node_deadline_ms(engine, node);
+}
+
 static bool node_ready_to_plan(struct engine *engine, const struct node *node)
 {
     return !node->hooked && !node->changed && node->unexplained_reads != 1 &&
-           !node->nodeset->awaits_listing && !node_may_have_instance(engine, node);
+           !timed_out_unseen(engine, node) && !node->nodeset->awaits_listing &&
+           !node_may_have_instance(engine, node);
 }
 
 static struct plan_pool *planned_pool(const struct plan_input *input, const struct pool *pool)
