@@ -1,5 +1,7 @@
 #include "queue/array.h"
 
+#include <string.h>
+
 #include "base/span.h"
 
 static bool take_int(struct span *text, int64_t *number)
@@ -60,7 +62,8 @@ GArray *array_parse(const char *text, int *limit, struct error *err)
         error_set(err, ERROR_INVALID, "an array may have at most %d tasks", MAX_ARRAY_TASKS);
         return NULL;
     }
-    sort_uniquely(tasks);
+    if (strchr(text, ','))
+        sort_uniquely(tasks);
     *limit = (int)most;
     return g_steal_pointer(&tasks);
 }

@@ -50,10 +50,17 @@ struct submission {
     bool withdraws_later; /* the rest of the jobs that it must not have in line */
     int pauses;           /* it admits nothing, and is not freed */
     char *impossible;     /* why its waiting jobs are being cancelled, or NULL */
-    int passed;           /* how many jobs that has dealt with, or how many have been restored */
+    int passed;           /* how many jobs that has dealt with */
+    int made;             /* how many jobs have been given their tasks */
 
     int count;
     struct queued_job jobs[]; /* by task */
+};
+
+struct reserve {
+    struct submission *memory; /* or NULL */
+    int ready;                 /* for so many jobs */
+    int64_t until_ms;          /* when it is freed, unless it is asked for again */
 };
 
 struct queue {
@@ -76,6 +83,7 @@ struct queue {
     GQueue work;             /* this and the next two are work.c's */
     int64_t looked_at;
     int64_t effort_limit;
+    struct reserve reserve; /* reserve.c's */
     GArray *returned; /* struct job_name: back in the back end's line, where they may not stay */
     int64_t reruns;   /* so far */
     GPtrArray *rows;

@@ -11,6 +11,8 @@
 struct submission *submission_find(const struct queue *queue, int64_t id);
 /* Its jobs count as ended until they are given their tasks and states. */
 struct submission *submission_new(struct queue *queue, const struct submission_row *row);
+/* The first of its jobs that has not been given those. No later one may be read. */
+struct queued_job *submission_next_job(struct submission *submission);
 /* From now on the queue has it. */
 void submission_enter(struct queue *queue, struct submission *submission);
 /* Stores nothing. */
@@ -41,6 +43,12 @@ void job_withdraw_waiting(struct queue *queue, struct queued_job *job);
 
 /* submit.c */
 int queue_check_room(const struct queue *queue, uint32_t uid, int more_jobs, struct error *err);
+
+/* reserve.c */
+/* A blank submission with room for so many jobs. */
+struct submission *reserve_take(struct queue *queue, int count);
+/* Returns when to call it again. */
+int64_t reserve_drop_unused(struct queue *queue, struct moment now);
 
 /* dependency.c */
 void dependencies_init(struct queue *queue);

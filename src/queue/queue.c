@@ -77,7 +77,7 @@ static void drop_running_row(struct queued_job *job)
 static void submission_free(void *data)
 {
     struct submission *submission = data;
-    for (int i = 0; i < submission->count; i++)
+    for (int i = 0; i < MIN(submission->made, submission->count); i++)
         drop_running_row(&submission->jobs[i]);
     g_clear_pointer(&submission->after, g_array_unref);
     g_free(submission->gpu_type);
@@ -127,6 +127,7 @@ void queue_destroy(struct queue *queue)
     g_hash_table_unref(queue->count_by_user);
     g_string_chunk_free(queue->users);
     g_hash_table_unref(queue->recent_use);
+    g_free(queue->reserve.memory);
     g_array_unref(queue->returned);
     g_ptr_array_unref(queue->rows);
     g_ptr_array_unref(queue->calls);
@@ -233,8 +234,7 @@ void job_wait_again(struct queue *queue, struct queued_job *job)
 
 struct submission *submission_new(struct queue *queue, const struct submission_row *row)
 {
-    struct submission *submission =
-        g_malloc0(sizeof *submission + row->count * sizeof(struct queued_job));
+    struct submission *submission = reserve_take(queue, row->count);
     submission->id = row->id;
     submission->submitted_ms = row->submitted_ms;
     submission->user = g_string_chunk_insert_const(queue->users, row->user);
@@ -252,13 +252,23 @@ struct submission *submission_new(struct queue *queue, const struct submission_r
                                     row->nodes,
                                     row->time_ms,
                                     row->bound};
-    for (int i = 0; i < row->count; i++)
-        submission->jobs[i] = (struct queued_job){
-            {needs, row->id * MAX_ARRAY_TASKS + i, (uint32_t)row->uid, submission},
-            .state = JOB_STATE_CANCELLED};
+    submission->jobs[0] =
+        (struct queued_job){{needs, row->id * MAX_ARRAY_TASKS, (uint32_t)row->uid, submission},
+                            .state = JOB_STATE_CANCELLED};
     if (row->after || row->after_any || row->after_not_ok)
         submission->after = dependencies_parse(row, NULL);
     return submission;
+}
+
+/* Each is made from the one before, so that a large array's memory is first used bit by bit. */
+struct queued_job *submission_next_job(struct submission *submission)
+{
+    struct queued_job *job = &submission->jobs[submission->made++];
+    if (submission->made < submission->count) {
+        job[1] = job[0];
+        job[1].sched.order++;
+    }
+    return job;
 }
 
 void submission_enter(struct queue *queue, struct submission *submission)
@@ -307,10 +317,10 @@ void queue_restore(struct queue *queue, const struct row *row)
     const struct queue_backend *backend = queue->options.backend;
     struct submission *submission = g_hash_table_lookup(queue->restoring, &row->as.task.id);
     g_assert(submission);
-    restore_job(queue, &submission->jobs[submission->passed++], &row->as.task);
+    restore_job(queue, submission_next_job(submission), &row->as.task);
     if (backend->restore)
         backend->restore(queue->backend, &row->as.task);
-    if (submission->passed < submission->count)
+    if (submission->made < submission->count)
         return;
     g_hash_table_steal(queue->restoring, &submission->id);
     submission_enter(queue, submission);
@@ -334,8 +344,8 @@ bool queue_is_restoring(const struct queue *queue, int64_t id, struct job_range 
     if (!submission || !missing)
         return submission != NULL;
     *missing = job_range_of((struct job_name){id, NO_TASK});
-    if (submission->passed > 0)
-        job_range_skip(missing, name_of(&submission->jobs[submission->passed - 1]));
+    if (submission->made > 0)
+        job_range_skip(missing, name_of(&submission->jobs[submission->made - 1]));
     return true;
 }
 
@@ -516,8 +526,9 @@ struct queue_step queue_step(struct queue *queue, bool may_start, struct moment 
     withdraw_returned(queue);
     may_start &= queue->withdrawals == 0;
     int64_t wake_mono_ms = may_start ? queue->options.backend->step(queue->backend, now) : NEVER_MS;
+    int64_t unused_ms = reserve_drop_unused(queue, now);
     struct queue_step step = {queue->rows, queue->calls,
-                              queue_is_busy(queue) ? now.mono_ms : wake_mono_ms};
+                              queue_is_busy(queue) ? now.mono_ms : MIN(wake_mono_ms, unused_ms)};
     empty_outbox(queue);
     work_reset_effort(queue);
     return step;

@@ -121,7 +121,7 @@ int64_t queue_submit(struct queue *queue, const struct order *order, struct mome
     row.submitted_ms = now.wall_ms;
     struct submission *submission = submission_new(queue, &row);
     for (int i = 0; i < row.count; i++) {
-        struct queued_job *job = &submission->jobs[i];
+        struct queued_job *job = submission_next_job(submission);
         job->task = tasks ? g_array_index(tasks, int, i) : NO_TASK;
         job->sched.priority = order->priority;
         job->sched.outranks = order->outranks;

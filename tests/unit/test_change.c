@@ -296,6 +296,39 @@ static void test_dependents_that_were_not_yet_told_get_the_latest_outcome(void *
     assert_int_equal(queue_count(site->queue, JOB_STATE_PENDING), 1);
 }
 
+static void test_a_large_array_gets_its_memory_over_several_steps(void **state)
+{
+    struct site *site = *state;
+    struct order order = {.array = "1-" LAST};
+    assert_true(queue_reserve(site->queue, &(struct order){.array = "1-9"}, (struct moment){0}));
+    assert_false(queue_reserve(site->queue, &order, (struct moment){0}));
+    assert_false(queue_reserve(site->queue, &order, (struct moment){0}));
+    finish_work(site, false);
+    assert_true(queue_reserve(site->queue, &order, (struct moment){0}));
+    submit(site, order.array, NULL, false);
+    assert_int_equal(place_of(site, 1, TASKS), TASKS);
+    assert_false(queue_reserve(site->queue, &order, (struct moment){0}));
+}
+
+static int64_t wake_after_step_at(struct site *site, int64_t now_ms)
+{
+    struct queue_step step = queue_step(site->queue, false, (struct moment){.mono_ms = now_ms});
+    g_ptr_array_unref(step.rows);
+    g_ptr_array_unref(step.calls);
+    return step.wake_mono_ms;
+}
+
+static void test_the_memory_for_an_array_that_never_comes_is_freed(void **state)
+{
+    struct site *site = *state;
+    struct order order = {.array = "1-" LAST};
+    assert_false(queue_reserve(site->queue, &order, (struct moment){0}));
+    int64_t wake_ms = wake_after_step_at(site, 0);
+    assert_in_range(wake_ms, 1, MINUTE_MS);
+    assert_int_equal(wake_after_step_at(site, wake_ms), NEVER_MS);
+    assert_false(queue_reserve(site->queue, &order, (struct moment){.mono_ms = wake_ms}));
+}
+
 #define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -309,6 +342,8 @@ int main(void)
         SITE_TEST(test_a_drain_takes_many_submissions_out_of_line_in_parts),
         SITE_TEST(test_many_dependents_join_the_line_in_parts_and_start_in_its_order),
         SITE_TEST(test_many_dependents_are_cancelled_in_parts),
+        SITE_TEST(test_a_large_array_gets_its_memory_over_several_steps),
+        SITE_TEST(test_the_memory_for_an_array_that_never_comes_is_freed),
         SITE_TEST(test_dependents_that_were_not_yet_told_wait_for_a_rerun),
         SITE_TEST(test_dependents_that_were_not_yet_told_get_the_latest_outcome),
     };

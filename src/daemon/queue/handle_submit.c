@@ -217,6 +217,11 @@ int handle_submit(struct request *request, struct error *err)
         unpack_order(request->body, texts, &order, err) < 0 ||
         unpack_for_slurm(request, &order.submission, err) < 0)
         return -1;
+    if (!queue_reserve(queue_io->queue, &order, clock_now())) {
+        queue_defer(request);
+        driver_wake(request->daemon->driver);
+        return 0;
+    }
     g_autofree char *impossible = NULL;
     int checked = check_dependencies(request, queue_io->queue, &order.submission, &impossible, err);
     if (checked != 0)

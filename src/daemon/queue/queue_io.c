@@ -22,6 +22,7 @@
 #define PRUNE_EVERY_MS HOUR_MS
 #define PRUNE_PAUSE_MS 5 /* between its parts */
 #define MANY_JOBS 10000
+#define GIVEN_BACK_AT_ONCE 100000 /* jobs */
 #define DEPENDENTS_AT_ONCE 1024
 
 static void set_timer(struct event *timer, int64_t delay_ms)
@@ -87,13 +88,15 @@ static void on_prune(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED,
     plan_scrub(io);
 }
 
-/* By itself, malloc gives back only the top of its heap. */
+/* By itself, malloc gives back only the top of its heap. Much at once would take a long turn. */
 static void give_back_memory(struct queue_io *io)
 {
     int jobs =
         queue_count(io->queue, JOB_STATE_PENDING) + queue_count(io->queue, JOB_STATE_RUNNING);
     io->most_jobs = MAX(io->most_jobs, jobs);
-    if (io->most_jobs < MANY_JOBS || jobs > io->most_jobs / 2 || queue_is_busy(io->queue))
+    bool has_emptied =
+        io->most_jobs >= MANY_JOBS && jobs <= io->most_jobs / 2 && !queue_is_busy(io->queue);
+    if (!has_emptied && io->most_jobs - jobs < GIVEN_BACK_AT_ONCE)
         return;
     malloc_trim(0);
     io->most_jobs = jobs;
