@@ -37,13 +37,6 @@ void __wrap_process_run(const struct process_spec *spec, struct process_result *
                                       g_string_new(NULL)};
 }
 
-static void write_below(const char *name, struct span content)
-{
-    g_autofree char *path = fuzz_path(name), *folder = g_path_get_dirname(path);
-    g_mkdir_with_parents(folder, 0700);
-    fuzz_write(name, content);
-}
-
 int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
 {
     /* The last has nvidia-smi asked for its listing. */
@@ -51,7 +44,7 @@ int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
                                         "proc/driver/nvidia/capabilities/gpu0/mig/gi1"};
     fuzz_forget_environment();
     for (size_t i = 0; i < G_N_ELEMENTS(empty); i++)
-        write_below(empty[i], span_of(""));
+        fuzz_write(empty[i], span_of(""));
     return 0;
 }
 
@@ -93,7 +86,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         span_cut(&input, "\f", &answers[i]);
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
         span_cut(&input, "\f", &part);
-        write_below(files[i], part);
+        fuzz_write(files[i], part);
     }
     g_autofree char *root = fuzz_path(NULL);
     json_auto_t *cards = nvidia_smi_cards(NULL);

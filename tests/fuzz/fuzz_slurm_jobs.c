@@ -96,6 +96,15 @@ static void read_usages(struct span output)
     }
 }
 
+static void read_devices(struct span output)
+{
+    json_auto_t *by_node = slurm_devices_parse(output);
+    const char *node;
+    const json_t *indices;
+    json_object_foreach (by_node, node, indices)
+        g_assert(*node && json_integer_value(json_array_get(indices, 0)) >= 0);
+}
+
 /* The first line is what the job asks for. */
 static void read_limits(struct span output)
 {
@@ -116,6 +125,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_runs(fuzz_span(data, size));
     read_survey(fuzz_span(data, size));
     read_usages(fuzz_span(data, size));
+    read_devices(fuzz_span(data, size));
     read_limits(fuzz_span(data, size));
     return 0;
 }

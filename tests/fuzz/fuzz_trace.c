@@ -5,6 +5,7 @@
 #include "sim/trace/stockouts.h"
 #include "sim/whatif/whatif.h"
 #include "support.h"
+#include "trace_checks.h"
 
 #define DEPTH 16
 /* A replay on the engine takes long while jobs wait. */
@@ -20,19 +21,6 @@ int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
                          "  {name: a, cloud: it, type: big, zone: north, market: spot, price: 1},\n"
                          "  {name: b, cloud: it, price: 2}]}}\n");
     return 0;
-}
-
-static void check_jobs(const struct trace *trace)
-{
-    const struct trace_job *jobs = (const struct trace_job *)trace->jobs->data;
-    for (guint i = 0; i < trace->jobs->len; i++) {
-        g_assert(jobs[i].id && (i == 0 || jobs[i - 1].submit_s <= jobs[i].submit_s));
-        g_assert(jobs[i].run_s >= 1 && (!jobs[i].limit_s || jobs[i].run_s <= jobs[i].limit_s));
-        g_assert(jobs[i].nodes >= 0 && jobs[i].cpus >= 0 && jobs[i].gpus >= 0);
-        g_assert(jobs[i].details->memory_mib >= 0 &&
-                 jobs[i].details->memory_mib <= TRACE_MAX_COUNT);
-        g_assert(jobs[i].details->waited_s >= -1);
-    }
 }
 
 static void check_with_crlf(struct span input, const struct trace *trace, enum date_order order)
@@ -98,11 +86,8 @@ static void check_stockouts(struct span text, const struct trace *trace, enum da
 {
     struct error err;
     struct stockouts *stockouts = stockouts_parse(text.start, span_length(text), order, &err);
-    for (guint i = 0; stockouts && i < stockouts->rows->len; i++) {
-        const struct outage *outage = &g_array_index(stockouts->rows, struct stockout, i).outage;
-        g_assert(outage->start_s >= 0 && outage->count >= 0);
-        g_assert(outage->end_s >= outage->start_s + (outage->kind == OUTAGE_STOCKOUT));
-    }
+    if (stockouts)
+        fuzz_check_stockouts(stockouts);
     if (stockouts && trace && trace->jobs->len > 0)
         check_what_if(trace, stockouts);
     stockouts_free(stockouts);
@@ -119,7 +104,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct trace *trace = trace_parse(jobs.start, span_length(jobs), order, &err);
     check_stockouts(stockouts, trace, order);
     if (trace) {
-        check_jobs(trace);
+        fuzz_check_trace(trace);
         check_with_crlf(jobs, trace, order);
         check_replay(trace, policies[size % G_N_ELEMENTS(policies)]);
     }

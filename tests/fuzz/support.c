@@ -56,7 +56,8 @@ char *fuzz_path(const char *name)
 
 void fuzz_write(const char *name, struct span content)
 {
-    g_autofree char *path = fuzz_path(name);
+    g_autofree char *path = fuzz_path(name), *folder = g_path_get_dirname(path);
+    g_mkdir_with_parents(folder, 0700);
     fuzz_remove(path); /* some releases of GLib would leave the end of a longer file */
     if (!g_file_set_contents_full(path, content.start, (gssize)span_length(content),
                                   G_FILE_SET_CONTENTS_NONE, 0600, NULL))

@@ -4,6 +4,8 @@
 #include "cli/simulate/history_jobs.h"
 #include "cli/simulate/history_pools.h"
 
+#define LARGEST_NUMBER (INT64_C(1) << 43) /* as a time, it is in the year 2248 */
+
 struct collector {
     struct history history;
     int64_t since_ms;
@@ -12,6 +14,17 @@ struct collector {
     struct trace_progress progress;
     int64_t uses;
 };
+
+/* Some came from Slurm or a cloud, and sums of them must not overflow. */
+static void bound_numbers(json_t *object)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value) {
+        int least = g_str_equal(key, "limit_s") ? -1 : 0;
+        json_integer_set(value, CLAMP(json_integer_value(value), least, LARGEST_NUMBER));
+    }
+}
 
 static void take_instance(struct collector *collector, const json_t *instance)
 {
@@ -33,6 +46,11 @@ static void take_item(json_t *item, void *arg)
     struct collector *collector = arg;
     if (!protocol_get_text(item, "nodeset"))
         return;
+    bound_numbers(item);
+    size_t i;
+    json_t *use;
+    json_array_foreach (json_object_get(item, "uses"), i, use)
+        bound_numbers(use);
     if (json_object_get(item, "uses"))
         take_instance(collector, item);
     else
@@ -74,6 +92,7 @@ int history_ask(const struct config *config, int64_t since_ms, struct history hi
         json_pack("{s:s, s:I}", "request", "history", "since_ms", (json_int_t)since_ms);
     struct question question = {request, .on_item = take_item, .arg = &collector};
     json_auto_t *result = place_ask(config, "simulate --history", &question, err);
+    bound_numbers(result);
     int status = result ? finish(&collector, result, err) : -1;
     history_jobs_free(collector.jobs);
     history_pools_free(collector.pools);

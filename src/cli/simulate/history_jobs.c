@@ -55,7 +55,7 @@ static const char *intern(GStringChunk *strings, const char *text)
 /* `nodeset` is NULL if it has been removed since. */
 static void read_amounts(struct run *run, const json_t *use, const struct nodeset_config *nodeset)
 {
-    int64_t share = protocol_get_integer(use, "share");
+    int64_t share = MIN(protocol_get_integer(use, "share"), WHOLE_NODE);
     run->millicpus =
         protocol_get_integer(use, "millicores") * MAX(nodeset ? nodeset->threads_per_core : 1, 1);
     run->milligpus = protocol_get_integer(use, "milligpus");
@@ -64,7 +64,7 @@ static void read_amounts(struct run *run, const json_t *use, const struct nodese
         run->milligpus = share * nodeset->gpus / WHOLE_NODE * 1000;
     }
     run->job.nodes = 1;
-    run->details.memory_mib = protocol_get_integer(use, "memory_mib");
+    run->details.memory_mib = MIN(protocol_get_integer(use, "memory_mib"), TRACE_MAX_COUNT);
 }
 
 static void read_times(struct run *run, const json_t *use, const json_t *instance)
