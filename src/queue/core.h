@@ -60,7 +60,8 @@ struct submission {
 struct reserve {
     struct submission *memory; /* or NULL */
     int ready;                 /* for so many jobs */
-    int64_t until_ms;          /* when it is freed, unless it is asked for again */
+    int made_this_step;
+    int64_t until_ms; /* when it is freed, unless it is asked for again */
 };
 
 struct queue {

@@ -47,8 +47,8 @@ int queue_check_room(const struct queue *queue, uint32_t uid, int more_jobs, str
 /* reserve.c */
 /* A blank submission with room for so many jobs. */
 struct submission *reserve_take(struct queue *queue, int count);
-/* Returns when to call it again. */
-int64_t reserve_drop_unused(struct queue *queue, struct moment now);
+/* Once in each step. Returns when it needs the next. */
+int64_t reserve_step(struct queue *queue, struct moment now);
 
 /* dependency.c */
 void dependencies_init(struct queue *queue);

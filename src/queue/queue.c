@@ -526,7 +526,7 @@ struct queue_step queue_step(struct queue *queue, bool may_start, struct moment 
     withdraw_returned(queue);
     may_start &= queue->withdrawals == 0;
     int64_t wake_mono_ms = may_start ? queue->options.backend->step(queue->backend, now) : NEVER_MS;
-    int64_t unused_ms = reserve_drop_unused(queue, now);
+    int64_t unused_ms = reserve_step(queue, now);
     struct queue_step step = {queue->rows, queue->calls,
                               queue_is_busy(queue) ? now.mono_ms : MIN(wake_mono_ms, unused_ms)};
     empty_outbox(queue);

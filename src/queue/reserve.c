@@ -3,7 +3,7 @@
 #include "queue/array.h"
 #include "queue/life.h"
 
-#define MADE_AT_ONCE 16384 /* jobs */
+#define MADE_AT_ONCE 8192 /* jobs */
 #define KEPT_MS (5 * SECOND_MS)
 
 static size_t size_for(int count)
@@ -22,7 +22,8 @@ bool queue_reserve(struct queue *queue, const struct order *order, struct moment
     if (!reserve->memory)
         *reserve = (struct reserve){g_malloc0(size_for(MAX_ARRAY_TASKS))};
     reserve->until_ms = now.mono_ms + KEPT_MS;
-    while (reserve->ready < count && work_has_room(queue))
+    for (; reserve->ready < count && reserve->made_this_step < MADE_AT_ONCE;
+         reserve->made_this_step++)
         reserve->memory->jobs[reserve->ready++].state = JOB_STATE_CANCELLED;
     return reserve->ready >= count;
 }
@@ -35,9 +36,10 @@ struct submission *reserve_take(struct queue *queue, int count)
     return g_realloc(g_steal_pointer(&reserve->memory), size_for(count));
 }
 
-int64_t reserve_drop_unused(struct queue *queue, struct moment now)
+int64_t reserve_step(struct queue *queue, struct moment now)
 {
     struct reserve *reserve = &queue->reserve;
+    reserve->made_this_step = 0;
     if (now.mono_ms >= reserve->until_ms)
         g_clear_pointer(&reserve->memory, g_free);
     return reserve->memory ? reserve->until_ms : NEVER_MS;

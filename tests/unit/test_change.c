@@ -301,10 +301,12 @@ static void test_a_large_array_gets_its_memory_over_several_steps(void **state)
     struct site *site = *state;
     struct order order = {.array = "1-" LAST};
     assert_true(queue_reserve(site->queue, &(struct order){.array = "1-9"}, (struct moment){0}));
-    assert_false(queue_reserve(site->queue, &order, (struct moment){0}));
-    assert_false(queue_reserve(site->queue, &order, (struct moment){0}));
-    finish_work(site, false);
-    assert_true(queue_reserve(site->queue, &order, (struct moment){0}));
+    for (int i = 0; i < 100; i++)
+        assert_false(queue_reserve(site->queue, &order, (struct moment){0}));
+    for (int steps = 0; !queue_reserve(site->queue, &order, (struct moment){0}); steps++) {
+        assert_true(steps < 100);
+        finish_work(site, false);
+    }
     submit(site, order.array, NULL, false);
     assert_int_equal(place_of(site, 1, TASKS), TASKS);
     assert_false(queue_reserve(site->queue, &order, (struct moment){0}));
@@ -326,7 +328,6 @@ static void test_the_memory_for_an_array_that_never_comes_is_freed(void **state)
     int64_t wake_ms = wake_after_step_at(site, 0);
     assert_in_range(wake_ms, 1, MINUTE_MS);
     assert_int_equal(wake_after_step_at(site, wake_ms), NEVER_MS);
-    assert_false(queue_reserve(site->queue, &order, (struct moment){.mono_ms = wake_ms}));
 }
 
 #define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

@@ -22,7 +22,7 @@
 #define PRUNE_EVERY_MS HOUR_MS
 #define PRUNE_PAUSE_MS 5 /* between its parts */
 #define MANY_JOBS 10000
-#define GIVEN_BACK_AT_ONCE 100000 /* jobs */
+#define GIVEN_BACK_AT_ONCE 25000 /* jobs */
 #define DEPENDENTS_AT_ONCE 1024
 
 static void set_timer(struct event *timer, int64_t delay_ms)
