@@ -32,7 +32,9 @@ struct submission {
     char *job_name;
     char *account;
     char *unfit_reason; /* why no node can hold its jobs any more, or NULL */
-    GArray *after;      /* struct dependency, or NULL for none */
+    /* No GArray: older GLib holds on to the pages of their headers, which fragments the heap. */
+    struct dependency *after;
+    guint after_count;
     int awaited;
     int limit; /* of admitted jobs; 0 for none */
     int admitted;
@@ -60,7 +62,7 @@ struct submission {
 struct reserve {
     struct submission *memory; /* or NULL */
     int ready;                 /* for so many jobs */
-    int made_this_step;
+    int wanted;
     int64_t until_ms; /* when it is freed, unless it is asked for again */
 };
 
@@ -77,7 +79,8 @@ struct queue {
     int64_t stepped_ms;     /* by the wall clock */
     int counts[JOB_STATE_RUNNING + 1];
     GHashTable *restoring;   /* by id: submissions that lack some of their jobs' rows */
-    GQueue impossibilities;  /* the ids of dependents to cancel: long chains need no recursion */
+    GArray *impossibilities; /* the ids of dependents to cancel: long chains need no recursion */
+    guint next_impossibility;
     bool cancels_impossible; /* there is work for that */
     int withdrawals;         /* pieces of work that no job may start during */
     int64_t unreviewed;      /* the id from which a review goes on, or 0 */

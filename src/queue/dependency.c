@@ -109,12 +109,13 @@ void dependencies_init(struct queue *queue)
 {
     queue->dependents =
         g_hash_table_new_full(dependency_hash, dependency_equal, g_free, dependents_free);
+    queue->impossibilities = g_array_new(FALSE, FALSE, sizeof(int64_t));
 }
 
 void dependencies_clear(struct queue *queue)
 {
     g_hash_table_unref(queue->dependents);
-    g_queue_clear_full(&queue->impossibilities, g_free);
+    g_array_unref(queue->impossibilities);
 }
 
 static void add_dependent(struct queue *queue, struct dependency dependency,
@@ -138,7 +139,7 @@ void dependencies_note_impossible(struct queue *queue, struct submission *submis
         return;
     submission->impossible = g_strdup(why);
     submission->passed = 0;
-    g_queue_push_tail(&queue->impossibilities, g_memdup2(&submission->id, sizeof submission->id));
+    g_array_append_val(queue->impossibilities, submission->id);
 }
 
 static void note_impossible(struct queue *queue, struct submission *submission,
@@ -150,8 +151,8 @@ static void note_impossible(struct queue *queue, struct submission *submission,
 
 void dependencies_await(struct queue *queue, struct submission *submission)
 {
-    for (guint i = 0; submission->after && i < submission->after->len; i++) {
-        struct dependency *dependency = &g_array_index(submission->after, struct dependency, i);
+    for (guint i = 0; i < submission->after_count; i++) {
+        struct dependency *dependency = &submission->after[i];
         enum dependency_state state = dependency_state(queue, *dependency);
         if (dependency->awaited || state == DEPENDENCY_UNKNOWN || state == DEPENDENCY_MET)
             continue;
@@ -180,8 +181,7 @@ static struct submission *tell_next(struct queue *queue, struct dependents *depe
 {
     struct dependent next = g_array_index(dependents->list, struct dependent, dependents->told++);
     struct submission *waiting = submission_find(queue, next.id);
-    struct dependency *dependency =
-        waiting ? &g_array_index(waiting->after, struct dependency, next.position) : NULL;
+    struct dependency *dependency = waiting ? &waiting->after[next.position] : NULL;
     if (!dependency || !dependency->awaited)
         return NULL;
     if (dependents->outcome == DEPENDENCY_IMPOSSIBLE) {
@@ -265,8 +265,8 @@ static bool cancel_waiting(struct queue *queue, struct submission *submission, s
         if (!job->running)
             job_cancel(queue, job, submission->impossible, now);
     }
-    for (guint i = 0; submission->after && i < submission->after->len; i++)
-        g_array_index(submission->after, struct dependency, i).awaited = false;
+    for (guint i = 0; i < submission->after_count; i++)
+        submission->after[i].awaited = false;
     submission->awaited = 0;
     g_clear_pointer(&submission->impossible, g_free);
     submission_admit_or_remove(queue, submission);
@@ -275,20 +275,24 @@ static bool cancel_waiting(struct queue *queue, struct submission *submission, s
 
 static bool cancel_part(struct queue *queue, struct work *work G_GNUC_UNUSED, struct moment now)
 {
-    for (int64_t *id; (id = g_queue_pop_head(&queue->impossibilities)); g_free(id)) {
-        struct submission *submission = submission_find(queue, *id);
+    GArray *ids = queue->impossibilities;
+    while (queue->next_impossibility < ids->len) {
+        int64_t id = g_array_index(ids, int64_t, queue->next_impossibility++);
+        struct submission *submission = submission_find(queue, id);
         if (submission && submission->impossible && !cancel_waiting(queue, submission, now)) {
-            g_queue_push_tail(&queue->impossibilities, id);
+            g_array_append_val(ids, id);
             return false;
         }
     }
+    g_free(g_array_steal(ids, NULL));
+    queue->next_impossibility = 0;
     queue->cancels_impossible = false;
     return true;
 }
 
 void dependencies_cancel_impossible(struct queue *queue, struct moment now)
 {
-    if (queue->cancels_impossible || g_queue_is_empty(&queue->impossibilities))
+    if (queue->cancels_impossible || queue->impossibilities->len == 0)
         return;
     queue->cancels_impossible = true;
     work_begin(queue, work_new(&(struct work){cancel_part}, sizeof(struct work)), now);
@@ -316,8 +320,8 @@ static void name_awaited(const struct submission *submission, enum dependency_ki
 {
     static const char *const verbs[DEPENDENCY_KINDS] = {"succeed", "end", "fail"};
     int count = 0;
-    for (guint i = 0; i < submission->after->len; i++) {
-        struct dependency dependency = g_array_index(submission->after, struct dependency, i);
+    for (guint i = 0; i < submission->after_count; i++) {
+        struct dependency dependency = submission->after[i];
         if (!dependency.awaited || dependency.kind != kind || count++ >= MOST_NAMED)
             continue;
         g_string_append(text, count > 1 ? ", " : text->len ? ", and for " : "");

@@ -79,7 +79,7 @@ static void submission_free(void *data)
     struct submission *submission = data;
     for (int i = 0; i < MIN(submission->made, submission->count); i++)
         drop_running_row(&submission->jobs[i]);
-    g_clear_pointer(&submission->after, g_array_unref);
+    g_free(submission->after);
     g_free(submission->gpu_type);
     g_free(submission->partition);
     g_free(submission->features);
@@ -255,8 +255,11 @@ struct submission *submission_new(struct queue *queue, const struct submission_r
     submission->jobs[0] =
         (struct queued_job){{needs, row->id * MAX_ARRAY_TASKS, (uint32_t)row->uid, submission},
                             .state = JOB_STATE_CANCELLED};
-    if (row->after || row->after_any || row->after_not_ok)
-        submission->after = dependencies_parse(row, NULL);
+    if (row->after || row->after_any || row->after_not_ok) {
+        g_autoptr(GArray) after = dependencies_parse(row, NULL);
+        submission->after_count = after ? after->len : 0;
+        submission->after = after ? g_array_steal(after, NULL) : NULL;
+    }
     return submission;
 }
 
@@ -526,9 +529,9 @@ struct queue_step queue_step(struct queue *queue, bool may_start, struct moment 
     withdraw_returned(queue);
     may_start &= queue->withdrawals == 0;
     int64_t wake_mono_ms = may_start ? queue->options.backend->step(queue->backend, now) : NEVER_MS;
-    int64_t unused_ms = reserve_step(queue, now);
+    int64_t reserve_ms = reserve_step(queue, now);
     struct queue_step step = {queue->rows, queue->calls,
-                              queue_is_busy(queue) ? now.mono_ms : MIN(wake_mono_ms, unused_ms)};
+                              queue_is_busy(queue) ? now.mono_ms : MIN(wake_mono_ms, reserve_ms)};
     empty_outbox(queue);
     work_reset_effort(queue);
     return step;

@@ -73,8 +73,8 @@ struct order {
     const char *failed_need; /* why one of its dependencies is impossible, or NULL */
 };
 
-/* Whether the order can be submitted without a long step. If not, it gets nearer to that, and is to
- * be asked about again after the next step. */
+/* Whether the order can be submitted without a long step. If not, the next steps see to that. Ask
+ * again after each. */
 bool queue_reserve(struct queue *queue, const struct order *order, struct moment now);
 /* The new submission's id, or -1. A dependency on a submission that it does not hold counts as met.
  */

@@ -22,9 +22,7 @@ bool queue_reserve(struct queue *queue, const struct order *order, struct moment
     if (!reserve->memory)
         *reserve = (struct reserve){g_malloc0(size_for(MAX_ARRAY_TASKS))};
     reserve->until_ms = now.mono_ms + KEPT_MS;
-    for (; reserve->ready < count && reserve->made_this_step < MADE_AT_ONCE;
-         reserve->made_this_step++)
-        reserve->memory->jobs[reserve->ready++].state = JOB_STATE_CANCELLED;
+    reserve->wanted = MAX(reserve->wanted, count);
     return reserve->ready >= count;
 }
 
@@ -39,8 +37,11 @@ struct submission *reserve_take(struct queue *queue, int count)
 int64_t reserve_step(struct queue *queue, struct moment now)
 {
     struct reserve *reserve = &queue->reserve;
-    reserve->made_this_step = 0;
     if (now.mono_ms >= reserve->until_ms)
         g_clear_pointer(&reserve->memory, g_free);
-    return reserve->memory ? reserve->until_ms : NEVER_MS;
+    if (!reserve->memory)
+        return NEVER_MS;
+    for (int i = 0; i < MADE_AT_ONCE && reserve->ready < reserve->wanted; i++)
+        reserve->memory->jobs[reserve->ready++].state = JOB_STATE_CANCELLED;
+    return reserve->ready < reserve->wanted ? now.mono_ms : reserve->until_ms;
 }

@@ -325,7 +325,9 @@ static void test_the_memory_for_an_array_that_never_comes_is_freed(void **state)
     struct site *site = *state;
     struct order order = {.array = "1-" LAST};
     assert_false(queue_reserve(site->queue, &order, (struct moment){0}));
-    int64_t wake_ms = wake_after_step_at(site, 0);
+    int64_t wake_ms = 0;
+    for (int steps = 0; steps < 100 && wake_ms == 0; steps++)
+        wake_ms = wake_after_step_at(site, 0);
     assert_in_range(wake_ms, 1, MINUTE_MS);
     assert_int_equal(wake_after_step_at(site, wake_ms), NEVER_MS);
 }

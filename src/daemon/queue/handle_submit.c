@@ -219,7 +219,7 @@ int handle_submit(struct request *request, struct error *err)
         return -1;
     if (!queue_reserve(queue_io->queue, &order, clock_now())) {
         queue_defer(request);
-        driver_wake(request->daemon->driver);
+        driver_wake_soon(request->daemon->driver); /* not at once, so that others are heard */
         return 0;
     }
     g_autofree char *impossible = NULL;

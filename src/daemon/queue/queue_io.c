@@ -113,6 +113,7 @@ struct queue_io *queue_io_create(struct event_base *events, const struct config 
         .store = store,
         .local_jobs = local_jobs,
         .slurm_jobs = slurm_jobs,
+        .dependents = g_ptr_array_new_with_free_func((GDestroyNotify)row_free),
         .scrub = evtimer_new(events, on_scrub, io),
         .prune = evtimer_new(events, on_prune, io),
     };
@@ -128,21 +129,24 @@ static void restore_row(const struct row *row, void *arg)
     queue_restore(io->queue, row);
     if (row->kind == ROW_SUBMISSION &&
         (row->as.submission.after || row->as.submission.after_not_ok))
-        g_queue_push_tail(&io->dependents, row_new(ROW_SUBMISSION, &row->as));
+        g_ptr_array_add(io->dependents, row_new(ROW_SUBMISSION, &row->as));
 }
 
 /* A need can have failed under a database that lacked these jobs, or just before a crash that left
  * some of them waiting. Returns whether any are left. */
 static bool check_dependents(struct queue_io *io)
 {
-    for (int i = 0; i < DEPENDENTS_AT_ONCE && io->dependents.length > 0; i++) {
-        g_autoptr(row_t) row = g_queue_pop_head(&io->dependents);
+    for (int i = 0; i < DEPENDENTS_AT_ONCE && io->checked < io->dependents->len; i++) {
+        g_autoptr(row_t) row = g_steal_pointer(&io->dependents->pdata[io->checked++]);
         g_autofree char *why = NULL;
         dependencies_find_impossible(io->store, io->queue, &row->as.submission, &why, NULL);
         if (why)
             queue_cancel_for_need(io->queue, row->as.submission.id, why, clock_now());
     }
-    return io->dependents.length > 0;
+    if (io->checked < io->dependents->len)
+        return true;
+    g_free(g_ptr_array_steal(io->dependents, NULL));
+    return false;
 }
 
 static int restore_drains(const struct queue_io *io, struct error *err)
@@ -243,7 +247,7 @@ void queue_io_destroy(struct queue_io *io)
     if (!io)
         return;
     queue_io_end(io);
-    g_queue_clear_full(&io->dependents, (GDestroyNotify)row_free);
+    g_ptr_array_unref(io->dependents);
     queue_destroy(io->queue);
     g_clear_pointer(&io->inventory, inventory_free);
     g_clear_pointer(&io->calls, g_ptr_array_unref);

@@ -29,8 +29,9 @@ struct queue_io {
     bool frozen;
     enum { RESTORING_ROWS, RESTORING_LINE, RESTORING_DEPENDENTS } restoring;
     struct queue_cursor restored;
-    GQueue dependents; /* ROW_SUBMISSION: those that are restored, and not yet checked */
-    GPtrArray *calls;  /* of the step that is not yet performed, as is the next */
+    GPtrArray *dependents; /* ROW_SUBMISSION: those that are restored; NULL once checked */
+    guint checked;
+    GPtrArray *calls; /* of the step that is not yet performed, as is the next */
     bool deletes_command;
     int64_t unscrubbed_since_ms; /* 0 while the disk has no trace of a deleted command */
     struct event *scrub;
