@@ -37,10 +37,13 @@ static bool is_reserved_until_soon(const struct world *world, const struct model
 }
 
 /* A node whose machine has died unnoticed is taken for that of the next instance at its address,
- * whose watcher then speaks for it. */
+ * whose watcher then speaks for it. So does its own instance's, while a discarded one passes for
+ * it. */
 static const struct model_instance *machine_of(const struct world *world,
                                                const struct model_node *node)
 {
+    if (node->instance && node->instance->came_up_unseen && node->notice.kind)
+        return model_cloud_find(world->cloud, node->notice.instance);
     if (!node->instance || model_instance_works(node->instance) || !node->notice.kind)
         return node->instance;
     const struct model_instance *next = model_cloud_find(world->cloud, node->notice.instance);
@@ -72,7 +75,7 @@ static bool loses_a_node(const struct world *world, const struct model_job *job,
 void notice_continue_forgotten_jobs(struct world *world)
 {
     EACH (struct model_job, job, world->slurm->jobs) {
-        if (world->lives_forgotten && !loses_a_node(world, job, 0))
+        if (world->lives_forgotten && !loses_a_node(world, job, world->timeline->now_ms))
             job->stopped_ms = 0;
     }
 }
