@@ -260,6 +260,47 @@ TEST(a_node_waits_for_what_the_last_send_of_a_failing_launch_made)
     scene_close(world);
 }
 
+TEST(a_launch_that_is_accepted_at_its_last_moment_is_waited_for)
+{
+    struct world *world = scene_open(TWO_CLOUDS NODESET("a", 1, "", NAMED_POOL "," POOL("b")));
+    struct fault_rate *faults = world->timeline->faults;
+    faults[FAULT_THROTTLED].percent = faults[FAULT_LAUNCH_PENDING].percent = 100;
+    world->cloud->pending_ms = 40 * SECOND_MS;
+    SUBMIT(world, .nodes = "a1");
+    RUN_UNTIL(world, was_told(world, "asking a/a"), MINUTE_MS);
+    world_start(world);
+    run_for(world, 5 * SECOND_MS);
+    faults[FAULT_READ_FAILS].percent = 100;
+    run_for(world, world->slurm->resume_timeout_ms + 30 * SECOND_MS);
+    faults[FAULT_THROTTLED].percent = 0;
+    RUN_UNTIL(world, was_told(world, "a/a gave 1"), 2 * MINUTE_MS);
+    assert_false(was_told(world, "giving up launch"));
+    scene_close(world);
+}
+
+/* The node came up by its name, so Slurm still has the address of the instance in the copy. */
+TEST(a_silent_nodes_namesake_is_terminated_only_once_its_job_has_left)
+{
+    struct world *world = scene_open(NAMED_NODES);
+    struct model_job *first = start_job(world, "a1");
+    struct model_instance *old = node(world, "a1")->instance;
+    world_back_up(world);
+    model_job_cancel(world->slurm, first);
+    RUN_UNTIL(world, instances_left(world) == 0, 10 * MINUTE_MS);
+    run_for(world, 2 * MINUTE_MS);
+    g_ptr_array_set_size(world->cloud->free_addresses, 0);
+    struct model_job *job = start_job(world, "a1");
+    struct model_instance *own = node(world, "a1")->instance;
+    assert_string_not_equal(own->address, old->address);
+    node(world, "a1")->address = old->address;
+    restore(world);
+    RUN_UNTIL(world, own->terminated, 10 * MINUTE_MS);
+    assert_int_equal(job->restarts, 1);
+    model_job_cancel(world->slurm, job);
+    RUN_UNTIL(world, instances_left(world) == 0, 10 * MINUTE_MS);
+    scene_close(world);
+}
+
 TEST(a_job_that_gets_the_id_of_a_displaced_one_is_left_alone)
 {
     struct world *world = scene_open(FOUR_NODES);
@@ -429,6 +470,8 @@ int main(void)
         cmocka_unit_test(a_copy_disturbs_no_job_while_listings_lack_the_new_instance),
         cmocka_unit_test(an_instance_that_came_up_and_ended_while_no_daemon_ran_is_missed),
         cmocka_unit_test(an_orphan_at_a_former_address_is_not_taken_for_a_node_that_is_up_by_name),
+        cmocka_unit_test(a_launch_that_is_accepted_at_its_last_moment_is_waited_for),
+        cmocka_unit_test(a_silent_nodes_namesake_is_terminated_only_once_its_job_has_left),
         cmocka_unit_test(a_job_that_gets_the_id_of_a_displaced_one_is_left_alone),
         cmocka_unit_test(an_instance_is_not_taken_for_another_machine_at_its_own_address),
         cmocka_unit_test(a_busy_node_keeps_its_machine_when_an_orphan_has_its_former_address),

@@ -75,6 +75,7 @@ struct launch {
         struct pool *pool; /* NULL if it has left the configuration */
         uint64_t serial;   /* 0 if an earlier engine sent it */
         enum launch_outcome outcome;
+        int64_t acted_ms; /* the latest at which the cloud may have begun to act on it, or 0 */
         enum launch_sending sending;
         char *handle;
         char *namesake; /* the name that it waits for */

@@ -278,11 +278,19 @@ static enum reply_kind kind_of(const struct cloud_reply *reply)
     return cause == CAUSE_THROTTLED ? REPLY_THROTTLED : REPLY_FAILED;
 }
 
+static void note_outcome(const struct engine *engine, struct launch *launch,
+                         enum launch_outcome outcome)
+{
+    if (launch->outcome != LAUNCH_ACCEPTED)
+        launch->acted_ms = engine->now_ms;
+    launch->outcome = MAX(launch->outcome, outcome);
+}
+
 static void note_unanswered(struct engine *engine, struct launch *launch,
                             const struct cloud_reply *reply)
 {
     if (reply->error.outcome_unknown)
-        launch->outcome = MAX(launch->outcome, LAUNCH_OUTCOME_UNKNOWN);
+        note_outcome(engine, launch, LAUNCH_OUTCOME_UNKNOWN);
     else if (reply->token_spent)
         renew_token(engine, launch);
 }
@@ -296,7 +304,7 @@ static void on_launch_reply(struct engine *engine, struct cloud *cloud,
     note_namesake(engine, launch, reply->namesake);
     switch (kind_of(reply)) {
     case REPLY_PENDING:
-        launch->outcome = LAUNCH_ACCEPTED;
+        note_outcome(engine, launch, LAUNCH_ACCEPTED);
         if (reply->handle)
             text_replace(&launch->handle, reply->handle);
         retry_later(engine, &launch->retry, FIRST_BACKOFF_MS / 2, LONGEST_POLL_MS);
@@ -459,8 +467,10 @@ static void refuse_as_late(struct engine *engine, const struct launch *launch)
 static void advance_open(struct engine *engine, struct launch *launch)
 {
     struct pool *pool = launch->pool;
+    /* It may have been throttled until a moment ago, and its instances be on their way. */
     int64_t deadline_ms =
-        launch->row.created_ms + engine->settings.resume_timeout_ms + DEADLINE_GRACE_MS;
+        MAX(launch->row.created_ms + engine->settings.resume_timeout_ms, launch->acted_ms) +
+        DEADLINE_GRACE_MS;
     /* A launch that may have made instances is sent again while anyone waits, since that is how its
      * instances are found; one that made nothing is planned afresh if it has become too large. */
     int needed = cloud_may_have_acted(launch) ? 1 : launches_open(engine, pool, -1);

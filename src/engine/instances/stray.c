@@ -297,16 +297,23 @@ static bool instance_may_not_be_its_own(const struct node *node)
            (node->slurm.base == NODE_BASE_BUSY && !instance_seen_launched(node->instance));
 }
 
+/* One that came up by its name does not answer at a former address that Slurm still has for it. */
+static bool is_up_or_holds_a_job(const struct node *node)
+{
+    return node_registered(node) ||
+           (node->slurm.base == NODE_BASE_BUSY && !node_booting(node) && !node_asleep(node));
+}
+
 /* Whether a live node might be running on it under another of its addresses or names. */
 static bool may_serve_a_node(const struct engine *engine, const struct stray *stray,
                              const bool *unexplained)
 {
     const struct node *namesake = node_made_for(engine, stray->record);
-    /* A node that is up is not explained by an instance that we have discarded. */
+    /* A node that is up is not explained by an instance that we have discarded or lost. */
     if (namesake)
         return node_on_unknown_machine(namesake) || has_registered_over(engine, stray) ||
                (namesake->instance ? instance_may_not_be_its_own(namesake)
-                                   : namesake->previous && node_registered(namesake));
+                                   : is_up_or_holds_a_job(namesake));
     const struct nodeset *own = engine_nodeset(engine, stray->record->tags.nodeset);
     EACH (struct nodeset, nodeset, engine->nodesets) {
         if (unexplained[nodeset->index] && (!own || own == nodeset))
