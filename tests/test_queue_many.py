@@ -183,6 +183,15 @@ def test_a_large_array_is_folded_whole(queue):
             "1,3,5,7,9,11,...": 7, "2,4,6,8,10,12,...": 17, "15-69989,70000": 69976}
 
 
+def test_large_arrays_that_are_submitted_together_are_all_queued(queue):
+    queue.rehearse()
+    queue.start_daemon()
+    sizes = 9000, 30000, 9000, 20000
+    clients = [queue.begin("submit", "--hold", f"--array=1-{size}", "true") for size in sizes]
+    assert [client.wait() for client in clients] == [0] * len(sizes)
+    assert queue.json("status")["queue"]["pending"] == sum(sizes)
+
+
 def test_a_submit_that_is_cut_short_leaves_no_job(queue):
     queue.rehearse()
     queue.hold("--exclusive")

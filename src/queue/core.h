@@ -61,9 +61,10 @@ struct submission {
 
 struct reserve {
     struct submission *memory; /* or NULL */
-    int ready;                 /* for so many jobs */
-    int wanted;
-    int64_t until_ms; /* when it is freed, unless it is asked for again */
+    const void *owner;
+    int count; /* of jobs */
+    int ready;
+    int64_t until_ms; /* when it is freed, unless its owner asks again */
 };
 
 struct queue {

@@ -9,9 +9,10 @@
 
 /* NULL if the queue does not have it. */
 struct submission *submission_find(const struct queue *queue, int64_t id);
-/* Its jobs count as ended until they are given their tasks and states. */
-struct submission *submission_new(struct queue *queue, const struct submission_row *row);
-/* The first of its jobs that has not been given those. No later one may be read. */
+/* Fills in a blank submission. Its jobs count as ended until they are given their states. */
+void submission_init(struct queue *queue, struct submission *submission,
+                     const struct submission_row *row);
+/* Makes its next job, and returns that. The jobs after it must not be read. */
 struct queued_job *submission_next_job(struct submission *submission);
 /* From now on the queue has it. */
 void submission_enter(struct queue *queue, struct submission *submission);
@@ -46,6 +47,8 @@ int queue_check_room(const struct queue *queue, uint32_t uid, int more_jobs, str
 
 /* reserve.c */
 /* A blank submission with room for so many jobs. */
+struct submission *submission_allocate(int count);
+/* The same, from the memory that is ready for it if there is any. */
 struct submission *reserve_take(struct queue *queue, int count);
 /* Once in each step. Returns when it needs the next. */
 int64_t reserve_step(struct queue *queue, struct moment now);

@@ -232,9 +232,9 @@ void job_wait_again(struct queue *queue, struct queued_job *job)
     job_admit_again(queue, job);
 }
 
-struct submission *submission_new(struct queue *queue, const struct submission_row *row)
+void submission_init(struct queue *queue, struct submission *submission,
+                     const struct submission_row *row)
 {
-    struct submission *submission = reserve_take(queue, row->count);
     submission->id = row->id;
     submission->submitted_ms = row->submitted_ms;
     submission->user = g_string_chunk_insert_const(queue->users, row->user);
@@ -260,7 +260,6 @@ struct submission *submission_new(struct queue *queue, const struct submission_r
         submission->after_count = after ? after->len : 0;
         submission->after = after ? g_array_steal(after, NULL) : NULL;
     }
-    return submission;
 }
 
 /* Each is made from the one before, so that a large array's memory is first used bit by bit. */
@@ -313,7 +312,8 @@ void queue_restore(struct queue *queue, const struct row *row)
         return;
     }
     if (row->kind == ROW_SUBMISSION) {
-        struct submission *submission = submission_new(queue, &row->as.submission);
+        struct submission *submission = submission_allocate(row->as.submission.count);
+        submission_init(queue, submission, &row->as.submission);
         g_hash_table_insert(queue->restoring, &submission->id, submission);
         return;
     }

@@ -73,9 +73,11 @@ struct order {
     const char *failed_need; /* why one of its dependencies is impossible, or NULL */
 };
 
-/* Whether the order can be submitted without a long step. If not, the next steps see to that. Ask
- * again after each. */
-bool queue_reserve(struct queue *queue, const struct order *order, struct moment now);
+enum reserving { RESERVING_BEGINS, RESERVING_GOES_ON, RESERVING_DONE };
+/* Has the next steps make a large array's memory ready, so that its submit is quick. Take a step
+ * when that begins, and ask again after each until it is done. `asker` is only compared. */
+enum reserving queue_reserve(struct queue *queue, const struct order *order, const void *asker,
+                             struct moment now);
 /* The new submission's id, or -1. A dependency on a submission that it does not hold counts as met.
  */
 int64_t queue_submit(struct queue *queue, const struct order *order, struct moment now,

@@ -119,7 +119,8 @@ int64_t queue_submit(struct queue *queue, const struct order *order, struct mome
         return -1;
     row.id = ++queue->options.last_id;
     row.submitted_ms = now.wall_ms;
-    struct submission *submission = submission_new(queue, &row);
+    struct submission *submission = reserve_take(queue, row.count);
+    submission_init(queue, submission, &row);
     for (int i = 0; i < row.count; i++) {
         struct queued_job *job = submission_next_job(submission);
         job->task = tasks ? g_array_index(tasks, int, i) : NO_TASK;

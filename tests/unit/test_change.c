@@ -296,20 +296,10 @@ static void test_dependents_that_were_not_yet_told_get_the_latest_outcome(void *
     assert_int_equal(queue_count(site->queue, JOB_STATE_PENDING), 1);
 }
 
-static void test_a_large_array_gets_its_memory_over_several_steps(void **state)
+static enum reserving reserve(struct site *site, const char *array, int64_t now_ms)
 {
-    struct site *site = *state;
-    struct order order = {.array = "1-" LAST};
-    assert_true(queue_reserve(site->queue, &(struct order){.array = "1-9"}, (struct moment){0}));
-    for (int i = 0; i < 100; i++)
-        assert_false(queue_reserve(site->queue, &order, (struct moment){0}));
-    for (int steps = 0; !queue_reserve(site->queue, &order, (struct moment){0}); steps++) {
-        assert_true(steps < 100);
-        finish_work(site, false);
-    }
-    submit(site, order.array, NULL, false);
-    assert_int_equal(place_of(site, 1, TASKS), TASKS);
-    assert_false(queue_reserve(site->queue, &order, (struct moment){0}));
+    struct order order = {.array = array};
+    return queue_reserve(site->queue, &order, array, (struct moment){.mono_ms = now_ms});
 }
 
 static int64_t wake_after_step_at(struct site *site, int64_t now_ms)
@@ -320,16 +310,35 @@ static int64_t wake_after_step_at(struct site *site, int64_t now_ms)
     return step.wake_mono_ms;
 }
 
+static void test_large_arrays_get_their_memory_in_turn_over_several_steps(void **state)
+{
+    struct site *site = *state;
+    const char *first = "1-" LAST, *second = "1-10000";
+    assert_int_equal(reserve(site, first, 0), RESERVING_BEGINS);
+    int steps = 0;
+    do {
+        assert_true(++steps < 100);
+        wake_after_step_at(site, 0);
+        assert_int_equal(reserve(site, "1-9", 0), RESERVING_DONE);
+        assert_int_equal(reserve(site, second, 0), RESERVING_GOES_ON);
+    } while (reserve(site, first, 0) == RESERVING_GOES_ON);
+    assert_true(steps > 1);
+    submit(site, first, NULL, false);
+    assert_int_equal(place_of(site, 1, TASKS), TASKS);
+    assert_int_equal(reserve(site, second, 0), RESERVING_BEGINS);
+}
+
 static void test_the_memory_for_an_array_that_never_comes_is_freed(void **state)
 {
     struct site *site = *state;
-    struct order order = {.array = "1-" LAST};
-    assert_false(queue_reserve(site->queue, &order, (struct moment){0}));
+    assert_int_equal(reserve(site, "1-" LAST, 0), RESERVING_BEGINS);
     int64_t wake_ms = 0;
     for (int steps = 0; steps < 100 && wake_ms == 0; steps++)
         wake_ms = wake_after_step_at(site, 0);
     assert_in_range(wake_ms, 1, MINUTE_MS);
+    assert_int_equal(reserve(site, "1-10000", wake_ms - 1), RESERVING_GOES_ON);
     assert_int_equal(wake_after_step_at(site, wake_ms), NEVER_MS);
+    assert_int_equal(reserve(site, "1-10000", wake_ms), RESERVING_BEGINS);
 }
 
 #define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -345,7 +354,7 @@ int main(void)
         SITE_TEST(test_a_drain_takes_many_submissions_out_of_line_in_parts),
         SITE_TEST(test_many_dependents_join_the_line_in_parts_and_start_in_its_order),
         SITE_TEST(test_many_dependents_are_cancelled_in_parts),
-        SITE_TEST(test_a_large_array_gets_its_memory_over_several_steps),
+        SITE_TEST(test_large_arrays_get_their_memory_in_turn_over_several_steps),
         SITE_TEST(test_the_memory_for_an_array_that_never_comes_is_freed),
         SITE_TEST(test_dependents_that_were_not_yet_told_wait_for_a_rerun),
         SITE_TEST(test_dependents_that_were_not_yet_told_get_the_latest_outcome),

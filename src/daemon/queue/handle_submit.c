@@ -161,6 +161,19 @@ static int check_dependencies(struct request *request, const struct queue *queue
     return dependencies_find_impossible(request->daemon->store, queue, row, impossible, err);
 }
 
+static bool defer_for_memory(struct request *request, struct queue *queue,
+                             const struct order *order)
+{
+    enum reserving reserving = queue_reserve(queue, order, request, clock_now());
+    if (reserving == RESERVING_DONE)
+        return false;
+    queue_defer(request);
+    /* Only once: turns that each ask for the next would keep other clients from being heard. */
+    if (reserving == RESERVING_BEGINS)
+        driver_wake(request->daemon->driver);
+    return true;
+}
+
 static int64_t submit_as_caller(const struct request *request, struct queue *queue,
                                 struct order order, struct error *err)
 {
@@ -217,11 +230,8 @@ int handle_submit(struct request *request, struct error *err)
         unpack_order(request->body, texts, &order, err) < 0 ||
         unpack_for_slurm(request, &order.submission, err) < 0)
         return -1;
-    if (!queue_reserve(queue_io->queue, &order, clock_now())) {
-        queue_defer(request);
-        driver_wake_soon(request->daemon->driver); /* not at once, so that others are heard */
+    if (defer_for_memory(request, queue_io->queue, &order))
         return 0;
-    }
     g_autofree char *impossible = NULL;
     int checked = check_dependencies(request, queue_io->queue, &order.submission, &impossible, err);
     if (checked != 0)

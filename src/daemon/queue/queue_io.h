@@ -29,7 +29,7 @@ struct queue_io {
     bool frozen;
     enum { RESTORING_ROWS, RESTORING_LINE, RESTORING_DEPENDENTS } restoring;
     struct queue_cursor restored;
-    GPtrArray *dependents; /* ROW_SUBMISSION: those that are restored; NULL once checked */
+    GPtrArray *dependents; /* ROW_SUBMISSION: restored ones, each freed as it is checked */
     guint checked;
     GPtrArray *calls; /* of the step that is not yet performed, as is the next */
     bool deletes_command;

@@ -464,13 +464,16 @@ static void refuse_as_late(struct engine *engine, const struct launch *launch)
                                  .code = launch->namesake ? "NameInUse" : "LaunchTimeout"});
 }
 
+/* One that was throttled until its last moment gets the grace once more, to finish in. */
+static int64_t launch_deadline_ms(const struct engine *engine, const struct launch *launch)
+{
+    int64_t timeout_ms = launch->row.created_ms + engine->settings.resume_timeout_ms;
+    return CLAMP(launch->acted_ms, timeout_ms, timeout_ms + DEADLINE_GRACE_MS) + DEADLINE_GRACE_MS;
+}
+
 static void advance_open(struct engine *engine, struct launch *launch)
 {
     struct pool *pool = launch->pool;
-    /* It may have been throttled until a moment ago, and its instances be on their way. */
-    int64_t deadline_ms =
-        MAX(launch->row.created_ms + engine->settings.resume_timeout_ms, launch->acted_ms) +
-        DEADLINE_GRACE_MS;
     /* A launch that may have made instances is sent again while anyone waits, since that is how its
      * instances are found; one that made nothing is planned afresh if it has become too large. */
     int needed = cloud_may_have_acted(launch) ? 1 : launches_open(engine, pool, -1);
@@ -479,7 +482,7 @@ static void advance_open(struct engine *engine, struct launch *launch)
                     (pool->wanted < needed || launch_lost_its_nodes(engine, launch));
     if (launch_blocked(engine, launch)) {
         launch_give_up(engine, launch, "one of its nodes has an instance already");
-    } else if (due_or_wake_at(engine, deadline_ms)) {
+    } else if (due_or_wake_at(engine, launch_deadline_ms(engine, launch))) {
         if (launch->outcome == LAUNCH_ACCEPTED)
             refuse_as_late(engine, launch);
         launch_give_up(engine, launch, "it has taken too long");

@@ -297,7 +297,8 @@ static bool instance_may_not_be_its_own(const struct node *node)
            (node->slurm.base == NODE_BASE_BUSY && !instance_seen_launched(node->instance));
 }
 
-/* One that came up by its name does not answer at a former address that Slurm still has for it. */
+/* A busy node counts even if it is silent: it may have come up by its name, while Slurm still has a
+ * former address for it. */
 static bool is_up_or_holds_a_job(const struct node *node)
 {
     return node_registered(node) ||
