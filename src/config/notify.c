@@ -63,7 +63,7 @@ char *notify_read_url(const char *path, struct error *err)
         return NULL;
     }
     const char *url = g_strstrip(text->str);
-    if (g_regex_match_simple("^https?://(?![/?#])[!-~]+$", url, G_REGEX_RAW, 0))
+    if (g_regex_match_simple("^https?://(?![/?#])[!-~]+\\z", url, G_REGEX_RAW, 0))
         return g_strdup(url);
     error_set(err, ERROR_INVALID, "%s must hold one URL, which begins with https:// or http://",
               path);

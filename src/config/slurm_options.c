@@ -107,8 +107,8 @@ static const char *value_problem(const char *key, const char *value)
     }
     if (g_ascii_strcasecmp(key, "Gres") != 0)
         return NULL;
-    if (!g_regex_match_simple("^[\\w.-]+(:[\\w.-]+)*(,[\\w.-]+(:[\\w.-]+)*)*$", value, G_REGEX_RAW,
-                              0))
+    if (!g_regex_match_simple("^[\\w.-]+(:[\\w.-]+)*(,[\\w.-]+(:[\\w.-]+)*)*\\z", value,
+                              G_REGEX_RAW, 0))
         return "must be a list such as nvme:1,shard:8";
     if (g_regex_match_simple("(^|,)gpu(:|,|$)", value, G_REGEX_CASELESS, 0))
         return "may not have GPUs; set the nodeset's gpus and gpu_type";

@@ -163,7 +163,7 @@ int job_time_parse(const char *text, int64_t *time_ms, struct error *err)
 /* MIN[-MAX] */
 static int check_nodes(const char *text, struct error *err)
 {
-    if (!text || g_regex_match_simple("^0*1(-[1-9][0-9]*)?$", text, G_REGEX_RAW, 0))
+    if (!text || g_regex_match_simple("^0*1(-[1-9][0-9]*)?\\z", text, G_REGEX_RAW, 0))
         return 0;
     return error_set(err, ERROR_INVALID,
                      "--nodes=%.40s is not supported by Freshet's queue: a job has one node", text);

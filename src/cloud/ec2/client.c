@@ -236,7 +236,7 @@ struct ec2_client *ec2_client_new(const struct provider_context *context, struct
 {
     const struct cloud_config *cloud = context->cloud;
     if (ec2_cloud(cloud)->hosted_zone &&
-        !g_regex_match_simple("^[A-Za-z0-9]+$", zone_id(cloud), 0, 0)) {
+        !g_regex_match_simple("^[A-Za-z0-9]+\\z", zone_id(cloud), 0, 0)) {
         error_set(err, ERROR_INVALID, "hosted_zone must be the zone's id, such as Z0123456789ABC");
         return NULL;
     }

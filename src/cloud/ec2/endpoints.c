@@ -92,7 +92,8 @@ int aws_endpoint_find(const struct cloud_config *cloud, enum aws_service service
                       struct aws_endpoint *endpoint, struct error *err)
 {
     const char *url = configured_url(cloud, service);
-    g_auto(GStrv) parts = g_regex_split_simple("^https?://([][\\w.:-]+)/?$", url ? url : "", 0, 0);
+    g_auto(GStrv) parts =
+        g_regex_split_simple("^https?://([][\\w.:-]+)/?\\z", url ? url : "", 0, 0);
     if (url && g_strv_length(parts) < 2)
         return error_set(err, ERROR_INVALID,
                          "the endpoint must be http:// or https:// and a host alone");

@@ -56,7 +56,7 @@ static char *spot_price(const struct pool_config *pool)
 
 const char *ec2_template_key(const char *template)
 {
-    bool is_id = g_regex_match_simple("^lt-[0-9a-f]{8,17}$", template, 0, 0);
+    bool is_id = g_regex_match_simple("^lt-[0-9a-f]{8,17}\\z", template, 0, 0);
     return is_id ? "LaunchTemplateId" : "LaunchTemplateName";
 }
 
