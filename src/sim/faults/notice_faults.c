@@ -58,9 +58,12 @@ bool notice_is_near(const struct world *world, const struct model_node *node, in
     if (!instance)
         return false;
     const struct model_notice *notice = &instance->notice;
-    bool stands = notice->kind || (notice->end_ms && (!notice->told || notice->told_ms >= seen_ms));
+    bool is_unseen = !notice->told || notice->told_ms >= seen_ms;
+    bool stands = notice->kind || (notice->end_ms && is_unseen);
+    int64_t end_ms = is_unseen && notice->former_end_ms ? MIN(notice->former_end_ms, notice->end_ms)
+                                                        : notice->end_ms;
     return notice->kind == NOTICE_SPOT || is_reserved_until_soon(world, instance) ||
-           (stands && world->timeline->now_ms >= notice->end_ms - NEAR_MS);
+           (stands && world->timeline->now_ms >= end_ms - NEAR_MS);
 }
 
 static bool loses_a_node(const struct world *world, const struct model_job *job, int64_t seen_ms)

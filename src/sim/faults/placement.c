@@ -129,7 +129,9 @@ void placement_check_start(struct world *world, const struct model_job *job)
         const struct pool_config *pool = pool_of(world, node);
         if (!pool || !counts_for(world, job, node))
             continue;
-        if (job->spec.no_requeue && pool->market == MARKET_SPOT &&
+        /* Only the database says that its Requeue=1 is ours. */
+        bool looks_rerunnable = job->requeue_lent && world->lives_forgotten;
+        if (job->spec.no_requeue && !looks_rerunnable && pool->market == MARKET_SPOT &&
             pool->nodeset->spot_for == SPOT_FOR_REQUEUEABLE)
             timeline_violate(world->timeline, "on spot", "job %u begins on %s", job->id,
                              node->name);

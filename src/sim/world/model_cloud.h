@@ -12,6 +12,7 @@ struct model_notice {
     enum notice_kind kind;
     int64_t given_ms;
     int64_t end_ms;
+    int64_t former_end_ms; /* of the notice that this one replaced, or 0 */
     bool watched;
     bool told; /* Slurm has it as it is now */
     bool told_due;

@@ -83,8 +83,8 @@ void model_notice_give(struct world *world, struct model_instance *instance, enu
     if (!notice->watched)
         timeline_after(timeline, timeline_pick(timeline, 1, LOOK_EVERY_MS), on_look, world,
                        instance);
-    *notice =
-        (struct model_notice){kind, timeline->now_ms, timeline->now_ms + lead_ms, .watched = true};
+    *notice = (struct model_notice){kind, timeline->now_ms, timeline->now_ms + lead_ms,
+                                    notice->end_ms, .watched = true};
 }
 
 void model_notice_withdraw(struct world *world, struct model_instance *instance)
