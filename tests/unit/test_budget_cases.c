@@ -407,6 +407,22 @@ TEST(an_unreachable_instance_that_is_forgotten_stays_in_the_months_total)
     }
 }
 
+TEST(a_job_off_spot_is_not_priced_at_a_pool_whose_after_keeps_it_closed)
+{
+    struct world *world = open_settled(BUDGET("per_hour: 8") NODESET(
+        "a", 3, "single_pool: false, spot_for: requeueable,",
+        PRICED("dear", 3) POOL_WITH("spot", "subnet: s, price: 1, market: spot")
+            POOL_WITH("late", "subnet: s, price: 2, after: 5m")));
+    struct model_job *first = SUBMIT(world, .nodes = "a1", .no_requeue = true);
+    runs_without_a_requeue(world, first);
+    model_job_cancel(world->slurm, first);
+    struct model_job *job = SUBMIT(world, .nodes = "a[1-3]", .no_requeue = true);
+    run_for(world, 20 * MINUTE_MS);
+    assert_in_range(job->restarts, 0, 2);
+    assert_int_equal(instances_left(world), 0);
+    scene_close(world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -437,6 +453,7 @@ int main(void)
         cmocka_unit_test(an_old_instance_that_is_taken_over_counts_whole_but_not_as_booting),
         cmocka_unit_test(a_budget_that_a_reload_brings_counts_what_runs_and_stops_no_job),
         cmocka_unit_test(an_unreachable_instance_that_is_forgotten_stays_in_the_months_total),
+        cmocka_unit_test(a_job_off_spot_is_not_priced_at_a_pool_whose_after_keeps_it_closed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -117,7 +117,7 @@ static int64_t cost_unseen_by_gates(const struct engine *engine, const struct de
         if (tie)
             cost += count * MAX(0, pool_price(tie));
         else if (demand_is_off_spot(demand, nodeset))
-            cost += count * nodeset_offer_off_spot(nodeset, count);
+            cost += count * nodeset_offer_off_spot(engine, nodeset, count);
         else if (count > 0)
             cost += count * nodeset_offer(engine, nodeset, count);
     }

@@ -53,7 +53,8 @@ int64_t price_on_offer(const struct engine *engine, const struct nodeset *nodese
 /* The lowest price among its pools that may be asked for that many, or else among all. */
 int64_t nodeset_offer(const struct engine *engine, const struct nodeset *nodeset, int count);
 /* The same for a job that `spot_for` keeps off spot; 0 if no such pool would give that many. */
-int64_t nodeset_offer_off_spot(const struct nodeset *nodeset, int count);
+int64_t nodeset_offer_off_spot(const struct engine *engine, const struct nodeset *nodeset,
+                               int count);
 /* A figure that changes when a cheaper pool opens or closes, or a reload moves a price. */
 int64_t offers_sum(const struct engine *engine);
 void offers_note(struct engine *engine);

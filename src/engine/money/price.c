@@ -128,12 +128,13 @@ int64_t nodeset_offer(const struct engine *engine, const struct nodeset *nodeset
     return price == NO_CAP ? nodeset_lowest_price(nodeset) : MAX(0, price);
 }
 
-int64_t nodeset_offer_off_spot(const struct nodeset *nodeset, int count)
+int64_t nodeset_offer_off_spot(const struct engine *engine, const struct nodeset *nodeset,
+                               int count)
 {
     int64_t price = NO_CAP;
     EACH (struct pool, pool, nodeset->pools) {
         const struct breaker *breaker = &pool->row.breaker;
-        if (!pool_is_spot(pool) &&
+        if (!pool_is_spot(pool) && pool_opens_off_spot_ms(pool) <= engine->now_ms &&
             (breaker_allowance(breaker) >= count || breaker_admits_any_job(breaker)))
             price = MIN(price, pool_price(pool));
     }
@@ -150,7 +151,7 @@ int64_t offers_sum(const struct engine *engine)
         int64_t price = price_on_offer(engine, nodeset, UNLIMITED);
         sum += MIN(price, dearest);
         if (nodeset->config->spot_for == SPOT_FOR_REQUEUEABLE)
-            sum += nodeset_offer_off_spot(nodeset, UNLIMITED);
+            sum += nodeset_offer_off_spot(engine, nodeset, UNLIMITED);
     }
     return sum;
 }
