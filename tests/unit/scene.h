@@ -181,6 +181,12 @@ static inline void runs_without_a_requeue(struct world *world, const struct mode
     assert_int_equal(job->restarts, 0);
 }
 
+static inline void requeue_as_a_watcher(struct world *world, const struct model_job *job)
+{
+    GPtrArray targets = {(void *[]){(char *)job->label}, 1};
+    model_slurm_change(world->slurm, &(struct slurm_change){CHANGE_JOB_EVICT, &targets}, 0);
+}
+
 /* Stops while the change is on its way to Slurm. */
 static inline void run_until_sent(struct world *world, enum slurm_change_kind kind)
 {

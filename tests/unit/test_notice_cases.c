@@ -419,6 +419,25 @@ TEST(a_job_that_starts_on_an_instance_that_is_being_terminated_runs_again)
     scene_close(world);
 }
 
+/* Its new requeue delay happens to end when the last one did, and so passes for ours. */
+TEST(a_job_that_was_requeued_again_unseen_is_not_released_at_once)
+{
+    struct world *world = scene_open(PLAIN);
+    struct model_job *job = start_job(world, "a1");
+    give_notice(world, "a1", NOTICE_SPOT, 2 * MINUTE_MS);
+    RUN_UNTIL(world, job->state == JOB_PENDING, MINUTE_MS);
+    int64_t eligible_s = job->eligible_s;
+    runs_again(world, job, 90 * SECOND_MS);
+    requeue_as_a_watcher(world, job);
+    RUN_UNTIL(world, job->state == JOB_PENDING, MINUTE_MS);
+    job->eligible_s = eligible_s;
+    engine_nudge(world->engine);
+    world_wake(world);
+    RUN_UNTIL(world, job->state == JOB_RUNNING, 3 * MINUTE_MS);
+    assert_int_equal(job->restarts, 2);
+    scene_close(world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -450,6 +469,7 @@ int main(void)
         cmocka_unit_test(
             a_dead_node_is_drained_for_the_notice_of_the_instance_that_has_its_address),
         cmocka_unit_test(a_job_that_starts_on_an_instance_that_is_being_terminated_runs_again),
+        cmocka_unit_test(a_job_that_was_requeued_again_unseen_is_not_released_at_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -57,11 +57,14 @@ static bool still_avoids(const struct engine *engine, const struct displaced_row
     return g_hash_table_lookup(kept, row->avoid);
 }
 
-static bool safe_to_release(struct engine *engine, const struct displaced *displaced)
+static bool safe_to_release(struct engine *engine, const struct displaced *displaced,
+                            const struct slurm_job *job)
 {
     const struct displaced_row *row = &displaced->row;
+    /* It may have run, and been requeued by another, between two reads. */
     if (row->phase != DISPLACED_LEAVING)
-        return true;
+        return job->restarts <= row->restarts + 1 ||
+               due_or_wake_at(engine, displaced->pending_ms + REVOCATION_PAUSE_MS);
     int64_t pause_ms = row->had_live_node ? REVOCATION_PAUSE_MS : 0;
     if (row->attempts > QUICK_ATTEMPTS)
         pause_ms += MIN(SECOND_MS << MIN(row->attempts - QUICK_ATTEMPTS, 20),
@@ -134,7 +137,8 @@ static void decide_pending(struct engine *engine, struct batch *batch, struct di
     if (displaced_is_held_for_our_list(displaced, job))
         batch_add(batch, CHANGE_JOB_EXCLUDE, job->label, row->own_excluded, 0);
     if (job->held || !displaced->pending_ms || displaced->awaits_gathering ||
-        (delayed && !displaced_by_our_delay(engine, job)) || !safe_to_release(engine, displaced))
+        (delayed && !displaced_by_our_delay(engine, job)) ||
+        !safe_to_release(engine, displaced, job))
         return;
     struct job_request request = job->request;
     if (row->own_excluded)
