@@ -278,10 +278,8 @@ TEST(a_launch_that_is_accepted_at_its_last_moment_is_waited_for)
     scene_close(world);
 }
 
-/* The node came up by its name, so Slurm still has the address of the instance in the copy. */
-TEST(a_silent_nodes_namesake_is_terminated_only_once_its_job_has_left)
+static struct model_job *restore_under_job_at_former_address(struct world *world)
 {
-    struct world *world = scene_open(NAMED_NODES);
     struct model_job *first = start_job(world, "a1");
     struct model_instance *old = node(world, "a1")->instance;
     world_back_up(world);
@@ -294,6 +292,15 @@ TEST(a_silent_nodes_namesake_is_terminated_only_once_its_job_has_left)
     assert_string_not_equal(own->address, old->address);
     node(world, "a1")->address = old->address;
     restore(world);
+    return job;
+}
+
+/* The node came up by its name, so Slurm still has the address of the instance in the copy. */
+TEST(a_silent_nodes_namesake_is_terminated_only_once_its_job_has_left)
+{
+    struct world *world = scene_open(NAMED_NODES);
+    struct model_job *job = restore_under_job_at_former_address(world);
+    struct model_instance *own = node(world, "a1")->instance;
     RUN_UNTIL(world, own->terminated, 10 * MINUTE_MS);
     assert_int_equal(job->restarts, 1);
     model_job_cancel(world->slurm, job);
@@ -460,6 +467,38 @@ TEST(a_stray_that_registers_over_its_nodes_instance_gets_the_node)
     scene_close(world);
 }
 
+/* Slurm has the address of the instance in the copy, which has ended since. */
+TEST(an_orphan_is_kept_while_a_job_is_on_a_node_whose_instance_is_in_doubt)
+{
+    struct world *world = scene_open(FOUR_NODES);
+    struct model_job *job = restore_under_job_at_former_address(world);
+    RUN_UNTIL(world, was_told(world, "it is an orphan"), 10 * MINUTE_MS);
+    run_for(world, SECOND_MS);
+    assert_int_equal(job->restarts, 1);
+    scene_close(world);
+}
+
+TEST(a_nodes_namesake_is_kept_while_its_job_is_ending)
+{
+    struct world *world = scene_open(NAMED_NODES);
+    struct model_job *job = start_job(world, "a1");
+    struct model_node *a1 = node(world, "a1");
+    struct model_instance *own = a1->instance;
+    world_kill(world);
+    a1->address = model_cloud_plant(world->cloud, "aws",
+                                    &(struct cloud_tags){"lab", WORLD_OWNER, "a", "a", "forgotten"})
+                      ->address;
+    world_lose_database(world);
+    world_start(world);
+    RUN_UNTIL(world, was_told(world, "a live node might be running on it"), 5 * MINUTE_MS);
+    requeue_as_a_watcher(world, job);
+    assert_int_equal(job->state, JOB_COMPLETING);
+    engine_nudge(world->engine);
+    world_wake(world);
+    RUN_WHILE(world, !own->terminated, 5 * SECOND_MS);
+    scene_close(world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -486,6 +525,8 @@ int main(void)
             a_node_that_is_up_on_an_unlisted_namesake_does_not_get_its_second_instance),
         cmocka_unit_test(a_spare_at_a_former_address_is_not_taken_for_a_node_that_is_up_by_name),
         cmocka_unit_test(a_stray_that_registers_over_its_nodes_instance_gets_the_node),
+        cmocka_unit_test(an_orphan_is_kept_while_a_job_is_on_a_node_whose_instance_is_in_doubt),
+        cmocka_unit_test(a_nodes_namesake_is_kept_while_its_job_is_ending),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -290,19 +290,24 @@ static bool try_pairing(struct engine *engine, struct cloud *cloud, const struct
     return true;
 }
 
+/* It counts even if it is silent: Slurm may have a former instance's address for it. */
+static bool holds_a_job(const struct node *node)
+{
+    return (node->slurm.base == NODE_BASE_BUSY || (node->slurm.flags & NODE_COMPLETING)) &&
+           !node_booting(node) && !node_asleep(node);
+}
+
 /* An instance that we only found may have been paired by an address that the node had before. */
 static bool instance_may_not_be_its_own(const struct node *node)
 {
-    return node->instance->restored ||
-           (node->slurm.base == NODE_BASE_BUSY && !instance_seen_launched(node->instance));
+    bool busy = node->slurm.base == NODE_BASE_BUSY || holds_a_job(node);
+    return node->instance->restored || (busy && !instance_seen_launched(node->instance));
 }
 
-/* A busy node counts even if it is silent: it may have come up by its name, while Slurm still has a
- * former address for it. */
-static bool is_up_or_holds_a_job(const struct node *node)
+static bool is_unexplained(const struct node *node)
 {
-    return node_registered(node) ||
-           (node->slurm.base == NODE_BASE_BUSY && !node_booting(node) && !node_asleep(node));
+    return node_on_unknown_machine(node) ||
+           (holds_a_job(node) && (!node->instance || node->instance->restored));
 }
 
 /* Whether a live node might be running on it under another of its addresses or names. */
@@ -314,7 +319,7 @@ static bool may_serve_a_node(const struct engine *engine, const struct stray *st
     if (namesake)
         return node_on_unknown_machine(namesake) || has_registered_over(engine, stray) ||
                (namesake->instance ? instance_may_not_be_its_own(namesake)
-                                   : is_up_or_holds_a_job(namesake));
+                                   : node_registered(namesake) || holds_a_job(namesake));
     const struct nodeset *own = engine_nodeset(engine, stray->record->tags.nodeset);
     EACH (struct nodeset, nodeset, engine->nodesets) {
         if (unexplained[nodeset->index] && (!own || own == nodeset))
@@ -381,7 +386,7 @@ static void judge_all(struct engine *engine)
             }
         }
         EACH (struct node, node, engine->nodes)
-            unexplained[node->nodeset->index] |= node_on_unknown_machine(node);
+            unexplained[node->nodeset->index] |= is_unexplained(node);
     }
 }
 
