@@ -295,6 +295,21 @@ static struct model_job *restore_under_job_at_former_address(struct world *world
     return job;
 }
 
+TEST(a_launch_that_may_always_just_have_begun_is_given_up_in_the_end)
+{
+    struct world *world = scene_open(TWO_CLOUDS NODESET("a", 1, "", NAMED_POOL "," POOL("b")));
+    struct fault_rate *faults = world->timeline->faults;
+    faults[FAULT_THROTTLED].percent = 100;
+    world->cloud->throttles_midway = true;
+    SUBMIT(world, .nodes = "a1");
+    RUN_UNTIL(world, was_told(world, "asking a/a"), MINUTE_MS);
+    faults[FAULT_READ_FAILS].percent = 100; /* or the node's timeout would end the launch */
+    RUN_WHILE(world, !was_told(world, "giving up launch"),
+              world->slurm->resume_timeout_ms + 90 * SECOND_MS);
+    RUN_UNTIL(world, was_told(world, "it has taken too long"), MINUTE_MS);
+    scene_close(world);
+}
+
 /* The node came up by its name, so Slurm still has the address of the instance in the copy. */
 TEST(a_silent_nodes_namesake_is_terminated_only_once_its_job_has_left)
 {
@@ -510,6 +525,7 @@ int main(void)
         cmocka_unit_test(an_instance_that_came_up_and_ended_while_no_daemon_ran_is_missed),
         cmocka_unit_test(an_orphan_at_a_former_address_is_not_taken_for_a_node_that_is_up_by_name),
         cmocka_unit_test(a_launch_that_is_accepted_at_its_last_moment_is_waited_for),
+        cmocka_unit_test(a_launch_that_may_always_just_have_begun_is_given_up_in_the_end),
         cmocka_unit_test(a_silent_nodes_namesake_is_terminated_only_once_its_job_has_left),
         cmocka_unit_test(a_job_that_gets_the_id_of_a_displaced_one_is_left_alone),
         cmocka_unit_test(an_instance_is_not_taken_for_another_machine_at_its_own_address),

@@ -433,6 +433,7 @@ static void launch(struct model_cloud *cloud, const struct cloud_request *reques
     enum cause refusal = refusal_at_the_door(cloud, request->pool);
     if (refusal) {
         refuse(reply, refusal);
+        reply->error.outcome_unknown |= refusal == CAUSE_THROTTLED && cloud->throttles_midway;
         return;
     }
     if (!model_groups_admit(cloud, request, reply))

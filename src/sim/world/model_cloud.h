@@ -87,6 +87,7 @@ struct model_cloud {
     int64_t pending_ms;         /* how long FAULT_LAUNCH_PENDING lasts */
     enum cause publish_refusal; /* of every write, unless CAUSE_NONE */
     bool rejects_credentials;   /* at each launch */
+    bool throttles_midway;      /* so a throttled launch may have made instances */
     bool refuses_ids;           /* of a brief listing */
     bool tells_quotas;
     bool is_prompt; /* a launch's answer has the addresses, and a termination is over at once */
