@@ -23,8 +23,8 @@ QUARTERS = 4
 FEWEST_MINUTES = 3  # for jobs to complete in each
 # Ended instances are remembered for an hour.
 GROWTH_ALLOWED_MIB = 0.25
-# SQLite's default. It fills as the database grows, and so does the journal's.
-DATABASE_CACHE_MIB = 2
+# As the store sets it. It fills as the database grows, and so does the journal's.
+DATABASE_CACHE_MIB = 0.25
 # Connections to the cloud are kept open for reuse.
 MORE_DESCRIPTORS_ALLOWED = 2
 # A soak that lacks one of these has not tried what it is meant to.

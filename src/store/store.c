@@ -108,10 +108,14 @@ static int open_database(struct store *store, struct error *err)
     if (chmod(store->path, 0600) < 0)
         return error_set(err, ERROR_STORAGE, "%s: %s", store->path, g_strerror(errno));
     shrink_prepare(store);
-    if (store_execute(
-            store,
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",
-            err) < 0)
+    /* The kernel caches the file too. A large cache fills slowly, and its pages, scattered among
+     * short-lived blocks, keep malloc from giving those back. A large commit may take more, so
+     * that it writes each page once. Both sizes are in KiB. */
+    if (store_execute(store,
+                      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                      "PRAGMA secure_delete = ON;"
+                      "PRAGMA cache_size = -256; PRAGMA cache_spill = -2000",
+                      err) < 0)
         return -1;
     return schema_migrate(store->db, err) < 0 ? error_wrap(err, "%s", store->path) : 0;
 }
