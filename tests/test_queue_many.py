@@ -192,6 +192,18 @@ def test_large_arrays_that_are_submitted_together_are_all_queued(queue):
     assert queue.json("status")["queue"]["pending"] == sum(sizes)
 
 
+def test_a_large_array_that_is_refused_or_abandoned_holds_up_no_other(queue):
+    queue.rehearse()
+    queue.start_daemon()
+    refused = queue.freshet("submit", "--after=f99", "--array=1-30000", "true", check=False)
+    assert "f99" in refused.stderr
+    queue.submit("--hold", "--array=1-9000", "true")
+    with Connection(queue.state_dir) as connection:
+        connection.send({**TRUE_AT_ROOT, "array": "1-250000"})
+    queue.submit("--hold", "--array=1-10000", "true")
+    assert queue.json("status")["queue"]["pending"] == 19000
+
+
 def test_a_submit_that_is_cut_short_leaves_no_job(queue):
     queue.rehearse()
     queue.hold("--exclusive")

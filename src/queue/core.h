@@ -64,7 +64,6 @@ struct reserve {
     const void *owner;
     int count; /* of jobs */
     int ready;
-    int64_t until_ms; /* when it is freed, unless its owner asks again */
 };
 
 struct queue {

@@ -76,8 +76,9 @@ struct order {
 enum reserving { RESERVING_BEGINS, RESERVING_GOES_ON, RESERVING_DONE };
 /* Has the next steps make a large array's memory ready, so that its submit is quick. Take a step
  * when that begins, and ask again after each until it is done. `asker` is only compared. */
-enum reserving queue_reserve(struct queue *queue, const struct order *order, const void *asker,
-                             struct moment now);
+enum reserving queue_reserve(struct queue *queue, const struct order *order, const void *asker);
+/* For an asker that will not submit after all. Returns whether it was its turn, and is now free. */
+bool queue_end_turn(struct queue *queue, const void *asker);
 /* The new submission's id, or -1. A dependency on a submission that it does not hold counts as met.
  */
 int64_t queue_submit(struct queue *queue, const struct order *order, struct moment now,

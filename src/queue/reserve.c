@@ -5,15 +5,13 @@
 #include "queue/life.h"
 
 #define MADE_AT_ONCE 8192 /* jobs */
-#define KEPT_MS (5 * SECOND_MS)
 
 struct submission *submission_allocate(int count)
 {
     return g_malloc0(sizeof(struct submission) + count * sizeof(struct queued_job));
 }
 
-enum reserving queue_reserve(struct queue *queue, const struct order *order, const void *asker,
-                             struct moment now)
+enum reserving queue_reserve(struct queue *queue, const struct order *order, const void *asker)
 {
     struct reserve *reserve = &queue->reserve;
     int most_at_once;
@@ -26,8 +24,16 @@ enum reserving queue_reserve(struct queue *queue, const struct order *order, con
     bool begins = !reserve->memory;
     if (begins)
         *reserve = (struct reserve){submission_allocate(count), asker, count};
-    reserve->until_ms = now.mono_ms + KEPT_MS;
     return begins ? RESERVING_BEGINS : reserve->ready < count ? RESERVING_GOES_ON : RESERVING_DONE;
+}
+
+bool queue_end_turn(struct queue *queue, const void *asker)
+{
+    struct reserve *reserve = &queue->reserve;
+    if (!reserve->memory || reserve->owner != asker)
+        return false;
+    g_clear_pointer(&reserve->memory, g_free);
+    return true;
 }
 
 struct submission *reserve_take(struct queue *queue, int count)
@@ -40,11 +46,9 @@ struct submission *reserve_take(struct queue *queue, int count)
 int64_t reserve_step(struct queue *queue, struct moment now)
 {
     struct reserve *reserve = &queue->reserve;
-    if (now.mono_ms >= reserve->until_ms)
-        g_clear_pointer(&reserve->memory, g_free);
     if (!reserve->memory)
         return NEVER_MS;
     for (int i = 0; i < MADE_AT_ONCE && reserve->ready < reserve->count; i++)
         reserve->memory->jobs[reserve->ready++].state = JOB_STATE_CANCELLED;
-    return reserve->ready < reserve->count ? now.mono_ms : reserve->until_ms;
+    return reserve->ready < reserve->count ? now.mono_ms : NEVER_MS;
 }

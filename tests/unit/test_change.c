@@ -296,10 +296,10 @@ static void test_dependents_that_were_not_yet_told_get_the_latest_outcome(void *
     assert_int_equal(queue_count(site->queue, JOB_STATE_PENDING), 1);
 }
 
-static enum reserving reserve(struct site *site, const char *array, int64_t now_ms)
+static enum reserving reserve(struct site *site, const char *array)
 {
     struct order order = {.array = array};
-    return queue_reserve(site->queue, &order, array, (struct moment){.mono_ms = now_ms});
+    return queue_reserve(site->queue, &order, array);
 }
 
 static int64_t wake_after_step_at(struct site *site, int64_t now_ms)
@@ -314,31 +314,33 @@ static void test_large_arrays_get_their_memory_in_turn_over_several_steps(void *
 {
     struct site *site = *state;
     const char *first = "1-" LAST, *second = "1-10000";
-    assert_int_equal(reserve(site, first, 0), RESERVING_BEGINS);
+    assert_int_equal(reserve(site, first), RESERVING_BEGINS);
     int steps = 0;
     do {
         assert_true(++steps < 100);
         wake_after_step_at(site, 0);
-        assert_int_equal(reserve(site, "1-9", 0), RESERVING_DONE);
-        assert_int_equal(reserve(site, second, 0), RESERVING_GOES_ON);
-    } while (reserve(site, first, 0) == RESERVING_GOES_ON);
+        assert_int_equal(reserve(site, "1-9"), RESERVING_DONE);
+        assert_int_equal(reserve(site, second), RESERVING_GOES_ON);
+    } while (reserve(site, first) == RESERVING_GOES_ON);
     assert_true(steps > 1);
     submit(site, first, NULL, false);
     assert_int_equal(place_of(site, 1, TASKS), TASKS);
-    assert_int_equal(reserve(site, second, 0), RESERVING_BEGINS);
+    assert_int_equal(reserve(site, second), RESERVING_BEGINS);
 }
 
-static void test_the_memory_for_an_array_that_never_comes_is_freed(void **state)
+static void test_an_array_that_never_comes_gives_up_its_turn(void **state)
 {
     struct site *site = *state;
-    assert_int_equal(reserve(site, "1-" LAST, 0), RESERVING_BEGINS);
+    const char *first = "1-" LAST, *second = "1-10000";
+    assert_int_equal(reserve(site, first), RESERVING_BEGINS);
     int64_t wake_ms = 0;
     for (int steps = 0; steps < 100 && wake_ms == 0; steps++)
         wake_ms = wake_after_step_at(site, 0);
-    assert_in_range(wake_ms, 1, MINUTE_MS);
-    assert_int_equal(reserve(site, "1-10000", wake_ms - 1), RESERVING_GOES_ON);
-    assert_int_equal(wake_after_step_at(site, wake_ms), NEVER_MS);
-    assert_int_equal(reserve(site, "1-10000", wake_ms), RESERVING_BEGINS);
+    assert_int_equal(wake_ms, NEVER_MS);
+    assert_false(queue_end_turn(site->queue, second));
+    assert_int_equal(reserve(site, second), RESERVING_GOES_ON);
+    assert_true(queue_end_turn(site->queue, first));
+    assert_int_equal(reserve(site, second), RESERVING_BEGINS);
 }
 
 #define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -355,7 +357,7 @@ int main(void)
         SITE_TEST(test_many_dependents_join_the_line_in_parts_and_start_in_its_order),
         SITE_TEST(test_many_dependents_are_cancelled_in_parts),
         SITE_TEST(test_large_arrays_get_their_memory_in_turn_over_several_steps),
-        SITE_TEST(test_the_memory_for_an_array_that_never_comes_is_freed),
+        SITE_TEST(test_an_array_that_never_comes_gives_up_its_turn),
         SITE_TEST(test_dependents_that_were_not_yet_told_wait_for_a_rerun),
         SITE_TEST(test_dependents_that_were_not_yet_told_get_the_latest_outcome),
     };

@@ -164,7 +164,7 @@ static int check_dependencies(struct request *request, const struct queue *queue
 static bool defer_for_memory(struct request *request, struct queue *queue,
                              const struct order *order)
 {
-    enum reserving reserving = queue_reserve(queue, order, request, clock_now());
+    enum reserving reserving = queue_reserve(queue, order, request);
     if (reserving == RESERVING_DONE)
         return false;
     queue_defer(request);

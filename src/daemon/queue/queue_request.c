@@ -35,9 +35,17 @@ static void handle_again(struct request *request, const struct error *failure)
         request_fail(request, &err);
 }
 
+/* A large submit may be refused, or lose its client, while others wait for their turn. */
+static void end_turn(struct request *request)
+{
+    const struct queue_io *queue_io = driver_queue_io(request->daemon->driver);
+    if (queue_io && queue_end_turn(queue_io->queue, request))
+        driver_wake(request->daemon->driver);
+}
+
 void queue_defer(struct request *request)
 {
-    request_defer(request, &(struct deferral){.turned = handle_again});
+    request_defer(request, &(struct deferral){.turned = handle_again, .ended = end_turn});
 }
 
 bool queue_defer_while_reloading(struct request *request)
