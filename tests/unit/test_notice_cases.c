@@ -438,6 +438,27 @@ TEST(a_job_that_was_requeued_again_unseen_is_not_released_at_once)
     scene_close(world);
 }
 
+TEST(a_job_that_every_read_finds_pending_pauses_after_each_requeue)
+{
+    struct world *world = scene_open(PLAIN);
+    struct model_job *job = start_job(world, "a1");
+    give_notice(world, "a1", NOTICE_SPOT, 2 * MINUTE_MS);
+    RUN_UNTIL(world, job->state == JOB_PENDING, MINUTE_MS);
+    int64_t eligible_s = job->eligible_s;
+    RUN_UNTIL(world, job->eligible_s != eligible_s, MINUTE_MS);
+    world->timeline->faults[FAULT_READ_FAILS].percent = 100;
+    RUN_UNTIL(world, job->state == JOB_RUNNING, 2 * MINUTE_MS);
+    requeue_as_a_watcher(world, job);
+    RUN_UNTIL(world, job->state == JOB_PENDING, MINUTE_MS);
+    world->timeline->faults[FAULT_READ_FAILS].percent = 0;
+    job->eligible_s = eligible_s;
+    RUN_UNTIL(world, was_told(world, "Slurm can be read again"), MINUTE_MS);
+    RUN_WHILE(world, job->eligible_s == eligible_s, 2 * SECOND_MS);
+    RUN_UNTIL(world, job->state == JOB_RUNNING, 3 * MINUTE_MS);
+    assert_int_equal(job->restarts, 2);
+    scene_close(world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -470,6 +491,7 @@ int main(void)
             a_dead_node_is_drained_for_the_notice_of_the_instance_that_has_its_address),
         cmocka_unit_test(a_job_that_starts_on_an_instance_that_is_being_terminated_runs_again),
         cmocka_unit_test(a_job_that_was_requeued_again_unseen_is_not_released_at_once),
+        cmocka_unit_test(a_job_that_every_read_finds_pending_pauses_after_each_requeue),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

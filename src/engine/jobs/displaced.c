@@ -378,9 +378,11 @@ static void observe_job(struct engine *engine, struct displaced *displaced,
     displaced->done = job->state == JOB_RUNNING && !job_is_frozen_by_us(engine, job) &&
                       (requeued || !leaving || engine->now_ms > row->left_ms + LEAVING_FOR_MS);
     displaced->seen_read = engine->slurm->reads;
-    if (job->state != JOB_PENDING) {
+    /* It can start and be requeued again between two reads. */
+    if (job->state != JOB_PENDING || job->restarts != displaced->seen_restarts)
         displaced->pending_ms = 0;
-    } else if (!displaced->pending_ms) {
+    displaced->seen_restarts = job->restarts;
+    if (job->state == JOB_PENDING && !displaced->pending_ms) {
         displaced->pending_ms = engine->now_ms;
         /* Slurm's own delay is a couple of minutes; anything much longer is its user's wish. */
         bool slurms =

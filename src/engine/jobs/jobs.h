@@ -45,7 +45,8 @@ enum eviction_stage {
 struct displaced {
     OWNED_BY(jobs) struct {
         struct displaced_row row;
-        int64_t pending_ms;  /* since when it has been seen pending */
+        int64_t pending_ms; /* since when it has been seen pending */
+        int seen_restarts;
         guint excluded_hash; /* of the ExcNodeList that was last looked at */
         bool settled;        /* held or gone, so that no nodeset stays closed for it */
         bool done;
