@@ -21,6 +21,7 @@ static void assert_waits_for_money(struct world *world, const struct model_job *
                               .label = "",
                               .state = job->state,
                               .reason = "Resources",
+                              .requeueable = !job->spec.no_requeue,
                               .request = job->request};
     struct explanation why = {0};
     engine_explain(world->engine, &asked, timeline_moment(world->timeline), &why);
@@ -420,6 +421,8 @@ TEST(a_job_off_spot_is_not_priced_at_a_pool_whose_after_keeps_it_closed)
     run_for(world, 20 * MINUTE_MS);
     assert_in_range(job->restarts, 0, 2);
     assert_int_equal(instances_left(world), 0);
+    assert_waits_for_money(world, job, false, "at least 9.00 an hour");
+    assert_waits_for_money(world, job, false, "pool late costs less");
     scene_close(world);
 }
 

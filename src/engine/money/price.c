@@ -101,11 +101,12 @@ int64_t price_by_tags(const struct engine *engine, const struct cloud *cloud,
 }
 
 /* A pool whose `after` has not begun to run is left out: waiting for money never opens it. */
-static int64_t nodeset_lowest_price(const struct nodeset *nodeset)
+static int64_t nodeset_lowest_price(const struct nodeset *nodeset, bool off_spot)
 {
     int64_t price = NO_CAP;
     EACH (struct pool, pool, nodeset->pools) {
-        if (pool_opens_ms(pool) != NEVER_MS)
+        int64_t opens_ms = off_spot ? pool_opens_off_spot_ms(pool) : pool_opens_ms(pool);
+        if (opens_ms != NEVER_MS && !(off_spot && pool_is_spot(pool)))
             price = MIN(price, MAX(0, pool_price(pool)));
     }
     return price;
@@ -125,7 +126,7 @@ int64_t price_on_offer(const struct engine *engine, const struct nodeset *nodese
 int64_t nodeset_offer(const struct engine *engine, const struct nodeset *nodeset, int count)
 {
     int64_t price = price_on_offer(engine, nodeset, count);
-    return price == NO_CAP ? nodeset_lowest_price(nodeset) : MAX(0, price);
+    return price == NO_CAP ? nodeset_lowest_price(nodeset, false) : MAX(0, price);
 }
 
 int64_t nodeset_offer_off_spot(const struct engine *engine, const struct nodeset *nodeset,
@@ -161,12 +162,18 @@ void offers_note(struct engine *engine)
     engine->spending->offers_micros = offers_sum(engine);
 }
 
+static bool is_kept_off_spot(const struct engine *engine, const struct slurm_job *job,
+                             const struct nodeset *nodeset)
+{
+    return nodeset->config->spot_for == SPOT_FOR_REQUEUEABLE && !job_is_rerunnable(engine, job);
+}
+
 /* The nodeset's static nodes are paid for whether the job uses them or not, and with `single_pool`
  * they tie one that does to their own pool's price. */
 static int64_t cost_beside_statics(const struct engine *engine, const struct nodeset *nodeset,
-                                   int need)
+                                   int need, int64_t lowest)
 {
-    int64_t lowest = nodeset_lowest_price(nodeset), fixed = 0, tied = NO_CAP;
+    int64_t fixed = 0, tied = NO_CAP;
     int count = 0;
     EACH (char, name, nodeset->config->static_nodes) {
         const struct instance *instance = engine_node(engine, name)->instance;
@@ -189,9 +196,11 @@ int64_t job_lowest_cost(struct engine *engine, const struct slurm_job *job)
     int spread_nodes = 0;
     g_autoptr(GArray) options = census_options(engine, job);
     EACH_OPTION (option, options) {
+        const struct nodeset *nodeset = option->nodeset;
+        int64_t price = nodeset_lowest_price(nodeset, is_kept_off_spot(engine, job, nodeset));
         if (option->fits_within)
-            lowest = MIN(lowest, cost_beside_statics(engine, option->nodeset, option->need));
-        spread += option->need * nodeset_lowest_price(option->nodeset);
+            lowest = MIN(lowest, cost_beside_statics(engine, nodeset, option->need, price));
+        spread += option->need * price;
         spread_nodes += option->need;
     }
     if (lowest != NO_CAP)
@@ -201,7 +210,7 @@ int64_t job_lowest_cost(struct engine *engine, const struct slurm_job *job)
         return spread;
     int64_t best_offers = 0;
     EACH (struct nodeset, nodeset, engine->nodesets)
-        best_offers += nodeset_lowest_price(nodeset);
+        best_offers += nodeset_lowest_price(nodeset, false);
     const struct displaced *displaced = displaced_find(engine, job->id);
     bool known = displaced && !displaced->row.pinned && displaced->row.offers_micros == best_offers;
     return known ? displaced->row.cost_micros : 0;
@@ -210,7 +219,9 @@ int64_t job_lowest_cost(struct engine *engine, const struct slurm_job *job)
 const struct pool *job_cheaper_fallback(struct engine *engine, const struct slurm_job *job)
 {
     EACH (struct pool, pool, engine->pools) {
-        if (pool_price(pool) < nodeset_lowest_price(pool->nodeset) &&
+        bool off_spot = is_kept_off_spot(engine, job, pool->nodeset);
+        if (!(off_spot && pool_is_spot(pool)) &&
+            pool_price(pool) < nodeset_lowest_price(pool->nodeset, off_spot) &&
             census_need(engine, &job->request, pool->nodeset) > 0)
             return pool;
     }
