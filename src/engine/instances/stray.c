@@ -354,7 +354,7 @@ static bool judge(struct engine *engine, struct cloud *cloud, struct stray *stra
         outbox_tell(
             engine, "doubtful-instance", (struct about){.warning = true},
             "%s has our tags and no known node, but a live node might be running on it; it is "
-            "left alone until that node is powered down",
+            "left alone while that may be so",
             record->id);
     if (stray->doubtful)
         return false;
