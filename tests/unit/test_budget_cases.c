@@ -426,6 +426,16 @@ TEST(a_job_off_spot_is_not_priced_at_a_pool_whose_after_keeps_it_closed)
     scene_close(world);
 }
 
+TEST(a_job_off_spot_is_priced_at_spot_where_there_is_nothing_else)
+{
+    struct world *world = open_settled(BUDGET("per_hour: 8") NODESET(
+        "a", 3, "spot_for: requeueable,", POOL_WITH("spot", "subnet: s, price: 4, market: spot")));
+    struct model_job *job = SUBMIT(world, .nodes = "a[1-3]", .no_requeue = true);
+    run_for(world, MINUTE_MS);
+    assert_waits_for_money(world, job, false, "at least 12.00 an hour");
+    scene_close(world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -457,6 +467,7 @@ int main(void)
         cmocka_unit_test(a_budget_that_a_reload_brings_counts_what_runs_and_stops_no_job),
         cmocka_unit_test(an_unreachable_instance_that_is_forgotten_stays_in_the_months_total),
         cmocka_unit_test(a_job_off_spot_is_not_priced_at_a_pool_whose_after_keeps_it_closed),
+        cmocka_unit_test(a_job_off_spot_is_priced_at_spot_where_there_is_nothing_else),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -198,6 +198,8 @@ int64_t job_lowest_cost(struct engine *engine, const struct slurm_job *job)
     EACH_OPTION (option, options) {
         const struct nodeset *nodeset = option->nodeset;
         int64_t price = nodeset_lowest_price(nodeset, is_kept_off_spot(engine, job, nodeset));
+        if (price == NO_CAP) /* it has only spot pools */
+            price = nodeset_lowest_price(nodeset, false);
         if (option->fits_within)
             lowest = MIN(lowest, cost_beside_statics(engine, nodeset, option->need, price));
         spread += option->need * price;
